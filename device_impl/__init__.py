@@ -1,0 +1,1 @@
+"""Kernel declarations, fenced memory, the worker process, and one folder for each backend."""

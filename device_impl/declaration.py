@@ -1,0 +1,195 @@
+"""`@kernel`: declares a kernel, the cases that it takes and the facts about its arithmetic."""
+
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import attrs
+
+from kernelproof.arithmetic import ULP_LIMITS
+from kernelproof.constraints import Constraints, read_when
+from kernelproof.device_impl.backends import as_target
+from kernelproof.dtypes import as_dtype
+from kernelproof.errors import UsageError, unknown
+from kernelproof.ops.base import Op, op_class
+from kernelproof.ops.parameters import choice, flag, integer
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Kernel:
+    """A declared kernel. Calling it calls its adapter, so that one adapter can build on another."""
+
+    name: str
+    adapter: Callable[..., Any]
+    targets: tuple[str, ...]
+    constraints: Constraints
+    facts: Mapping[str, Any]
+    """The fields of the device's `Arithmetic` that the kernel overrides."""
+    alignment: int
+    overread: int
+    deterministic: bool
+    file: Path | None
+    """The file that declared it, where there is one."""
+    module: str | None
+    """The module whose import declares it; None in a function, a script or a notebook."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.adapter(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name} for {self.constraints.op.name} on {', '.join(self.targets)}>"
+
+
+declared_by_module: dict[str, list[Kernel]] = defaultdict(list)
+
+
+def kernel(
+    op: type[Op] | str,
+    *,
+    backend: str | Sequence[str],
+    dtypes: str | Sequence[str] = ("F32",),
+    when: Mapping[str, Any] | None = None,
+    where: Callable[..., object] | None = None,
+    name: str | None = None,
+    broadcast: bool = True,
+    strided: bool = False,
+    in_place: bool = False,
+    empty: bool = False,
+    tile: int | None = None,
+    alignment: int = 1,
+    overread: int = 0,
+    deterministic: bool = True,
+    **arithmetic: Any,
+) -> Callable[[Callable[..., Any]], Kernel]:
+    """Declare the decorated function, `adapter(device, op, *inputs, *outputs)`, as a kernel.
+
+    Cases are generated to fit `dtypes` and `when`, then filtered by `where(op, *infos)`.
+
+    Facts that shape the cases:
+        broadcast, strided, in_place, empty: the kernel takes such tensors.
+        tile: it works on this many elements at a time, so sizes around its multiples are tried.
+        alignment: it needs each tensor to start at a multiple of this many bytes.
+        overread: it may read this many bytes past the end of a tensor.
+        deterministic: identical runs give identical bits.
+
+    Facts that shape the bounds:
+        accumulate: the type in which it sums floats, if not F32.
+        multiply: "TF32", "F16" or "BF16", if it narrows the factors of a dot product.
+        nan: "propagate", "ignore" or "any" (the default), for NaN in min, max and clamps.
+        ulp: the error limits of its functions, as in {"exp": 4}.
+        flush_subnormals: it may take subnormal floats for zero.
+        rounding: "even", "away" or "up"; that rule is then demanded at exact ties.
+        requantization: "float" (the default) or "fixed", for a 31-bit multiplier and a shift.
+        consistent_ties: False if equal operands may give different codes near a tie.
+        tolerance: a last resort that widens every bound, and that reports point out.
+    """
+    caller = sys._getframe(1)
+    op_type = op_class(op) if isinstance(op, str) else op
+    if not (isinstance(op_type, type) and issubclass(op_type, Op)):
+        raise UsageError(f"a kernel is declared for an op class such as kp.Pooling, not {op!r}")
+    constraints = Constraints(
+        op=op_type,
+        dtypes=tuple(dict.fromkeys(map(as_dtype, _listed("dtypes", dtypes)))),
+        where=where,
+        broadcast=flag("broadcast", broadcast),
+        strided=flag("strided", strided),
+        in_place=flag("in_place", in_place),
+        empty=flag("empty", empty),
+        tile=None if tile is None else integer("tile", tile, least=1),
+        **read_when(op_type, when or {}),
+    )
+    if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:
+        raise UsageError(f"alignment is a power of two up to 4096 bytes, not {alignment}")
+    facts = _read_arithmetic(arithmetic)
+    targets = tuple(dict.fromkeys(map(as_target, _listed("backend", backend))))
+
+    def declare(function: Callable[..., Any]) -> Kernel:
+        adapter = function.adapter if isinstance(function, Kernel) else function
+        importing = _module_being_imported(caller)
+        file = Path(caller.f_code.co_filename)
+        declared = Kernel(
+            name=name or getattr(adapter, "__name__", type(adapter).__name__),
+            adapter=adapter,
+            targets=targets,
+            constraints=_limited_to_signature(constraints, adapter),
+            facts=facts,
+            alignment=alignment,
+            overread=integer("overread", overread, least=0),
+            deterministic=flag("deterministic", deterministic),
+            file=file.absolute() if file.is_file() and "__file__" in caller.f_globals else None,
+            module=importing,
+        )
+        declared_by_module[importing or "__main__"].append(declared)
+        return declared
+
+    return declare
+
+
+def _listed(name: str, value: Any) -> Sequence[Any]:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if not values:
+        raise UsageError(f"{name} is empty")
+    return values
+
+
+def _module_being_imported(frame: FrameType | None) -> str | None:
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    names = frame.f_globals if frame else {}
+    return names["__name__"] if "__file__" in names and names["__name__"] != "__main__" else None
+
+
+def _limited_to_signature(constraints: Constraints, adapter: Callable[..., Any]) -> Constraints:
+    """Where an op takes several numbers of inputs, an adapter without *args takes just one."""
+    least, greatest = constraints.op.arity
+    kinds = [parameter.kind for parameter in inspect.signature(adapter).parameters.values()]
+    inputs = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) - len(("device", "op", "output"))
+    fixed = inspect.Parameter.VAR_POSITIONAL not in kinds and not constraints.inputs
+    if fixed and least != greatest and least <= inputs <= (greatest or inputs):
+        return attrs.evolve(constraints, inputs=(inputs,))
+    return constraints
+
+
+_CHOICES = {
+    "accumulate": ("F16", "BF16", "F32", "F64"),
+    "multiply": ("F16", "BF16", "TF32"),
+    "nan": ("propagate", "ignore", "any"),
+    "rounding": ("even", "away", "up"),
+    "requantization": ("float", "fixed"),
+}
+
+
+def _read_arithmetic(given: Mapping[str, Any]) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for name, value in given.items():
+        if name in _CHOICES:
+            facts[name] = choice(name, value, _CHOICES[name])
+        elif name == "consistent_ties":
+            facts[name] = flag(name, value)
+        elif name == "flush_subnormals":
+            facts["flushed"] = frozenset(("F16", "BF16", "F32", "F64") if flag(name, value) else ())
+        elif name == "tolerance":
+            facts[name] = _at_least(0, name, value)
+        elif name == "ulp":
+            if not isinstance(value, Mapping):
+                raise UsageError(f'ulp maps functions to limits, as in {{"exp": 4}}, not {value!r}')
+            facts[name] = tuple(
+                (choice("function in ulp", f, tuple(ULP_LIMITS)), _at_least(0.5, name, limit))
+                for f, limit in value.items()
+            )
+        else:
+            keywords = list(inspect.signature(kernel).parameters)[1:-1]
+            others = ("consistent_ties", "flush_subnormals", "tolerance", "ulp")
+            raise UsageError(unknown("argument of kernel", name, (*keywords, *_CHOICES, *others)))
+    return facts
+
+
+def _at_least(least: float, name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and least <= float(value) < float("inf")):
+        raise UsageError(f"{name} must be a finite number of at least {least}, not {value!r}")
+    return float(value)

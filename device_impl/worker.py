@@ -1,0 +1,179 @@
+"""The worker process: runs adapters on one device, so that a crash or a hang costs one check.
+
+Usage: python -m kernelproof.device_impl.worker TARGET THREADS SOCKET_FD
+"""
+
+import inspect
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import NoReturn
+
+from kernelproof.device_impl.backends import open_driver
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.driver import AdapterError, Driver, Fault
+from kernelproof.device_impl.fences import Role, libc
+from kernelproof.device_impl.guard_trap import GuardTrap
+from kernelproof.device_impl.loading import users_traceback
+from kernelproof.device_impl.protocol import Channel, Load, Reply, Run, raw_bytes
+from kernelproof.errors import Unavailable, Unsupported
+from kernelproof.outcomes import Outcome
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Server:
+    def __init__(self, channel: Channel, driver: Driver) -> None:
+        self._channel = channel
+        self._driver = driver
+        self._kernels: dict[int, Kernel] = {}
+        self._trap = GuardTrap(self._die)
+
+    def serve(self) -> None:
+        while True:
+            request = self._channel.receive()
+            try:
+                if isinstance(request, Load):
+                    self._load(request)
+                else:
+                    self._run(request)
+            except Unsupported as refusal:
+                self._reply(Reply(Outcome.UNSUPPORTED, str(refusal) or "the adapter declines"))
+            except Fault as fault:
+                if fault.fatal:
+                    self._die(fault)
+                self._reply(Reply(fault.outcome, str(fault)))
+
+    def _load(self, request: Load) -> None:
+        sys.path[:] = dict.fromkeys([*request.import_path, *sys.path])
+        with _users_code():
+            self._kernels[request.key] = pickle.loads(request.payload)()
+        self._reply(Reply(Outcome.PASSED))
+
+    def _run(self, request: Run) -> None:
+        kernel = self._kernels[request.key]
+        folder = kernel.file.parent if kernel.file else Path.cwd()
+        device = Device(self._driver, folder, request.placement, self._trap.arm)
+        try:
+            tensors = self._receive_tensors(device, kernel, request)
+            kept = [i for i in range(len(request.inputs)) if i != request.in_place]
+            checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
+            self._call_adapter(kernel, device, request, tensors)
+            variant = "+".join(device.variants)
+            breach = self._trap.breach or _broken_fence(device)
+            if breach:
+                return self._reply(Reply(Outcome.OUT_OF_BOUNDS, breach, variant))
+            for index, checksum in zip(kept, checksums, strict=True):
+                if zlib.crc32(raw_bytes(tensors[index].host)) != checksum:
+                    reply = Reply(
+                        Outcome.INPUT_MODIFIED, tensors[index].allocation.name, variant, index
+                    )
+                    return self._reply(reply, [tensors[index]])
+            return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(request.inputs) :])
+        finally:
+            self._driver.release()
+            for allocation in device.allocations:
+                allocation.release()
+
+    def _receive_tensors(self, device: Device, kernel: Kernel, request: Run) -> list[DeviceTensor]:
+        first_output = len(request.inputs)
+        names = _tensor_names(kernel, first_output, len(request.outputs))
+        tensors: list[DeviceTensor] = []
+        for index, spec in enumerate(request.inputs + request.outputs):
+            if index == first_output and request.in_place is not None:
+                shared = tensors[request.in_place]
+                tensors.append(DeviceTensor(self._driver, shared.allocation, shared.host, spec))
+                continue
+            written = index >= first_output or index == request.in_place
+            role = Role.OUTPUT if written else Role.INPUT
+            tensors.append(device.allocate(names[index], spec, request.pads[index], role))
+            self._channel.receive_into(tensors[-1].host)
+        return tensors
+
+    def _call_adapter(
+        self, kernel: Kernel, device: Device, request: Run, tensors: Sequence[DeviceTensor]
+    ) -> None:
+        _check_signature(kernel, len(request.inputs), len(request.outputs))
+        self._trap.watch(device.allocations)
+        self._trap.arm()
+        with _users_code():
+            try:
+                kernel.adapter(device, request.op, *tensors)
+            finally:
+                self._driver.finish()
+            for allocation in device.allocations:
+                self._driver.download(allocation)
+
+    def _reply(self, reply: Reply, tensors: Sequence[DeviceTensor] = ()) -> None:
+        libc.fflush(None)
+        self._channel.send(reply, *(tensor.host for tensor in tensors))
+
+    def _die(self, fault: Fault) -> NoReturn:
+        self._reply(Reply(fault.outcome, str(fault), fatal=True))
+        os._exit(1)
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    try:
+        yield
+    except (Fault, Unsupported):
+        raise
+    except (Exception, SystemExit) as error:
+        raise AdapterError(users_traceback(error)) from error
+
+
+def _broken_fence(device: Device) -> str | None:
+    return next(
+        filter(None, (allocation.broken_fence() for allocation in device.allocations)), None
+    )
+
+
+@cache
+def _check_signature(kernel: Kernel, inputs: int, outputs: int) -> None:
+    signature = inspect.signature(kernel.adapter)
+    try:
+        signature.bind(*range(2 + inputs + outputs))
+    except TypeError:
+        raise AdapterError(
+            f"the adapter {kernel.name}{signature} must take {2 + inputs + outputs} arguments: "
+            f"the device, the op, {inputs} input(s) and {outputs} output(s)"
+        ) from None
+
+
+@cache
+def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
+    """Each tensor's role, after the adapter's own name for it where it has one."""
+    roles = [f"input {i}" for i in range(inputs)] + [f"output {i}" for i in range(outputs)]
+    parameters = list(inspect.signature(kernel.adapter).parameters.values())[2:]
+    named = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    return [f"{named[i]} ({role})" if i < len(named) else role for i, role in enumerate(roles)]
+
+
+def main(target: str, threads: str, descriptor: str) -> None:
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    channel = Channel(socket.socket(fileno=int(descriptor)))
+    os.set_inheritable(int(descriptor), False)
+    try:
+        driver = open_driver(target, int(threads))
+    except Unavailable as reason:
+        return channel.send(str(reason))
+    channel.send(driver.info)
+    try:
+        Server(channel, driver).serve()
+    except (EOFError, ConnectionError):
+        os._exit(0)  # some drivers hang in their exit handlers
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,119 @@
+"""Element types, named as in Arm Compute Library."""
+
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from kernelproof.errors import InvalidConfiguration, unknown
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+class DType(StrEnum):
+    """An element type. It is a string, so `tensor.dtype == "F32"` holds."""
+
+    U8 = "U8"
+    S8 = "S8"
+    U16 = "U16"
+    S16 = "S16"
+    U32 = "U32"
+    S32 = "S32"
+    U64 = "U64"
+    S64 = "S64"
+    F16 = "F16"
+    BF16 = "BF16"
+    F32 = "F32"
+    F64 = "F64"
+    QASYMM8 = "QASYMM8"
+    QASYMM8_SIGNED = "QASYMM8_SIGNED"
+    QASYMM16 = "QASYMM16"
+    QSYMM8 = "QSYMM8"
+    QSYMM8_PER_CHANNEL = "QSYMM8_PER_CHANNEL"
+    QSYMM16 = "QSYMM16"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    @cached_property
+    def storage(self) -> np.dtype[Any]:
+        """The numpy type of the stored values."""
+        return np.dtype(_STORAGE[self])
+
+    @cached_property
+    def itemsize(self) -> int:
+        """Bytes per element."""
+        return self.storage.itemsize
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self in ("F16", "BF16", "F32", "F64")
+
+    @cached_property
+    def is_quantized(self) -> bool:
+        return self.startswith("Q")
+
+    @cached_property
+    def is_integer(self) -> bool:
+        """Whether this is a plain integer type, neither float nor quantized."""
+        return not (self.is_float or self.is_quantized)
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether this is a quantized type whose zero point is always 0."""
+        return self.startswith("QSYMM")
+
+    @cached_property
+    def limits(self) -> tuple[Any, Any]:
+        """The least and the greatest finite stored value."""
+        if self.is_float:
+            largest = float(ml_dtypes.finfo(self.storage).max)
+            return -largest, largest
+        return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
+
+
+_STORAGE: dict[str, type[np.generic]] = {
+    "U8": np.uint8,
+    "S8": np.int8,
+    "U16": np.uint16,
+    "S16": np.int16,
+    "U32": np.uint32,
+    "S32": np.int32,
+    "U64": np.uint64,
+    "S64": np.int64,
+    "F16": np.float16,
+    "BF16": ml_dtypes.bfloat16,
+    "F32": np.float32,
+    "F64": np.float64,
+    "QASYMM8": np.uint8,
+    "QASYMM8_SIGNED": np.int8,
+    "QASYMM16": np.uint16,
+    "QSYMM8": np.int8,
+    "QSYMM8_PER_CHANNEL": np.int8,
+    "QSYMM16": np.int16,
+}
+_SPELLINGS = (
+    {dtype.lower(): dtype for dtype in DType}
+    | {dtype.storage.name: dtype for dtype in DType if not dtype.is_quantized}
+    | {"fp16": DType.F16, "half": DType.F16, "fp32": DType.F32, "float": DType.F32}
+    | {"fp64": DType.F64, "double": DType.F64}
+)
+
+
+def as_dtype(value: Any) -> DType:
+    """The type meant by one of our names, in any letter case, or by a numpy type or its name."""
+    if isinstance(value, DType):
+        return value
+    name = np.dtype(value).name if isinstance(value, np.dtype | type) else str(value)
+    try:
+        return _SPELLINGS[name.strip().lower()]
+    except KeyError:
+        raise InvalidConfiguration(unknown("type", name, DType)) from None
+
+
+def bits_of(array: Array) -> Array:
+    """The same memory as unsigned integers, which tell apart NaNs and the two zeros."""
+    return array.view(f"u{array.dtype.itemsize}")

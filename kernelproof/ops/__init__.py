@@ -1,0 +1,1 @@
+"""The ops: their parameters, validity rules and output shapes. One module an op."""

@@ -1,0 +1,30 @@
+"""How a check can end."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """The verdict on one kernel for one case."""
+
+    PASSED = "passed"
+    MISMATCH = "mismatch"
+    UNWRITTEN = "unwritten"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    INPUT_MODIFIED = "input_modified"
+    UNSTABLE = "unstable"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+    BUILD_FAILED = "build_failed"
+    ADAPTER_ERROR = "adapter_error"
+    REFERENCE_DISPUTED = "reference_disputed"
+    KNOWN_FAILURE = "known_failure"
+    UNSUPPORTED = "unsupported"
+    UNAVAILABLE = "unavailable"
+
+    @property
+    def ran(self) -> bool:
+        return self not in (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE)
+
+    @property
+    def failed(self) -> bool:
+        return self.ran and self not in (Outcome.PASSED, Outcome.KNOWN_FAILURE)

@@ -1,0 +1,197 @@
+"""Tensors and their descriptions."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from kernelproof.dtypes import Array, DType, as_dtype
+from kernelproof.errors import require
+
+Shape: TypeAlias = tuple[int, ...]
+MAX_RANK = 6
+_SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-126, 2.0**127  # the normal F32 values
+
+
+@attrs.frozen
+class TensorInfo:
+    """A description of a tensor in which any field may be left for the op to supply."""
+
+    shape: Sequence[int] | None = None
+    dtype: str | None = None
+    scale: float | Sequence[float] | None = None
+    zero_point: int | Sequence[int] | None = None
+    channel_axis: int | None = None
+
+
+@attrs.frozen(cache_hash=True)
+class TensorSpec:
+    """A complete description of a tensor: `real = (stored - zero_point) * scale`.
+
+    Types that are not quantized have scale 1 and zero point 0. With a `channel_axis`, `scale` and
+    `zero_point` are tuples with one entry for each index of that axis.
+    """
+
+    shape: Shape
+    dtype: DType
+    scale: Any = 1.0
+    zero_point: Any = 0
+    channel_axis: int | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def quantization(self) -> tuple[Any, Any]:
+        return self.scale, self.zero_point
+
+    def with_shape(self, shape: Sequence[int]) -> "TensorSpec":
+        return TensorSpec(tuple(shape), self.dtype, self.scale, self.zero_point, self.channel_axis)
+
+    def along_channels(self, values: Any) -> Array:
+        """A scale or zero point as an array that broadcasts against the tensor."""
+        if self.channel_axis is None:
+            return np.asarray(values)
+        return np.reshape(values, (-1,) + (1,) * (len(self.shape) - 1 - self.channel_axis))
+
+
+def describe(
+    shape: Sequence[int],
+    dtype: Any,
+    scale: Any = None,
+    zero_point: Any = None,
+    channel_axis: int | None = None,
+) -> TensorSpec:
+    """A `TensorSpec` from what a user gave, checked against the rules for its type."""
+    shape, dtype = tuple(int(extent) for extent in shape), as_dtype(dtype)
+    require(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} axes", shape=shape)
+    require(min(shape, default=0) >= 0, "extents cannot be negative", shape=shape)
+    if not dtype.is_quantized:
+        plain = np.ndim(scale) == np.ndim(zero_point) == 0 and channel_axis is None
+        require(
+            plain and scale in (None, 1) and zero_point in (None, 0),
+            "only quantized types have a scale and a zero point",
+            dtype=dtype,
+            scale=scale,
+            zero_point=zero_point,
+        )
+        return TensorSpec(shape, dtype)
+    require(scale is not None, "a quantized type needs a scale", dtype=dtype)
+    zero_point = 0 if zero_point is None else zero_point
+    if channel_axis is None:
+        require(dtype != DType.QSYMM8_PER_CHANNEL, "this type needs a channel_axis", dtype=dtype)
+        return TensorSpec(shape, dtype, _scale(scale), _zero_point(zero_point, dtype))
+    rank = len(shape)
+    require(-rank <= channel_axis < rank, "no such axis", channel_axis=channel_axis, shape=shape)
+    channels = shape[channel_axis]
+    scales = tuple(map(_scale, _per_channel("scale", scale, channels)))
+    zeros = tuple(_zero_point(z, dtype) for z in _per_channel("zero_point", zero_point, channels))
+    return TensorSpec(shape, dtype, scales, zeros, channel_axis % rank)
+
+
+def _per_channel(name: str, values: Any, channels: int) -> list[Any]:
+    listed: list[Any] = np.ravel(values).tolist()
+    require(
+        len(listed) in (1, channels),
+        f"a per-channel {name} has one value for each channel",
+        values=len(listed),
+        channels=channels,
+    )
+    return listed if len(listed) == channels else listed * channels
+
+
+def _scale(value: Any) -> float:
+    require(
+        isinstance(value, Real) and _SMALLEST_SCALE <= float(value) <= _LARGEST_SCALE,
+        "a scale is one positive, finite number; several need a channel_axis",
+        scale=value,
+    )
+    return float(np.float32(value))
+
+
+def _zero_point(value: Any, dtype: DType) -> int:
+    require(isinstance(value, Integral), "a zero point is one integer", zero_point=value)
+    least, greatest = (0, 0) if dtype.is_symmetric else dtype.limits
+    rule = "be 0" if dtype.is_symmetric else f"lie in {least}..{greatest}"
+    require(least <= value <= greatest, f"a {dtype} zero point must {rule}", zero_point=value)
+    return int(value)
+
+
+def as_stored(values: npt.ArrayLike, dtype: DType) -> Array:
+    """Values in a type's storage. Floats are rounded; an integer type must hold them exactly."""
+    given = np.asarray(values)
+    if given.dtype == dtype.storage:
+        return given
+    numeric = given.dtype.kind in "biuf" or given.dtype == DType.BF16.storage
+    require(numeric, "values must be real numbers", found=given.dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        stored = given.astype(dtype.storage)
+    require(
+        dtype.is_float or np.array_equal(stored, given),
+        f"{dtype} stores whole numbers in {dtype.limits[0]}..{dtype.limits[1]}",
+        found=given.dtype,
+    )
+    return stored
+
+
+class Tensor:
+    """Stored values with their type and quantization. The type defaults to the array's."""
+
+    __slots__ = ("array", "spec")
+
+    def __init__(
+        self,
+        array: npt.ArrayLike,
+        dtype: str | None = None,
+        scale: float | Sequence[float] | Array | None = None,
+        zero_point: int | Sequence[int] | Array | None = None,
+        channel_axis: int | None = None,
+    ) -> None:
+        given = np.asarray(array)
+        self.spec = describe(given.shape, dtype or given.dtype, scale, zero_point, channel_axis)
+        self.array = as_stored(given, self.spec.dtype)
+
+    @classmethod
+    def of(cls, array: Array, like: TensorSpec) -> "Tensor":
+        """Stored values under the type and quantization of `like`, taken on trust."""
+        tensor = cls.__new__(cls)
+        tensor.array = np.asarray(array)
+        tensor.spec = like if like.shape == array.shape else like.with_shape(array.shape)
+        return tensor
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def size(self) -> int:
+        return self.array.size
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def scale(self) -> Any:
+        return self.spec.scale
+
+    @property
+    def zero_point(self) -> Any:
+        return self.spec.zero_point
+
+    @property
+    def channel_axis(self) -> int | None:
+        return self.spec.channel_axis
+
+    def __repr__(self) -> str:
+        quantization = f", scale={self.scale}, zero_point={self.zero_point}"
+        return f"Tensor({self.array!r}, {self.dtype!r}{quantization * self.dtype.is_quantized})"
