@@ -1,0 +1,46 @@
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.gles.kernels.launching import (
+    ACTIVATION_DEFINES,
+    FLOATS,
+    activation_args,
+    grid_over,
+    per_word,
+    tensor_defines,
+    widened,
+)
+from kernelproof.ops.elementwise import Elementwise
+from kernelproof.tensors import MAX_RANK
+
+
+@kernel(
+    Elementwise,
+    backend="gles",
+    dtypes=FLOATS,
+    when={"activation": ANY},
+    strided=True,
+    in_place=True,
+    empty=True,
+)
+def gles_elementwise(
+    device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, dst: DeviceTensor
+) -> None:
+    shape = widened(dst.shape, MAX_RANK, 1)
+    device.launch(
+        "elementwise.comp",
+        args=[
+            *(dst, shape, _broadcast_strides(dst), 0),
+            *activation_args(op.activation),
+            *(x, _broadcast_strides(x)),
+            *(y, _broadcast_strides(y)),
+        ],
+        grid=grid_over(shape, per_word(dst)),
+        defines={**tensor_defines(dst, MAX_RANK), **ACTIVATION_DEFINES, op.kind.upper(): 1},
+        variant=op.kind,
+    )
+
+
+def _broadcast_strides(tensor: DeviceTensor) -> tuple[int, ...]:
+    axes = zip(tensor.shape, tensor.strides, strict=True)
+    return widened([0 if extent == 1 else stride for extent, stride in axes], MAX_RANK, 0)
