@@ -1,0 +1,7 @@
+"""C and C++ kernels on the host's vector units, or on an emulated Arm core."""
+
+from kernelproof.device_impl.backends import Backend
+
+BACKEND = Backend(
+    listed=("simd:avx2", "simd:avx512", "simd:neon"), selectors=("avx2", "avx512", "neon")
+)

@@ -1,0 +1,136 @@
+"""The compilers: zig's clang, or the one that CC names."""
+
+import importlib.metadata
+import importlib.util
+import os
+import platform
+import re
+import shlex
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from kernelproof.device_impl.cache import cache_folder
+from kernelproof.device_impl.driver import BuildError
+from kernelproof.device_impl.simd.levels import Level
+from kernelproof.errors import Unavailable
+
+CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+# Debug information gives the signatures. A program's own options come later and so prevail.
+_DEFAULTS = ("-O2", "-g", "-fPIC", "-ffp-contract=off", "-fno-stack-protector")
+
+
+class Compiler(ABC):
+    """Each method works in a folder of its own and raises `BuildError` with the tool's log."""
+
+    version: str
+
+    def __init__(self, level: Level) -> None:
+        self.options = (*_DEFAULTS, *level.options)
+
+    @abstractmethod
+    def compile(self, folder: Path, source: Path, options: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def link(self, folder: Path, inputs: Sequence[Path], options: Sequence[str]) -> None: ...
+
+
+class SystemCompiler(Compiler):
+    def __init__(self, level: Level, command: str) -> None:
+        super().__init__(level)
+        try:
+            self._command = shlex.split(command)
+            self.version = _run([*self._command, "--version"], Path("/")).partition("\n")[0]
+        except (OSError, ValueError, BuildError) as error:
+            raise Unavailable(f"CC={command} does not run: {error}") from None
+
+    def compile(self, folder: Path, source: Path, options: Sequence[str]) -> None:
+        _run([*self._command, "-c", source, *self.options, *options], folder)
+
+    def link(self, folder: Path, inputs: Sequence[Path], options: Sequence[str]) -> None:
+        _run([*self._command, "-shared", "-Wl,-Bsymbolic", *inputs, *options], folder)
+
+
+class Zig(Compiler):
+    def __init__(self, level: Level) -> None:
+        super().__init__(level)
+        package = importlib.util.find_spec("ziglang")
+        if package is None or package.origin is None:
+            other = " or set CC" if level.machine == platform.machine() else ""
+            raise Unavailable(f"there is no compiler for {level.title}: pip install ziglang{other}")
+        self._zig = Path(package.origin).with_name("zig")
+        self._target = f"--target={level.machine}-linux-gnu"
+        self.version = f"zig {importlib.metadata.version('ziglang')}"
+
+    def compile(self, folder: Path, source: Path, options: Sequence[str]) -> None:
+        language = "c++" if source.suffix in CPP_SUFFIXES else "cc"
+        as_clang = ("-UNDEBUG", "-fno-sanitize=undefined", "-fomit-frame-pointer")
+        spelt = map(_in_zig_spelling, (*as_clang, *self.options, *options))
+        self._run(folder, language, self._target, "-c", source, *spelt)
+
+    def link(self, folder: Path, inputs: Sequence[Path], options: Sequence[str]) -> None:
+        # zig builds its run-time libraries before a first link, for up to a minute. The process
+        # has all but libc++ loaded already, so only code that needs more than its headers waits.
+        if any(path.suffix == ".o" and _calls_libcxx(path) for path in inputs):
+            self._run(folder, "c++", self._target, "-shared", *inputs, *_link_options(options))
+        else:
+            own = [o.removeprefix("-Wl,") for o in _link_options(options) if o not in _PRELOADED]
+            flags = ("-shared", "-Bsymbolic", "--eh-frame-hdr")
+            self._run(folder, "ld.lld", *flags, *inputs, *own)
+
+    def _run(self, folder: Path, *arguments: str | Path) -> None:
+        shared = str(cache_folder("zig"))
+        caches = {"ZIG_GLOBAL_CACHE_DIR": shared, "ZIG_LOCAL_CACHE_DIR": str(folder)}
+        _run([self._zig, *arguments], folder, os.environ | caches)
+
+
+_PRELOADED = ("-lm", "-lc", "-lpthread", "-ldl", "-lstdc++")
+
+
+def compiler_for(level: Level) -> Compiler:
+    """CC stands for a compiler for the host, so code for another machine is left to zig."""
+    command = os.environ.get("CC", "").strip()
+    native = level.machine == platform.machine()
+    return SystemCompiler(level, command) if command and native else Zig(level)
+
+
+def _run(
+    command: Sequence[str | Path], folder: Path, environment: dict[str, str] | None = None
+) -> str:
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if done.returncode:
+        raise BuildError(done.stdout or f"{command[0]} exited with {done.returncode}")
+    return done.stdout
+
+
+def _link_options(options: Sequence[str]) -> list[str]:
+    return [option for option in options if option.startswith(("-l", "-L", "-o", "-Wl,"))]
+
+
+def _calls_libcxx(path: Path) -> bool:
+    with path.open("rb") as file:
+        tables = ELFFile(file).iter_sections("SHT_SYMTAB")
+        symbols = (symbol for table in tables for symbol in table.iter_symbols())  # type: ignore[attr-defined]
+        return any("St3__1" in s.name and s["st_shndx"] == "SHN_UNDEF" for s in symbols)
+
+
+def _in_zig_spelling(option: str) -> str:
+    """zig reads a hyphen in a processor's name as a minus, and has no names like armv8.2-a."""
+    flag, _, value = option.partition("=")
+    if flag not in ("-march", "-mcpu"):
+        return option
+    name, *features = value.split("+")
+    if version := re.fullmatch(r"arm(v[\d.]+)-a", name):
+        name = f"generic+{version[1].replace('.', '_')}a"
+    spellings = {"fp16": "fullfp16", "simd": "neon"}
+    return "-mcpu=" + "+".join([name.replace("-", "_"), *(spellings.get(f, f) for f in features)])

@@ -1,0 +1,182 @@
+// The part of the Arm emulator that runs on every memory access and library call, where Python
+// would be too slow. Guest addresses are host addresses, so pointers need no translation.
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <unicorn/unicorn.h>
+
+enum { REGISTERS = 8, STUB_BYTES = 8, SUPERVISOR_CALL = 2, HEAP_ALIGNMENT = 64 };
+
+// A tensor's elements: rows within planes, with padding after each.
+struct tensor {
+    uint64_t start, end, row_bytes, row_stride, plane_bytes, plane_stride, overread;
+};
+
+enum stop { RETURNED, READ, WROTE, JUMPED, TRAPPED, CALLED_STUB };
+
+// Shared with emulator.py.
+struct {
+    uint64_t arena, arena_bytes; // code, stack and heap, all of which the guest may use
+    uint64_t stubs, heap, heap_end;
+    void *const *host_functions; // one for each stub; NULL where Python is to take over
+    const struct tensor *tensors;
+    uint64_t tensor_count;
+    uint64_t integers[REGISTERS], floats[REGISTERS];
+    uint64_t stop, address, size; // why a run ended, and the access or the stub at fault
+} state;
+
+static uc_engine *engine;
+static uint64_t heap_used, heap_blocks;
+
+static void stop(enum stop reason, uint64_t address, uint64_t size) {
+    if (state.stop == RETURNED) {
+        state.stop = reason;
+        state.address = address;
+        state.size = size;
+    }
+    uc_emu_stop(engine);
+}
+
+// The end of the permitted bytes that start at `address`, which is `address` if there are none.
+static uint64_t permitted_until(uint64_t address, enum stop access) {
+    if (address - state.arena < state.arena_bytes) return state.arena + state.arena_bytes;
+    for (const struct tensor *t = state.tensors; t < state.tensors + state.tensor_count; t++) {
+        uint64_t slack = access == READ ? t->overread : 0;
+        if (address < t->start || address >= t->end + slack) continue;
+        if (t->row_bytes == t->end - t->start || address >= t->end) return t->end + slack;
+        uint64_t in_plane = (address - t->start) % t->plane_stride;
+        uint64_t last_row = t->plane_bytes - t->row_bytes;
+        uint64_t in_row = in_plane > last_row ? in_plane - last_row : in_plane % t->row_stride;
+        if (in_row < t->row_bytes + slack) return address - in_row + t->row_bytes + slack;
+    }
+    return address;
+}
+
+static bool permitted(uint64_t address, uint64_t size, enum stop access) {
+    for (uint64_t next = address; next - address < size;) {
+        uint64_t end = permitted_until(next, access);
+        if (end == next) {
+            stop(access, next, size);
+            return false;
+        }
+        next = end;
+    }
+    return true;
+}
+
+static bool on_access(uc_engine *uc, uc_mem_type type, uint64_t address, int size) {
+    if (type == UC_MEM_FETCH_UNMAPPED || type == UC_MEM_FETCH_PROT) {
+        stop(JUMPED, address, size);
+        return false;
+    }
+    bool reads = type == UC_MEM_READ || type == UC_MEM_READ_UNMAPPED || type == UC_MEM_READ_PROT;
+    if (permitted(address, size, reads ? READ : WROTE) && type == UC_MEM_WRITE_PROT)
+        stop(WROTE, address, size);
+    return false;
+}
+
+// Both machines pass integers and floats in separate registers, and x86-64 returns this struct in
+// the first of each. So one call forwards any function of scalars, whatever its signature.
+struct result {
+    uint64_t integer;
+    double real;
+};
+typedef struct result any_function(uint64_t first, ...);
+
+static void on_exception(uc_engine *uc, uint32_t number) {
+    uint64_t pc, x[REGISTERS];
+    double d[REGISTERS];
+    uc_reg_read(uc, UC_ARM64_REG_PC, &pc);
+    if (number != SUPERVISOR_CALL || pc - state.stubs >= state.heap - state.stubs)
+        return stop(TRAPPED, pc, number);
+    uint64_t stub = (pc - state.stubs) / STUB_BYTES;
+    any_function *function = (any_function *)state.host_functions[stub];
+    if (!function) return stop(CALLED_STUB, stub, 0);
+    for (int i = 0; i < REGISTERS; i++) {
+        uc_reg_read(uc, UC_ARM64_REG_X0 + i, &x[i]);
+        uc_reg_read(uc, UC_ARM64_REG_D0 + i, &d[i]);
+    }
+    struct result result = function(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], //
+                                    d[0], d[1], d[2], d[3], d[4], d[5], d[6], d[7]);
+    uc_reg_write(uc, UC_ARM64_REG_X0, &result.integer);
+    uc_reg_write(uc, UC_ARM64_REG_D0, &result.real);
+}
+
+void *guest_memmove(void *to, const void *from, size_t size) {
+    bool legal = permitted((uint64_t)from, size, READ) && permitted((uint64_t)to, size, WROTE);
+    return legal ? memmove(to, from, size) : to;
+}
+
+void *guest_memset(void *to, int value, size_t size) {
+    return permitted((uint64_t)to, size, WROTE) ? memset(to, value, size) : to;
+}
+
+int guest_memcmp(const void *x, const void *y, size_t size) {
+    bool legal = permitted((uint64_t)x, size, READ) && permitted((uint64_t)y, size, READ);
+    return legal ? memcmp(x, y, size) : 0;
+}
+
+// The heap only grows, and starts afresh whenever every block has been freed.
+void *guest_aligned_alloc(size_t alignment, size_t size) {
+    uint64_t start = state.heap + heap_used;
+    start += -start % (alignment > HEAP_ALIGNMENT ? alignment : HEAP_ALIGNMENT);
+    if (start > state.heap_end || size > state.heap_end - start) return NULL;
+    heap_used = start + size - state.heap;
+    heap_blocks++;
+    return (void *)start;
+}
+
+void *guest_malloc(size_t size) { return guest_aligned_alloc(HEAP_ALIGNMENT, size); }
+
+void *guest_calloc(size_t count, size_t size) {
+    void *block = guest_malloc(count * size);
+    return block ? memset(block, 0, count * size) : NULL;
+}
+
+int guest_posix_memalign(void **block, size_t alignment, size_t size) {
+    *block = guest_aligned_alloc(alignment, size);
+    return *block == NULL;
+}
+
+void guest_free(void *block) {
+    if (block && --heap_blocks == 0) heap_used = 0;
+}
+
+int guest_do_nothing(void) { return 0; }
+
+int open_engine(void) {
+    uint64_t vector_unit_on = 3 << 20;
+    int accesses = UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE | UC_HOOK_MEM_INVALID;
+    uc_hook hook;
+    return uc_open(UC_ARCH_ARM64, UC_MODE_ARM, &engine) ||
+           uc_ctl_set_cpu_model(engine, UC_CPU_ARM64_MAX) ||
+           uc_reg_write(engine, UC_ARM64_REG_CPACR_EL1, &vector_unit_on) ||
+           uc_hook_add(engine, &hook, accesses, on_access, NULL, 1, 0) ||
+           uc_hook_add(engine, &hook, UC_HOOK_INTR, on_exception, NULL, 1, 0);
+}
+
+int map(uint64_t address, uint64_t size, bool executable) {
+    uint32_t rights = UC_PROT_READ | UC_PROT_WRITE | (executable ? UC_PROT_EXEC : 0);
+    return uc_mem_map_ptr(engine, address, size, rights, (void *)address);
+}
+
+int unmap(uint64_t address, uint64_t size) { return uc_mem_unmap(engine, address, size); }
+
+// Calls a guest function, which returns to the first stub.
+void run(uint64_t function, uint64_t stack) {
+    uint64_t default_rounding = 0;
+    for (int i = 0; i < REGISTERS; i++) {
+        uc_reg_write(engine, UC_ARM64_REG_X0 + i, &state.integers[i]);
+        uc_reg_write(engine, UC_ARM64_REG_D0 + i, &state.floats[i]);
+    }
+    uc_reg_write(engine, UC_ARM64_REG_FPCR, &default_rounding);
+    uc_reg_write(engine, UC_ARM64_REG_SP, &stack);
+    uc_reg_write(engine, UC_ARM64_REG_LR, &state.stubs);
+    state.stop = RETURNED;
+    uc_err error = uc_emu_start(engine, function, 0, 0, 0);
+    uint64_t pc;
+    uc_reg_read(engine, UC_ARM64_REG_PC, &pc);
+    if (error || state.stop == RETURNED) stop(pc ? TRAPPED : JUMPED, pc, 0);
+    uc_reg_read(engine, UC_ARM64_REG_X0, &state.integers[0]);
+    uc_reg_read(engine, UC_ARM64_REG_D0, &state.floats[0]);
+}

@@ -1,0 +1,1 @@
+"""The built-in SIMD kernels: NAME.py is the adapter of NAME.c."""
