@@ -1,0 +1,73 @@
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels.rows import merged, row_and_outer, rows_struct
+from kernelproof.ops.concatenate import Concatenate
+
+
+@kernel(
+    Concatenate,
+    backend="opencl",
+    dtypes=[*cl.FLOATS, "BF16", *cl.QUANTIZED_8, *cl.QUANTIZED_16, *cl.INTEGERS],
+    when={"only": ANY},
+    strided=True,
+    empty=True,
+    rounding="even",
+)
+def opencl_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
+    *inputs, dst = tensors
+    launcher = cl.Launcher(device, dst, *inputs)
+    axis = op.axis % len(dst.shape)
+    starts = accumulate((src.shape[axis] * dst.strides[axis] for src in inputs), initial=0)
+    pending = [
+        (start, src)
+        for index, (start, src) in enumerate(zip(starts, inputs, strict=False))
+        if src.size and op.only in (None, index)
+    ]
+    at_once = 2 if axis == len(dst.shape) - 1 else 1
+    for first in range(0, len(pending), at_once):
+        sources = [src for _, src in pending[first : first + at_once]]
+        _write(launcher, sources, dst, offset=pending[first][0])
+
+
+def _write(
+    launcher: cl.Launcher, sources: Sequence[DeviceTensor], dst: DeviceTensor, offset: int
+) -> None:
+    """One input, or two that are neighbours along the last axis."""
+    first, second = sources[0], sources[-1]
+    strides = first.strides, second.strides, dst.strides
+    if len(sources) == 2:
+        outer = merged(first.shape[:-1], *(steps[:-1] for steps in strides))
+        first_width, width = first.shape[-1], first.shape[-1] + second.shape[-1]
+    else:
+        row, outer = row_and_outer(first.shape, *strides)
+        first_width = width = row.extent
+
+    lanes = launcher.lanes(dst.dtype)
+    src_strides = [stride for axis in outer for stride in axis.strides[:2]]
+    dst_strides = [axis.strides[2] for axis in outer]
+    defines = {
+        "LANES": lanes,
+        "ALIGNED_LOADS": launcher.aligned(lanes, first_width, width, *src_strides),
+        "ALIGNED_STORES": launcher.aligned(lanes, offset, width, *dst_strides),
+    }
+    args: list[Any] = [first, second, dst, offset, rows_struct(launcher, outer)]
+    args.append(launcher.indices(first_width, width))
+    if all(cl.quantization(src) == cl.quantization(dst) for src in sources):
+        variant, defines = "copy", defines | cl.bits_defines(dst.dtype)
+    else:
+        variant, defines = (
+            "requantize",
+            {**defines, **cl.type_defines(dst.dtype), "REQUANTIZE": True},
+        )
+        args += [cl.packed(*cl.quantization(tensor)) for tensor in (first, second, dst)]
+    vectors = cl.pieces(width, lanes)
+    items = math.prod(axis.extent for axis in outer) * vectors
+    args += [launcher.axis(vectors), items]
+    launcher.launch("concatenate.cl", "concatenate", args, items, defines, variant)

@@ -1,0 +1,116 @@
+// A binary op on one vector for each work item, with broadcasting.
+#include "rows.h"
+#include "activation.h"
+#include "reals.h"
+
+enum { ADD, SUB, MUL, DIV, MIN, MAX, SQUARED_DIFF, POWER, PRELU, AND, OR };
+
+typedef struct {
+    int kind, saturates, floors;
+    activation fused;
+    quantization x, y, dst;
+} operation;
+
+#ifdef INTEGER
+
+// Signed overflow is undefined, so whatever may wrap is computed without a sign.
+typedef VECTOR(UNSIGNED) naturals;
+#define NATURAL(values) AS(UNSIGNED, values)
+#define WRAPPED(values) AS(ELEMENT, values)
+
+static elements product(elements x, elements y, operation op) {
+    return op.saturates ? mad_sat(x, y, (elements)0) : WRAPPED(NATURAL(x) * NATURAL(y));
+}
+
+static elements squared(naturals distance, operation op) {
+    if (!op.saturates) return WRAPPED(distance * distance);
+    return WRAPPED(min(mad_sat(distance, distance, (naturals)0), (naturals)GREATEST));
+}
+
+static elements quotient(elements x, elements y, operation op) {
+    const elements zero = 0, one = 1;
+    // These two have no result, and trap on some devices.
+    y = y == zero || (x == (elements)LEAST && y == ~zero) ? one : y;
+    elements truncated = x / y;
+    if (!op.floors) return truncated;
+    return truncated * y != x && (x ^ y) < zero ? truncated - one : truncated;
+}
+
+static elements apply(elements x, elements y, operation op) {
+    const elements zero = 0, one = 1;
+    switch (op.kind) {
+    case ADD:
+        return op.saturates ? add_sat(x, y) : WRAPPED(NATURAL(x) + NATURAL(y));
+    case SUB:
+        return op.saturates ? sub_sat(x, y) : WRAPPED(NATURAL(x) - NATURAL(y));
+    case MUL:
+        return product(x, y, op);
+    case DIV:
+        return quotient(x, y, op);
+    case MIN:
+        return min(x, y);
+    case MAX:
+        return max(x, y);
+    case SQUARED_DIFF:
+        return squared(NATURAL(max(x, y)) - NATURAL(min(x, y)), op);
+    case PRELU:
+        return x > zero ? x : product(x, y, op);
+    case AND:
+        return x != zero && y != zero ? one : zero;
+    default:
+        return x != zero || y != zero ? one : zero;
+    }
+}
+
+#else
+
+static floats combine(floats x, floats y, int kind) {
+    switch (kind) {
+    case ADD:
+        return x + y;
+    case SUB:
+        return x - y;
+    case MUL:
+        return x * y;
+    case DIV:
+        return x / y;
+    case MIN:
+        return fmin(x, y);
+    case MAX:
+        return fmax(x, y);
+    case SQUARED_DIFF:
+        return (x - y) * (x - y);
+#if TRANSCENDENTAL
+    case POWER:
+        return pow(x, y);
+#endif
+    default:
+        return x > 0.0f ? x : x * y;
+    }
+}
+
+static elements apply(elements x, elements y, operation op) {
+    floats result = combine(to_real(x, op.x), to_real(y, op.y), op.kind);
+    return from_real(activate(result, op.fused), op.dst);
+}
+
+#endif
+
+// An operand steps through a row by 1, or by 0 if one value is broadcast along it.
+static elements operand(const global element *row, index_t step, index_t column, index_t count) {
+    return step ? load(row + column, count) : (elements)*row;
+}
+
+kernel void elementwise(const global element *x, const global element *y, global element *dst,
+                        operation op, rows layout, offsets steps, index_t width, axis vectors,
+                        index_t items) {
+    index_t item = get_global_id(0);
+    if (item >= items) return;
+    index_t column = split_off(&item, vectors) * LANES;
+    offsets row = row_start(layout, item);
+    index_t count = width - column;
+
+    elements first = operand(x + row.first, steps.first, column, count);
+    elements second = operand(y + row.second, steps.second, column, count);
+    store(apply(first, second, op), dst + row.dst + column, count);
+}

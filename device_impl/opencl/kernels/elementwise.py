@@ -1,0 +1,60 @@
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels.rows import (
+    broadcast_strides,
+    row_and_outer,
+    rows_struct,
+)
+from kernelproof.ops.elementwise import KINDS, Elementwise
+
+
+@kernel(
+    Elementwise,
+    backend="opencl",
+    dtypes=[*cl.FLOATS, "BF16", *cl.QUANTIZED_8, *cl.QUANTIZED_16, *cl.INTEGERS],
+    when={"activation": ANY},
+    strided=True,
+    in_place=True,
+    empty=True,
+    nan="ignore",
+    rounding="even",
+)
+def opencl_elementwise(
+    device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, dst: DeviceTensor
+) -> None:
+    if not dst.size:
+        return
+    launcher = cl.Launcher(device, x, y, dst)
+    strides = [broadcast_strides(tensor, len(dst.shape)) for tensor in (x, y, dst)]
+    row, outer = row_and_outer(dst.shape, *strides)
+    lanes = launcher.lanes(dst.dtype)
+    vector_strides = [
+        stride
+        for axis in outer
+        for stride, step in zip(axis.strides, row.strides, strict=True)
+        if step
+    ]
+    defines = {
+        **cl.type_defines(dst.dtype),
+        **cl.vector_defines(lanes, launcher.aligned(lanes, row.extent, *vector_strides)),
+    }
+    if dst.dtype.is_integer:
+        variant = "integer"
+        defines |= {"INTEGER": None, "UNSIGNED": cl.bits_defines(dst.dtype)["ELEMENT"]}
+    elif op.kind == "power" or cl.is_transcendental(op.activation):
+        variant = "transcendental"
+        defines["TRANSCENDENTAL"] = True
+    else:
+        variant = "arithmetic"
+    operation = cl.packed(
+        *(KINDS.index(op.kind), op.overflow == "saturate", op.int_division == "floor"),
+        *cl.activation_fields(op.activation),
+        *(*cl.quantization(x), *cl.quantization(y), *cl.quantization(dst)),
+    )
+    vectors = cl.pieces(row.extent, lanes)
+    items = dst.size // row.extent * vectors
+    args = [x, y, dst, operation, rows_struct(launcher, outer), launcher.indices(*row.strides)]
+    args += [row.extent, launcher.axis(vectors), items]
+    launcher.launch("elementwise.cl", "elementwise", args, items, defines, variant)

@@ -1,0 +1,54 @@
+"""The host's side of rows.h: merges the axes of three tensors into as few as will do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelproof.device_impl.device import DeviceTensor
+from kernelproof.device_impl.opencl.kernels.launching import Launcher
+from kernelproof.tensors import MAX_RANK, Shape
+
+_OUTER_AXES = MAX_RANK - 1
+_UNUSED_AXIS = (0,) * 6
+
+
+class Axis(NamedTuple):
+    extent: int
+    strides: Shape
+    """One for each tensor."""
+
+
+def broadcast_strides(tensor: DeviceTensor, rank: int) -> Shape:
+    """A tensor's strides among `rank` axes: 0 where it is repeated."""
+    own = zip(tensor.shape, tensor.strides, strict=True)
+    strides = tuple(0 if extent == 1 else stride for extent, stride in own)
+    return (0,) * (rank - len(strides)) + strides
+
+
+def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[Axis]:
+    """The axes from the inside out, joined wherever every tensor runs on from one to the next."""
+    axes: list[Axis] = []
+    for extent, *steps in reversed(list(zip(shape, *strides, strict=True))):
+        if extent == 1:
+            continue
+        if axes and steps == [axes[-1].extent * step for step in axes[-1].strides]:
+            axes[-1] = Axis(axes[-1].extent * extent, axes[-1].strides)
+        else:
+            axes.append(Axis(extent, tuple(steps)))
+    return axes
+
+
+def row_and_outer(shape: Sequence[int], *strides: Sequence[int]) -> tuple[Axis, list[Axis]]:
+    """The longest row along which each tensor is contiguous or repeated, and the other axes."""
+    axes = merged(shape, *strides)
+    if axes and max(axes[0].strides) == 1:
+        return axes[0], axes[1:]
+    return Axis(1, (1,) * len(strides)), axes
+
+
+def rows_struct(launcher: Launcher, outer: Sequence[Axis]) -> np.void:
+    fields = [len(outer)]
+    for extent, strides in outer:
+        fields += (*launcher.axis_fields(extent), *strides)
+    return launcher.indices(*fields, *_UNUSED_AXIS * (_OUTER_AXES - len(outer)))

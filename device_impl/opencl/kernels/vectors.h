@@ -1,0 +1,67 @@
+// Vectors of LANES values of the type ELEMENT, with loads and stores that stop at a row's end.
+#pragma once
+#include "indexing.h"
+
+#if LANES == 1
+#define VECTOR(name) name
+#define LOAD(from) (*(from))
+#define STORE(values, to) (*(to) = (values))
+#else
+#define VECTOR(name) JOIN(name, LANES)
+#define LOAD(from) VECTOR(vload)(0, from)
+#define STORE(values, to) VECTOR(vstore)(values, 0, to)
+#endif
+
+#define CONVERT(type, values) VECTOR(JOIN(convert_, type))(values)
+#define AS(type, values) VECTOR(JOIN(as_, type))(values)
+
+typedef ELEMENT element;
+typedef VECTOR(ELEMENT) elements;
+typedef VECTOR(float) floats;
+typedef VECTOR(int) ints;
+typedef VECTOR(uint) uints;
+
+// A vector at the address of any element. PoCL moves this with one instruction, where its vloadN
+// and vstoreN move 8-bit and 16-bit lanes one by one.
+typedef struct __attribute__((packed, aligned(sizeof(element)))) {
+    elements lanes;
+} unaligned;
+
+static elements load_whole(const global element *from) {
+    return ((const global unaligned *)from)->lanes;
+}
+
+// A GPU moves 16 bytes at once only through a vector pointer, and that must be aligned. The host
+// sets ALIGNED_LOADS and ALIGNED_STORES where every row is made of whole, aligned vectors.
+
+// Loads the first `count` lanes, or all if there are fewer. The rest are 0.
+static elements load(const global element *from, index_t count) {
+#if ALIGNED_LOADS
+    return AS(ELEMENT, *(const global uint4 *)from);
+#else
+    if (count >= LANES) return load_whole(from);
+    element lanes[LANES] = {0};
+    for (int lane = 0; lane < count; lane++)
+        lanes[lane] = from[lane];
+    return LOAD(lanes);
+#endif
+}
+
+// Stores the first `count` lanes, or all if there are fewer.
+static void store(elements values, global element *to, index_t count) {
+#if ALIGNED_STORES
+    *(global uint4 *)to = as_uint4(values);
+#else
+    if (count >= LANES) {
+        ((global unaligned *)to)->lanes = values;
+        return;
+    }
+    element lanes[LANES];
+    STORE(values, lanes);
+    for (int lane = 0; lane < count; lane++)
+        to[lane] = lanes[lane];
+#endif
+}
+
+constant int COUNTING[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define LANE_NUMBERS LOAD(COUNTING)
