@@ -1,0 +1,65 @@
+// Elementwise ops on plain integers of one TYPE. A work item is an output element.
+#include "elementwise.h"
+#include "runs.h"
+#include "tensor.h"
+
+struct job {
+    char *x, *y, *out;
+    enum kind kind;
+    bool saturate, floor;
+};
+
+typedef double vdouble __attribute__((vector_size(LANES * sizeof(double))));
+
+// A double holds the quotient of 32-bit integers closely enough to truncate it.
+INLINE vint divided(vint x, vint y, bool floor) {
+    vdouble real = __builtin_convertvector(x, vdouble) / __builtin_convertvector(y, vdouble);
+    vint quotient = __builtin_convertvector(real, vint);
+    vint rounded_up = ((x ^ y) < 0) & ((vint)((vuint)quotient * (vuint)y) != x);
+    return floor ? quotient - (rounded_up & 1) : quotient;
+}
+
+// The result's low 32 bits.
+INLINE vint wrapped(struct job job, vint x, vint y) {
+    vuint a = (vuint)x, b = (vuint)y;
+    switch (job.kind) {
+    case ADD: return (vint)(a + b);
+    case SUB: return (vint)(a - b);
+    case MUL: return (vint)(a * b);
+    case DIV: return divided(x, y, job.floor);
+    case MIN: return select_int(x < y, x, y);
+    case MAX: return select_int(x > y, x, y);
+    case SQUARED_DIFF: return (vint)((a - b) * (a - b));
+    case PRELU: return select_int(x > 0, x, (vint)(a * b));
+    case AND: return (x != 0) & (y != 0) & 1;
+    default: return ((x | y) != 0) & 1;
+    }
+}
+
+// A result that wrapped is 2^32 or more from the true one, which a float estimate is enough to see.
+INLINE vint saturated(vint low_bits, vfloat estimate) {
+    vint least = splat_int(least_of(TYPE)), greatest = splat_int(greatest_of(TYPE));
+    vint fits = (absolute(estimate - to_float(low_bits)) < 0x1p31f) & (low_bits >= least) &
+                (low_bits <= greatest);
+    return select_int(fits, low_bits, select_int(estimate < 0, least, greatest));
+}
+
+INLINE vint operand(const char *data, int64_t at, int64_t stride, int64_t i, int64_t count) {
+    return stride ? load_integers(TYPE, data, at + i, count)
+                  : splat_int(load_integers(TYPE, data, at, 1)[0]);
+}
+
+void elementwise_integer(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
+    struct axis inner = axes[0];
+    for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
+        for (int64_t i = 0; i < run.count; i += LANES) {
+            int64_t count = min(LANES, run.count - i);
+            vint x = operand(job.x, run.at.of[X], inner.strides[X], i, count);
+            vint y = operand(job.y, run.at.of[Y], inner.strides[Y], i, count);
+            vint result = wrapped(job, x, y);
+            if (job.saturate)
+                result = saturated(result, combined(job.kind, to_float(x), to_float(y)));
+            store_integers(TYPE, job.out, run.at.of[OUT] + i, result, count);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+from functools import cache
+
+import numpy as np
+
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.simd.kernels import common as c
+from kernelproof.dtypes import DType, bits_of
+from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
+from kernelproof.ops.im2col import Im2Col
+from kernelproof.ops.window import to_nchw
+
+_TYPES = c.FLOATS + c.QUANTIZED + c.INTEGERS
+
+
+@kernel(Im2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
+def simd_im2col(device: Device, op: Im2Col, image: DeviceTensor, patches: DeviceTensor) -> None:
+    grouped = patches if op.groups > 1 else patches[:, None]
+    channels = to_nchw(image.shape, op.layout)[1]
+    _unfold(device, op, image, grouped, channels // op.groups, repeats=1)
+
+
+@kernel(DepthwiseIm2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
+def simd_depthwise_im2col(
+    device: Device, op: DepthwiseIm2Col, image: DeviceTensor, patches: DeviceTensor
+) -> None:
+    _unfold(device, op, image, patches, channels=1, repeats=op.depth_multiplier)
+
+
+def _unfold(
+    device: Device,
+    op: Im2Col | DepthwiseIm2Col,
+    image: DeviceTensor,
+    patches: DeviceTensor,
+    channels: int,
+    repeats: int,
+) -> None:
+    """`patches` has the axes batch, group, position and tap."""
+    batch, groups = patches.shape[:2]
+    size = to_nchw(image.shape, op.layout)[2:]
+    positions = op.output_extent(*size)
+    job = device.struct(
+        *(image, *to_nchw(image.strides, op.layout), patches, *patches.strides[:3]),
+        *c.slide_fields(size, positions, op.kernel, op.stride, op.pad, op.dilation),
+        *(groups, channels, repeats),
+        *(_bits(image.zero_point, image.dtype), _bits(1, image.dtype), op.bias),
+    )
+    is_3x3 = op.layout == "NCHW" and op.kernel == (3, 3) and op.dilation == (1, 1)
+    device.launch(
+        "im2col.c",
+        "nchw_3x3" if is_3x3 else op.layout.lower(),
+        args=[job],
+        defines={"ELEMENT": f"uint{8 * image.dtype.itemsize}_t"},
+        **c.work(batch * groups * positions.height, patches.size),
+    )
+
+
+@cache
+def _bits(value: int, dtype: DType) -> int:
+    return int(bits_of(np.array(value, dtype.storage)))

@@ -1,0 +1,96 @@
+// Vectors of the widest size that the target has. C's operators work on them lane by lane, and a
+// comparison gives all ones or zero in each lane. The rest is written once for each target:
+//
+//   load_part, store_part   move `bytes` bytes and touch no others; `most` is a constant limit to
+//                           them: a whole vector, a half or a quarter. A load adds zeros.
+//   widen_*, narrow_*       between the first LANES narrow elements and 32-bit lanes
+//   at_least, at_most       bound a value, and let its NaN through
+//   round_to_int            to nearest, with ties to even
+//   even_lanes              of two vectors, one after the other
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline, unused))
+
+#if defined(__AVX512BW__)
+enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32, VECTOR_REGISTERS = 16 };
+#else
+enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 32 };
+#endif
+enum { LANES = VECTOR_BYTES / sizeof(float) };
+
+typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
+
+// For the ends of rows, on targets that cannot mask bytes.
+OUT_OF_LINE vbytes load_short(const void *from, int64_t bytes) {
+    vbytes v = {0};
+    memcpy(&v, from, bytes);
+    return v;
+}
+
+OUT_OF_LINE void store_short(void *to, vbytes v, int64_t bytes) { memcpy(to, &v, bytes); }
+
+#if defined(__AVX512BW__)
+#include "simd_avx512.h"
+#elif defined(__AVX2__)
+#include "simd_avx2.h"
+#else
+#include "simd_neon.h"
+#endif
+
+INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+INLINE vfloat splat(float x) { return x - (vfloat){0}; }
+INLINE vint splat_int(int32_t x) { return x + (vint){0}; }
+INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
+
+INLINE vint select_int(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
+INLINE vfloat select_float(vint mask, vfloat yes, vfloat no) {
+    return (vfloat)select_int(mask, (vint)yes, (vint)no);
+}
+
+INLINE vint lane_numbers(void) {
+    vint numbers;
+    for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+// The first `count` lanes of a vector, and `rest` in the others.
+INLINE vfloat first_lanes(vfloat v, int64_t count, float rest) {
+    return select_float(lane_numbers() < (int32_t)count, v, splat(rest));
+}
+
+INLINE vfloat absolute(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
+INLINE vfloat maximum(vfloat x, vfloat y) { return select_float(y != y, y, at_least(x, y)); }
+INLINE vfloat minimum(vfloat x, vfloat y) { return select_float(y != y, y, at_most(x, y)); }
+INLINE vfloat clamp(vfloat v, vfloat least, vfloat greatest) {
+    return at_most(at_least(v, least), greatest);
+}
+
+INLINE vbytes load_bytes(const void *from, int64_t bytes) {
+    return load_part(from, bytes, VECTOR_BYTES);
+}
+INLINE void store_bytes(void *to, vbytes v, int64_t bytes) {
+    store_part(to, v, bytes, VECTOR_BYTES);
+}
+INLINE vfloat load_floats(const float *from) { return (vfloat)load_bytes(from, VECTOR_BYTES); }
+INLINE void store_floats(float *to, vfloat v) { store_bytes(to, (vbytes)v, VECTOR_BYTES); }
+
+INLINE void copy_bytes(void *to, const void *from, int64_t bytes) {
+    if (bytes < VECTOR_BYTES) return store_bytes(to, load_bytes(from, bytes), bytes);
+    int64_t last = bytes - VECTOR_BYTES; // overlaps the vector before it
+    for (int64_t i = 0; i < last; i += VECTOR_BYTES)
+        store_bytes((char *)to + i, load_bytes((const char *)from + i, VECTOR_BYTES), VECTOR_BYTES);
+    store_bytes((char *)to + last, load_bytes((const char *)from + last, VECTOR_BYTES),
+                VECTOR_BYTES);
+}
