@@ -49,9 +49,11 @@ void main() {
 _NOTHING_FOUND = np.array([4, 0, -1, 0], np.int32)
 
 
-def rewritten(source: str, arrays: Sequence[Block], probe_binding: int | None) -> Listing | None:
+def rewritten(
+    expanded: Listing, arrays: Sequence[Block], probe_binding: int | None
+) -> Listing | None:
     """A preprocessed shader with the additions, or None if it needs none."""
-    parts = []
+    source, parts = str(expanded), []
     for text, is_function in top_level(source):
         for number, block in enumerate(arrays):
             if is_function and not _hides(text, block):
@@ -68,7 +70,7 @@ def rewritten(source: str, arrays: Sequence[Block], probe_binding: int | None) -
     if probe_binding is not None:
         text = re.sub(r"\bmain\b", "kp_main", text) + _MAIN % probe_binding
         declarations += _INDEX_CHECK.replace("\n", " ")
-    listing = Listing.of_text(text, "after preprocessing")
+    listing = expanded.replaced(text)
     listing.declare(declarations)
     return listing
 

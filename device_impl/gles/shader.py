@@ -37,16 +37,17 @@ class Shader:
             declaration = f"layout({', '.join(sizes)}) in;"
             listing.declare(declaration)
             expanded.declare(declaration)
+        if "##" in str(listing):  # not in the language, so Mesa refuses it, but vendors take it
+            listing = expanded
         gl.glDeleteShader(_compiled(listing))  # before any rewriting, for a log of the user's code
 
-        source = str(expanded)
-        self.interface = Interface(source)
+        self.interface = Interface(str(expanded))
         blocks = list(chain.from_iterable(self.interface.storage.values()))
         self.open_arrays = [block for block in blocks if block.open_array]
         self.probe_binding = None
         if not context.is_gpu and len(blocks) < context.max_storage_blocks:
             self.probe_binding = next(n for n in count() if n not in self.interface.storage)
-        rewritten = probes.rewritten(source, self.open_arrays, self.probe_binding)
+        rewritten = probes.rewritten(expanded, self.open_arrays, self.probe_binding)
         try:
             self.program = _linked(rewritten or listing, self.name)
         except BuildError as failure:

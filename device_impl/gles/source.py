@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,12 +65,19 @@ class Listing:
         for name in ("GL_ES", "GL_FRAGMENT_PRECISION_HIGH", *extensions):
             preprocessor.define(f"{name} 1")
         preprocessor.parse(str(self))
-        text = "".join(token.value for token in iter(preprocessor.token, None))
-        return Listing.of_text(text.replace("\\\n", ""), "after preprocessing")
+        texts, row = [""] * len(self._lines), 0
+        for token in iter(preprocessor.token, None):
+            row = min(max(row, token.lineno - 1), len(texts) - 1)
+            if texts[row][-1:] + token.value[:1] in ("--", "++"):  # as in x-N, where N is -1
+                texts[row] += " "
+            texts[row] += token.value.replace("\n", " ")
+        return self.replaced("\n".join(texts))
 
-    @classmethod
-    def of_text(cls, text: str, name: str) -> "Listing":
-        return cls(line for line, _ in _lines_of(text, name))
+    def replaced(self, text: str) -> "Listing":
+        """Other text for the same places, line by line. Further lines take the last place."""
+        places = chain((line.place for line in self._lines), repeat(self._lines[-1].place))
+        lines = zip(_lines_of(text, ""), places, strict=False)
+        return Listing(line._replace(place=place) for (line, _), place in lines)
 
     def located(self, log: str) -> str:
         """A compiler's log in terms of the user's own files and lines."""
