@@ -69,7 +69,7 @@ def program_of(
         folder,
         tuple(s if isinstance(s, Source) else os.fspath(s) for s in sources),
         tuple((name, _macro_body(value)) for name, value in (defines or {}).items()),
-        tuple(map(os.fspath, folders)),
+        tuple(os.fspath(include) for include in folders),
         tuple(options.split() if isinstance(options, str) else options),
     )
 

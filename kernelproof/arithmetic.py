@@ -14,10 +14,10 @@ ULP_LIMITS: Mapping[str, Mapping[str, float]] = {
     "mul":  {"F32": 0.5,    "F16": 0.5,  "GLSL": 0.5},
     "div":  {"F32": 2.5,    "F16": 1,    "GLSL": 2.5},
     "sqrt": {"F32": 3,      "F16": 1.5,  "GLSL": 4.5},
-    "pow":  {"F32": 16,     "F16": 4,    "GLSL": 16},
+    "pow":  {"F32": 16,     "F16": 4,    "GLSL": 3},
     "exp":  {"F32": 3,      "F16": 2,    "GLSL": 3},
     "log":  {"F32": 3,      "F16": 2,    "GLSL": 3},
-    "tanh": {"F32": 5,      "F16": 2,    "GLSL": 5},
+    "tanh": {"F32": 5,      "F16": 2,    "GLSL": 4.5},
     "erf":  {"F32": 16,     "F16": 4,    "GLSL": 16},
 }
 # fmt: on

@@ -1,0 +1,248 @@
+"""The building blocks of bounds: arithmetic that follows every error a right kernel may make."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.dtypes import Array, DType
+from kernelproof.reference import glsl, storing, sums
+from kernelproof.reference.expected import Expected
+from kernelproof.reference.formats import F32, F64, FORMATS, Format, gamma
+from kernelproof.reference.interval import Interval, image, where
+from kernelproof.tensors import Tensor, TensorSpec
+
+Operand: TypeAlias = Interval | float | Array
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+
+@attrs.define
+class _History:
+    """What the last rounding to a quantized type needs to know of the steps before it."""
+
+    scales: list[Any] = attrs.field(factory=list)
+    dyadic: bool = True
+    """Whether all factors were powers of two, so that every kernel meets a tie exactly."""
+
+    def scaled_by(self, factor: Any) -> None:
+        self.dyadic = self.dyadic and bool(np.all(np.abs(np.frexp(factor)[0]) % 0.5 == 0))
+
+
+class Calculator:
+    """Works through an op's formula on intervals, for one kernel on one device.
+
+    Each step admits its result rounded to any type that the kernel may compute in, or not rounded
+    at all, as in a fused multiply-add. Operands may be intervals or constants.
+    """
+
+    def __init__(self, arithmetic: Arithmetic, dtype: str, history: _History | None = None) -> None:
+        self.arithmetic = arithmetic
+        own = FORMATS.get(dtype, F32)
+        self.formats: tuple[Format, ...] = (own,) if own in (F32, F64) else (F32, own)
+        self._history = history or _History()
+
+    @property
+    def accumulator(self) -> "Calculator":
+        """A calculator for the steps that a kernel takes in the type in which it sums."""
+        dtype = self.arithmetic.accumulate or self.formats[0].name
+        return Calculator(self.arithmetic, dtype, self._history)
+
+    @property
+    def unit_roundoff(self) -> float:
+        """The relative error of one rounding in the narrowest type."""
+        narrowest = self.formats[-1]
+        return narrowest.unit_roundoff * (2 if narrowest.name in self.arithmetic.truncated else 1)
+
+    def load(self, tensor: Tensor) -> Interval:
+        """A tensor's real values, as a kernel may see them."""
+        stored = tensor.array.astype(np.float64)
+        if not tensor.dtype.is_quantized:
+            return self._flushed(Interval.point(stored), tensor.dtype)
+        scale, zero = (tensor.spec.along_channels(q) for q in tensor.spec.quantization)
+        self._history.scales.append(np.max(scale, initial=0))
+        self._history.scaled_by(scale)
+        # A kernel may fold the zero point into a bias, so the terms count, not their difference.
+        error = gamma(3, self.unit_roundoff) * scale * (np.abs(stored) + np.abs(zero))
+        return Interval.point((stored - zero) * scale).widened(error)
+
+    def constant(self, value: Operand) -> Interval:
+        """A parameter, which a kernel may round to the type it computes in, if it fits."""
+        if isinstance(value, Interval):
+            return value
+        result = Interval.point(value)
+        for format in self.formats:
+            rounded = format.round(result.exact)
+            if not np.array_equal(rounded, result.exact):
+                result = result.joined(Interval.point(rounded), where=np.isfinite(rounded))
+        return result
+
+    def copy(self, values: Array, dtype: DType) -> Expected:
+        """Stored values that are only moved, and so must arrive exactly."""
+        if dtype not in self.arithmetic.flushed and self.arithmetic.tolerance is None:
+            return Expected(dtype, values)
+        real = self._flushed(Interval.point(values), dtype)
+        return storing.stored_as_is(values, real, dtype, self.arithmetic)
+
+    def store(
+        self,
+        result: Interval,
+        output: TensorSpec,
+        operands: Sequence[Array] = (),
+        integer_scales: Sequence[Any] = (),
+    ) -> Expected:
+        """Round or quantize a result to the output's type.
+
+        Elements that agree in all `operands` must get the same code. `integer_scales` are those
+        of the integers that a fixed-point kernel would rescale; they default to the inputs'.
+        """
+        if output.dtype.is_float:
+            result = self._flushed(result, output.dtype)
+            return storing.rounded(result, output.dtype, self.arithmetic)
+        self._history.scaled_by(output.scale)
+        return storing.quantized(
+            result,
+            output,
+            self.arithmetic,
+            operands=tuple(operands),
+            integer_scales=integer_scales or self._history.scales,
+            exact_ties=self._history.dyadic,
+        )
+
+    def add(self, x: Operand, y: Operand) -> Interval:
+        return self._step("add", image(np.add, self._addend(x), self._addend(y)))
+
+    def sub(self, x: Operand, y: Operand) -> Interval:
+        return self.add(x, -self.constant(y))
+
+    def mul(self, x: Operand, y: Operand) -> Interval:
+        for factor in (x, y):
+            if not isinstance(factor, Interval):
+                self._history.scaled_by(factor)
+        return self._step("mul", image(np.multiply, self.constant(x), self.constant(y)))
+
+    def square(self, x: Interval) -> Interval:
+        return self._step("mul", image(np.square, abs(x)))
+
+    def div(self, x: Operand, y: Operand) -> Interval:
+        self._history.scaled_by(math.pi if isinstance(y, Interval) else y)
+        divisor = self.constant(y)
+        undefined = (divisor.lo <= 0) & (divisor.hi >= 0) & (divisor.lo < divisor.hi)
+        if self.arithmetic.glsl:
+            undefined = undefined | glsl.undefined_divisor(divisor)
+        return self._step("div", image(np.divide, self.constant(x), divisor)).freed(undefined)
+
+    def pow(self, x: Interval, y: Operand) -> Interval:
+        y = self.constant(y)
+        undefined = (x.lo <= 0) & (x.lo < x.hi) | (x.lo <= 0) & (y.lo < y.hi)
+        return self._function("pow", np.power, x, y).freed(undefined)
+
+    def sqrt(self, x: Interval) -> Interval:
+        return self._function("sqrt", np.sqrt, _within_positive_domain(x))
+
+    def exp(self, x: Interval) -> Interval:
+        return self._function("exp", np.exp, x)
+
+    def log(self, x: Interval) -> Interval:
+        return self._function("log", np.log, _within_positive_domain(x))
+
+    def tanh(self, x: Interval) -> Interval:
+        return self._function("tanh", np.tanh, x)
+
+    def erf(self, x: Interval) -> Interval:
+        """Its limit counts in ULP of 1, since the usual approximations bound the absolute error."""
+        self._history.dyadic = False
+        limit = max(self.arithmetic.limit("erf", f.name) * f.unit_roundoff for f in self.formats)
+        return image(_erf, x).widened(limit)
+
+    def monotone(self, function: Callable[[Array], Array], x: Interval, ulp: float) -> Interval:
+        """Any rising or falling numpy function, which a kernel computes to within `ulp`."""
+        self._history.dyadic = False
+        return self.within_ulp(image(function, x), ulp)
+
+    def within_ulp(self, x: Operand, ulp: float) -> Interval:
+        """Admits every value within so many ULP of x; 0.5 is a correct rounding."""
+        return self._rounded(x if isinstance(x, Interval) else Interval.point(x), lambda _: ulp)
+
+    def minimum(self, x: Operand, y: Operand) -> Interval:
+        return -self.maximum(-self.constant(x), -self.constant(y))
+
+    def maximum(self, x: Operand, y: Operand) -> Interval:
+        x, y = self.constant(x), self.constant(y)
+        result = image(np.maximum, x, y)
+        x_nan, y_nan = x.may_be_nan, y.may_be_nan
+        if self.arithmetic.nan == "propagate" or not np.any(x_nan | y_nan):
+            return result
+        if self.arithmetic.nan == "any":
+            return result.freed(x_nan | y_nan)
+        ignored = image(np.fmax, x, y).joined(y, where=x_nan).joined(x, where=y_nan)
+        return attrs.evolve(ignored, nan=x_nan & y_nan)
+
+    def by_sign(self, x: Interval, positive: Interval, negative: Interval) -> Interval:
+        """One branch where x is above zero, the other where it is not, either where it may be."""
+        above = x.exact > 0
+        chosen, other = where(above, positive, negative), where(above, negative, positive)
+        return chosen.joined(other, where=(x.lo <= 0) & (x.hi >= 0)).freed(x.free)
+
+    def sum(self, x: Interval, axis: int = -1, keepdims: bool = False) -> Interval:
+        """A sum along an axis, in any order, in the accumulator's type."""
+        return self.sum_by(lambda a: np.sum(a, axis, keepdims=keepdims), x, x.shape[axis] - 1)
+
+    def sum_by(self, add_up: Callable[[Array], Array], x: Interval, roundings: Any) -> Interval:
+        """Sums that `add_up` takes, in which no term meets more than so many roundings."""
+        accumulator = self.accumulator
+        total = sums.bounded_sum(add_up, x, roundings, accumulator.formats[-1], self.arithmetic)
+        return accumulator._flushed(total, accumulator.formats[-1].name)
+
+    def _addend(self, x: Operand) -> Interval:
+        """In F64 our own products are rounded, where a kernel's fused ones are not."""
+        x = self.constant(x)
+        return x.widened(F64.ulp(x.exact)) if F64 in self.formats and not x.is_point else x
+
+    def _function(self, name: str, function: Callable[..., Any], *operands: Interval) -> Interval:
+        self._history.dyadic = False
+        result = image(function, *operands)
+        if self.arithmetic.glsl:
+            result = result.widened(glsl.inherited_error(name, result, *operands))
+        if F64 in self.formats:
+            result = result.widened(F64.ulp(result.exact))  # numpy's own error
+        return self._step(name, result)
+
+    def _step(self, name: str, result: Interval) -> Interval:
+        return self._rounded(result, lambda format: self.arithmetic.limit(name, format.name))
+
+    def _rounded(self, x: Interval, limit: Callable[[Format], float]) -> Interval:
+        lo, hi = x.lo, x.hi
+        for format in self.formats:
+            truncates = format.name in self.arithmetic.truncated
+            ulp = max(limit(format), 1.0 if truncates else 0.5)
+            if ulp == 0.5:
+                least = format.round(x.lo)
+                greatest = least if x.is_point else format.round(x.hi)
+            else:
+                least = format.round(x.lo - ulp * format.ulp(x.lo), np.ceil)
+                greatest = format.round(x.hi + ulp * format.ulp(x.hi), np.floor)
+            if truncates:
+                least, greatest = storing.short_of_overflow(x, least, greatest, format)
+            lo, hi = np.minimum(lo, least), np.maximum(hi, greatest)
+        result = Interval(x.exact, np.asarray(lo), np.asarray(hi), x.nan, x.free)
+        for format in self.formats:
+            result = self._flushed(result, format.name)
+        return result
+
+    def _flushed(self, x: Interval, dtype: str) -> Interval:
+        if dtype not in self.arithmetic.flushed:
+            return x
+        normal = FORMATS[dtype].smallest_normal
+        subnormal = (x.lo < normal) & (x.hi > -normal) & ((x.lo != 0) | (x.hi != 0))
+        return x.joined(Interval.point(0.0), where=subnormal) if subnormal.any() else x
+
+
+def _within_positive_domain(x: Interval) -> Interval:
+    """An interval that reaches below zero gives NaN there, and from zero on the usual values."""
+    if x.is_point:
+        return x
+    lo = np.where(x.hi >= 0, np.maximum(x.lo, 0), x.lo)
+    return Interval(x.exact, lo, x.hi, x.nan | (x.lo < 0), x.free)

@@ -1,0 +1,1 @@
+"""Runs cases, judges and explains the results, and reports them."""

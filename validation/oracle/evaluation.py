@@ -1,0 +1,54 @@
+"""Takes stored values to an oracle, and its results back to stored values."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from kernelproof.dtypes import Array, bits_of
+from kernelproof.ops.base import Op
+from kernelproof.tensors import Tensor, TensorSpec
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)  # the other workers have the other cores
+
+
+def evaluate(
+    oracle: Callable[..., Any], op: Op, inputs: Sequence[Tensor], outputs: Sequence[TensorSpec]
+) -> list[Array]:
+    results = oracle(op, *map(_real, inputs))
+    results = results if isinstance(results, tuple) else (results,)
+    return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
+
+
+def _real(tensor: Tensor) -> torch.Tensor:
+    stored = torch.from_numpy(bits_of(np.array(tensor.array, order="C"))).view(_type(tensor.spec))
+    if tensor.dtype.is_integer:
+        return stored
+    if tensor.dtype.is_float:
+        return stored.double()
+    scale, zero_point = _quantization(tensor.spec)
+    return (stored.double() - zero_point) * scale
+
+
+def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:
+    if spec.dtype.is_quantized:
+        scale, zero_point = _quantization(spec)
+        real = (torch.round(real / scale) + zero_point).nan_to_num().clamp(*spec.dtype.limits)
+    stored = real.to(_type(spec)).contiguous().view(getattr(torch, f"int{8 * spec.dtype.itemsize}"))
+    return stored.numpy().view(spec.dtype.storage)
+
+
+def _type(spec: TensorSpec) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, spec.dtype.storage.name)
+    return dtype
+
+
+def _quantization(spec: TensorSpec) -> tuple[Any, Any]:
+    if spec.channel_axis is None:
+        return spec.quantization
+    shape = [-1 if axis == spec.channel_axis else 1 for axis in range(len(spec.shape))]
+    scale, zero = (torch.tensor(q, dtype=torch.float64).view(shape) for q in spec.quantization)
+    return scale, zero
