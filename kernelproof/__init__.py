@@ -19,6 +19,7 @@ _EXPORTS = {
     "ops.pooling": ["Pooling"],
     "device_impl.declaration": ["kernel"],
     "device_impl.launch": ["Source"],
+    "validation.api": ["check"],
     "validation.running": ["run"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

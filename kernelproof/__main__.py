@@ -1,0 +1,3 @@
+from kernelproof.cli import main
+
+main()

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from kernelproof.cli import _options as shared
+from kernelproof.cli._options import option
+from kernelproof.validation.options import Options
+
+
+def check(
+    file: shared.Files = None,
+    tier: shared.Tier = Options.tier,
+    op: shared.Ops = None,
+    backend: shared.Backends = None,
+    kernel: shared.Kernels = None,
+    dataset: shared.Datasets = None,
+    fuzz: Annotated[float | None, option("fuzz")] = None,
+    seed: shared.Seed = None,
+    timeout: shared.Timeout = Options.timeout,
+    known_failures: Annotated[str | None, option("known_failures")] = None,
+    fail_on: Annotated[list[str] | None, option("fail_on")] = None,
+    save: Annotated[str | None, option("save")] = None,
+    report: Annotated[str | None, option("report")] = None,
+    history: Annotated[str | None, option("history")] = None,
+    max_case_bytes: Annotated[int, option("max_case_bytes")] = Options.max_case_bytes,
+    max_cases: Annotated[int, option("max_cases")] = Options.max_cases,
+    workers: Annotated[
+        str | None, typer.Option("-n", metavar="WORKERS", help="Processes; by default as needed.")
+    ] = None,
+    list_only: Annotated[bool, typer.Option("--list", help="Show the cases; run none.")] = False,
+) -> None:
+    """Check kernels against the reference."""
+    options = shared.options_from(locals())
+    if list_only:
+        from kernelproof.validation.plan import declared_kernels, plan
+
+        for case in dict.fromkeys(c.case for c in plan(declared_kernels(options.file), options)):
+            print(case.id)
+        return
+    from kernelproof.validation.plugin.front import run_checks
+
+    raise typer.Exit(run_checks(options, workers))

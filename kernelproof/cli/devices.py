@@ -1,0 +1,16 @@
+def devices() -> None:
+    """List each backend's devices, and how to get those that are missing."""
+    from kernelproof.device_impl.backends import backends
+    from kernelproof.device_impl.client import stop_workers, worker_for
+    from kernelproof.errors import Unavailable
+
+    targets = [target for backend in backends().values() for target in backend.listed]
+    width = max(map(len, targets))
+    for target in targets:
+        try:
+            info = worker_for(target).info
+            about = f"{info.name} ({info.version}){', emulated' * info.emulated}"
+        except Unavailable as reason:
+            about = f"unavailable: {reason}"
+        print(f"{target:{width}}  {about}", flush=True)
+        stop_workers()

@@ -1,0 +1,81 @@
+"""`check`: the checks of some kernels, from Python."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+from kernelproof.cases import Case
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.errors import UsageError
+from kernelproof.validation.findings import Finding, findings
+from kernelproof.validation.options import Options
+from kernelproof.validation.plan import plan
+from kernelproof.validation.results import Result
+from kernelproof.validation.runner import Runner
+from kernelproof.validation.status import Status, status_of
+from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
+
+
+class Results(list[Result]):
+    """A list of results. It is true if the run passed, and prints as the terminal summary."""
+
+    def __init__(self, results: Iterable[Result], options: Options) -> None:
+        super().__init__(results)
+        self._options = options
+
+    @property
+    def passed(self) -> bool:
+        """Whether something ran and nothing failed."""
+        return status_of(self, self._options)[0] is Status.PASSED
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self if result.outcome.failed]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings(self)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        console = plain_console(color_system=None, force_jupyter=False)
+        with console.capture() as captured:
+            print_findings(console, list(self))
+            print_overview(console, list(self))
+        return captured.get() + status_of(self, self._options)[1]
+
+
+def check(
+    *kernels: Kernel,
+    cases: Iterable[Any] | None = None,
+    tier: str = "precommit",
+    backend: str | Sequence[str] = (),
+    seed: int = 0,
+    timeout: float = Options.timeout,
+    known_failures: str | PathLike[str] | None = None,
+) -> Results:
+    """Check kernels on a tier, or on `cases`: ids, `Case` objects or rows of dataset fields."""
+    if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
+        raise UsageError("check takes one or more functions that are decorated with @kp.kernel")
+    options = Options(
+        tier=tier,
+        backend=(backend,) if isinstance(backend, str) else tuple(backend),
+        seed=seed,
+        timeout=timeout,
+        known_failures=known_failures and fspath(known_failures),
+    )
+    given = (
+        None
+        if cases is None
+        else [_case(c) for c in ([cases] if isinstance(cases, str) else cases)]
+    )
+    runner = Runner(options)
+    return Results((r for item in plan(kernels, options, given) for r in item.run(runner)), options)
+
+
+def _case(given: Any) -> Case:
+    if isinstance(given, Case):
+        return given
+    return Case.parse(given) if isinstance(given, str) else Case.from_fields(given)

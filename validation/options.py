@@ -1,0 +1,39 @@
+"""What a run is asked to do. The command line, pytest and `check` all fill this in.
+
+Every pytest run in the user's environment imports this module, so it imports nothing heavy.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+TIERS = ("smoke", "precommit", "nightly", "huge")
+
+
+def _option(default: Any, kind: type, metavar: str, text: str) -> Any:
+    """An option whose default is a tuple may be repeated."""
+    return field(default=default, metadata={"type": kind, "metavar": metavar, "help": text})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    file: tuple[str, ...] = _option((), str, "FILE.py", "A file that declares kernels.")
+    tier: str = _option("precommit", str, "TIER", f"Which cases: {', '.join(TIERS)}.")
+    op: tuple[str, ...] = _option((), str, "OP", "Only this op.")
+    backend: tuple[str, ...] = _option((), str, "B", "Only this BACKEND[:DEVICE]; it must exist.")
+    kernel: tuple[str, ...] = _option((), str, "GLOB", "Only kernels with such a name.")
+    dataset: tuple[str, ...] = _option((), str, "PATH", "A file or folder that replaces the cases.")
+    fuzz: float | None = _option(None, float, "SECONDS", "Search at random instead, for so long.")
+    seed: int | None = _option(None, int, "N", "Of the values. Default: 0; for nightly a new one.")
+    timeout: float = _option(30.0, float, "S", "The deadline of one run, building included.")
+    known_failures: str | None = _option(None, str, "FILE", "A TOML file of accepted failures.")
+    fail_on: tuple[str, ...] = _option((), str, "OUTCOMES", "Also fail on unsupported,unavailable.")
+    save: str | None = _option(None, str, "FILE.toml", "Add the shrunk failures to this dataset.")
+    report: str | None = _option(None, str, "DIR", "Write the results and the report here.")
+    history: str | None = _option(None, str, "DIR", "Keep the run here and compare with the last.")
+    max_case_bytes: int = _option(2**30, int, "N", "The size limit of a case from a dataset.")
+    max_cases: int = _option(200_000, int, "N", "The most cases that datasets may hold.")
+
+
+def listed(values: tuple[str, ...]) -> list[str]:
+    """The entries of an option that is repeated or holds commas."""
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]

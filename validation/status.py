@@ -1,0 +1,34 @@
+"""Whether a run as a whole has passed."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.options import Options, listed
+from kernelproof.validation.results import Result
+
+
+class Status(IntEnum):
+    """The exit status."""
+
+    PASSED = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    NOTHING_RAN = 5
+
+
+def status_of(results: Sequence[Result], options: Options) -> tuple[Status, str]:
+    """The status, with its reason in words."""
+    if failed := sum(result.outcome.failed for result in results):
+        return Status.FAILED, f"{failed:,} of {sum(r.outcome.ran for r in results):,} checks failed"
+    for asked in map(as_target, listed(options.backend)):
+        outcomes = {r.outcome for r in results if asked in (r.backend, backend_of(r.backend))}
+        if outcomes == {Outcome.UNAVAILABLE}:
+            return Status.FAILED, f"{asked} was asked for and is unavailable"
+    for outcome in listed(options.fail_on):
+        if count := sum(result.outcome == outcome for result in results):
+            return Status.FAILED, f"{count:,} checks are {outcome}"
+    if not any(result.outcome.ran for result in results):
+        return Status.NOTHING_RAN, "nothing ran"
+    return Status.PASSED, f"{sum(r.outcome is Outcome.PASSED for r in results):,} checks passed"

@@ -1,0 +1,87 @@
+"""The end of a run: findings, a table of op by device, and what did not run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.findings import findings
+from kernelproof.validation.results import Result
+
+_MOST_REASONS = 4  # for each backend
+
+
+def plain_console(**settings: object) -> Console:
+    """Users' text is never read as markup, and a replay line is never broken."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **settings)  # type: ignore[arg-type]
+
+
+def print_findings(console: Console, results: Sequence[Result]) -> None:
+    for finding in findings(results):
+        console.print(
+            f"{finding.kernel} {finding.backends}: {finding.outcome} x{len(finding.failures)}"
+        )
+        console.print(f"  {finding.exhibit.message}\n  replay: {finding.exhibit.replay}")
+
+
+def print_overview(console: Console, results: Sequence[Result]) -> None:
+    if results:
+        console.print(_table(results), soft_wrap=False)
+    for line in _remarks(results):
+        console.print(line)
+
+
+def _table(results: Sequence[Result]) -> Table:
+    cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        cells[result.op][result.backend].append(result)
+    backends = sorted({result.backend for result in results})
+    table = Table(
+        "op", *(Column(Text(backend)) for backend in backends), box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for op in sorted(cells):
+        table.add_row(Text(op), *(_cell(cells[op][backend]) for backend in backends))
+    return table
+
+
+def _cell(results: Sequence[Result]) -> Text:
+    counts = Counter("FAILED" if r.outcome.failed else r.outcome.value for r in results)
+    styles = {"FAILED": "bold red", "passed": "green", "known_failure": "yellow"}
+    order = (*styles, Outcome.UNSUPPORTED.value, Outcome.UNAVAILABLE.value)
+    parts = [
+        Text(f"{counts[n]} {n.removesuffix('_failure')}", styles.get(n, "dim"))
+        for n in order
+        if counts[n]
+    ]
+    return Text("\n").join(parts or [Text("-", "dim")])
+
+
+def _remarks(results: Sequence[Result]) -> list[str]:
+    lines = []
+    for backend in sorted({result.backend for result in results}):
+        own = [result for result in results if result.backend == backend]
+        used = max((r.bound_used for r in own if r.bound_used is not None), default=None)
+        facts = [own[0].device or "no device", *["emulated"] * own[0].emulated]
+        facts += [] if used is None else [f"used up to {used:.0%} of a bound"]
+        lines.append(f"{backend}: {', '.join(facts)}")
+        reasons = Counter((r.outcome, r.message) for r in own if not r.outcome.ran)
+        for (outcome, message), count in reasons.most_common(_MOST_REASONS):
+            lines.append(f"  {count} {outcome}: {message}")
+        if len(reasons) > _MOST_REASONS:
+            lines.append(f"  and {len(reasons) - _MOST_REASONS} more reasons")
+    if weak := sum(result.weak for result in results):
+        lines.append(f"{weak} passes are weak: an output of zeros would have passed too")
+    for kernel, tolerance in {r.kernel: r.tolerance for r in results if r.tolerance}.items():
+        lines.append(f"{kernel}: its verdicts rest on a declared tolerance of {tolerance:g}")
+    for entry in stale_known_failures(results):
+        lines.append(f"known failure no longer fails, remove it: {entry}")
+    return lines
+
+
+def stale_known_failures(results: Sequence[Result]) -> list[str]:
+    failing = {r.known for r in results if r.outcome is not Outcome.PASSED}
+    return sorted({result.known for result in results if result.known} - failing)
