@@ -121,7 +121,13 @@ class Calculator:
         for factor in (x, y):
             if not isinstance(factor, Interval):
                 self._history.scaled_by(factor)
-        return self._step("mul", image(np.multiply, self.constant(x), self.constant(y)))
+        x, y = self.constant(x), self.constant(y)
+        product = image(np.multiply, x, y)
+        for a, b in ((x, y), (y, x)):
+            if not b.is_point:  # a zero between its ends, times an infinity, is NaN
+                undefined = np.isinf(a.magnitude) & (b.lo < 0) & (b.hi > 0)
+                product = attrs.evolve(product, nan=product.nan | undefined)
+        return self._step("mul", product)
 
     def square(self, x: Interval) -> Interval:
         return self._step("mul", image(np.square, abs(x)))
