@@ -1,0 +1,33 @@
+"""Softmax."""
+
+import attrs
+
+from kernelproof.errors import require
+from kernelproof.ops.base import Op
+from kernelproof.ops.parameters import as_axis
+from kernelproof.tensors import TensorSpec
+
+
+@attrs.frozen(cache_hash=True)
+class Softmax(Op):
+    """`exp(x - max) / sum(exp(x - max))` along one axis, for float and quantized types.
+
+    A logit of -inf gives exactly 0. A line that holds NaN or +inf, or nothing but -inf, has no
+    softmax: the reference gives NaN, and a kernel any value unless it declares `nan="propagate"`.
+    By default the codes of a quantized output span [0, 1): in 8 bits, steps of 1/256.
+    """
+
+    axis: int = attrs.field(default=-1, converter=as_axis)
+
+    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
+        (x,) = inputs
+        rank, dtype = len(x.shape), x.dtype
+        require(-rank <= self.axis < rank, "no such axis", axis=self.axis, shape=x.shape)
+        require(not dtype.is_integer, "softmax needs a float or quantized type", dtype=dtype)
+        if dtype.is_float or x.channel_axis is not None:
+            return x
+        zero_point = 0 if dtype.is_symmetric else dtype.limits[0]
+        return TensorSpec(x.shape, dtype, 1 / (dtype.limits[1] + 1 - zero_point), zero_point)
+
+    def may_overwrite(self, index: int) -> bool:
+        return True
