@@ -12,6 +12,8 @@ INLINE __m128i quarter_of(vbytes v) { return _mm512_castsi512_si128((__m512i)v);
 INLINE __m256i half_of(vbytes v) { return _mm512_castsi512_si256((__m512i)v); }
 
 INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
+    // Given a constant mask of one lane, clang 22 stores a narrowed element at its old width.
+    if (__builtin_constant_p(bytes) && bytes < most) return (void)memcpy(to, &v, bytes);
     uint64_t mask = _bzhi_u64(-1, bytes);
     if (most == 16) return _mm_mask_storeu_epi8(to, mask, quarter_of(v));
     if (most == 32) return _mm256_mask_storeu_epi8(to, mask, half_of(v));
