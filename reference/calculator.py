@@ -177,13 +177,14 @@ class Calculator:
 
     def maximum(self, x: Operand, y: Operand) -> Interval:
         x, y = self.constant(x), self.constant(y)
-        result = image(np.maximum, x, y)
+        result = self._either_if_both_flush(image(np.maximum, x, y), x, y)
         x_nan, y_nan = x.may_be_nan, y.may_be_nan
         if self.arithmetic.nan == "propagate" or not np.any(x_nan | y_nan):
             return result
         if self.arithmetic.nan == "any":
             return result.freed(x_nan | y_nan)
-        ignored = image(np.fmax, x, y).joined(y, where=x_nan).joined(x, where=y_nan)
+        ignored = self._either_if_both_flush(image(np.fmax, x, y), x, y)
+        ignored = ignored.joined(y, where=x_nan).joined(x, where=y_nan)
         return attrs.evolve(ignored, nan=x_nan & y_nan)
 
     def by_sign(self, x: Interval, positive: Interval, negative: Interval) -> Interval:
@@ -201,6 +202,16 @@ class Calculator:
         accumulator = self.accumulator
         total = sums.bounded_sum(add_up, x, roundings, accumulator.formats[-1], self.arithmetic)
         return accumulator._flushed(total, accumulator.formats[-1].name)
+
+    def _either_if_both_flush(self, larger: Interval, x: Interval, y: Interval) -> Interval:
+        """A comparison may take two subnormals for equal zeros, and pass on either as it is."""
+        for format in self.formats:
+            if format.name in self.arithmetic.flushed:
+                normal = format.smallest_normal
+                tied = (larger.lo < normal) & (np.minimum(x.hi, y.hi) > -normal)
+                lesser = np.maximum(np.minimum(x.lo, y.lo), -normal)
+                larger = larger.joined(Interval.point(lesser), where=tied)
+        return larger
 
     def _addend(self, x: Operand) -> Interval:
         """In F64 our own products are rounded, where a kernel's fused ones are not."""

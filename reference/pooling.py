@@ -63,6 +63,8 @@ def mean_pooling(
 def _max_pooling(calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec) -> Expected:
     if image.dtype.is_float:
         largest = _largest_float(calc, op, image)
+        if image.dtype in calc.arithmetic.flushed:
+            largest = _or_any_subnormal(op, image, largest)
         return calc.store(activated(calc, op.activation, largest), output)
     codes = reduced(op, np.maximum, image.dtype.limits[0], image.array)
     if op.activation is None and output.quantization == image.spec.quantization:
@@ -82,6 +84,13 @@ def _largest_float(calc: Calculator, op: Pooling, image: Tensor) -> Interval:
         return largest.freed(has_nan)
     only_nan = reduced(op, np.logical_and, True, np.isnan(values.exact))
     return values.moved(partial(reduced, op, np.fmax, -np.inf)).freed(only_nan)
+
+
+def _or_any_subnormal(op: Pooling, image: Tensor, largest: Interval) -> Interval:
+    """Comparisons may take all subnormals for equal zeros, and pass on any of them as it is."""
+    values, normal = image.array.astype(np.float64), FORMATS[image.dtype].smallest_normal
+    least = reduced(op, np.minimum, 0, np.where(np.abs(values) < normal, values, 0))
+    return largest.joined(Interval.point(least), where=np.abs(largest.exact) < normal)
 
 
 def _first_maximum(calc: Calculator, op: Pooling, image: Tensor) -> Expected:

@@ -39,7 +39,7 @@ class Shader:
             expanded.declare(declaration)
         if "##" in str(listing):  # not in the language, so Mesa refuses it, but vendors take it
             listing = expanded
-        gl.glDeleteShader(_compiled(listing))  # before any rewriting, for a log of the user's code
+        gl.glDeleteShader(_compiled(listing, self.name))  # first as it is, for the user's own log
 
         self.interface = Interface(str(expanded))
         blocks = list(chain.from_iterable(self.interface.storage.values()))
@@ -85,20 +85,26 @@ def _check_local(local: Sequence[int], context: Context) -> None:
         )
 
 
-def _compiled(listing: Listing) -> int:
+def _compiled(listing: Listing, name: str) -> int:
     shader: int = gl.glCreateShader(gl.GL_COMPUTE_SHADER)
     gl.glShaderSource(shader, [str(listing).encode()])
     gl.glCompileShader(shader)
     if not gl.glGetShaderiv(shader, gl.GL_COMPILE_STATUS):
-        raise BuildError(listing.located(gl.glGetShaderInfoLog(shader).decode(errors="replace")))
+        raise _failure(listing, name, gl.glGetShaderInfoLog(shader))
     return shader
 
 
 def _linked(listing: Listing, name: str) -> int:
     program: int = gl.glCreateProgram()
-    gl.glAttachShader(program, _compiled(listing))
+    gl.glAttachShader(program, _compiled(listing, name))
     gl.glLinkProgram(program)
     if not gl.glGetProgramiv(program, gl.GL_LINK_STATUS):
-        log = gl.glGetProgramInfoLog(program).decode(errors="replace")
-        raise BuildError(f"{name}: {listing.located(log)}")
+        raise _failure(listing, name, gl.glGetProgramInfoLog(program))
     return program
+
+
+def _failure(listing: Listing, name: str, log: bytes) -> BuildError:
+    """The log with the user's places, or after the shader's name if it gives no line."""
+    text = log.decode(errors="replace")
+    located = listing.located(text)
+    return BuildError(f"{name}: {text}" if located == text else located)

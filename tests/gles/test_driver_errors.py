@@ -53,7 +53,7 @@ def test_the_log_names_the_included_file_and_a_failure_is_remembered(adder, chec
     ("text", "message"),
     [
         ('#version 310 es\n#include "lost.glsl"\n', "lost.glsl"),
-        ("#version 310 es\nlayout(local_size_x = 1) in;\nvoid start() {}\n", "main"),
+        ("#version 310 es\nlayout(local_size_x = 1) in;\nvoid start() {}\n", "broken.comp: "),
         ("#version 310 es\nvoid main() {\n", "broken.comp:"),
         ("", "broken.comp"),
     ],

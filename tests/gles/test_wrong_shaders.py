@@ -12,7 +12,7 @@ from kernelproof.device_impl.gles.kernels import pooling
     ("body", "outcome"),
     [
         ("if (i < n) z[i] = x[i] - y[i];", "mismatch"),
-        ("if (i < n) z[i] = unpackHalf2x16(packHalf2x16(vec2(x[i] + y[i]))).x;", "mismatch"),
+        ("if (i < n) z[i] = intBitsToFloat(floatBitsToInt(x[i] + y[i]) & ~15);", "mismatch"),
         ("if (i < n - 1) z[i] = x[i] + y[i];", "unwritten"),
         ("z[i] = i < n ? x[i] + y[i] : 0.0;", "out_of_bounds"),
         ("if (i < n) { x[i] += y[i]; z[i] = x[i]; }", "input_modified"),
