@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from kernelproof.device_impl.cache import cache_folder
 from kernelproof.device_impl.driver import Driver
 from kernelproof.device_impl.opencl import embedded, oclgrind
-from kernelproof.device_impl.opencl.loader import cl, configure_pocl, system_devices
+from kernelproof.device_impl.opencl.loader import cl, configure_pocl, driver_name, system_devices
 from kernelproof.device_impl.opencl.selftest import KERNEL, tested_driver
 from kernelproof.errors import Unavailable
 
@@ -66,7 +66,7 @@ def _why_none(selector: str) -> str:
 
 
 def _label(device: cl.Device) -> str:
-    return f"{device.name.strip()} ({device.platform.name} {device.driver_version})"
+    return f"{device.name.strip()} ({driver_name(device)})"
 
 
 def _identity(device: cl.Device) -> str:

@@ -29,7 +29,8 @@ def work_sizes(launch: Launch, entry: Entry, limits: Limits) -> tuple[Sizes, Siz
     grid, local = launch.grid, launch.local
     if not grid or len(grid) > len(limits.group_axes) or min(grid) < 0:
         raise AdapterError(
-            f"grid must be 1 to {len(limits.group_axes)} counts of work items, none negative, not {grid}"
+            f"grid must be 1 to {len(limits.group_axes)} counts of work items, "
+            f"none negative, not {grid}"
         )
     if local is None and entry.required_local:
         grid, local = _in_three_axes(grid), entry.required_local

@@ -13,7 +13,7 @@ os.environ["PYOPENCL_NO_CACHE"] = "1"
 
 import pyopencl as cl
 
-__all__ = ["cl", "configure_pocl", "system_devices", "wheel_devices"]
+__all__ = ["cl", "configure_pocl", "driver_name", "system_devices", "wheel_devices"]
 
 # This variable makes pyopencl's loader open every driver that came as a wheel. They are opened on
 # demand instead, since each brings its own LLVM, and Oclgrind's aborts beside Mesa's.
@@ -28,6 +28,11 @@ def configure_pocl(threads: int) -> None:
     os.environ["POCL_CACHE_DIR"] = str(cache_folder("pocl"))
     for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # renamed in PoCL 4
         os.environ.setdefault(name, str(threads))
+
+
+def driver_name(device: cl.Device) -> str:
+    platform = device.platform.name
+    return f"{platform} {device.driver_version.removeprefix(platform).strip()}"
 
 
 def system_devices() -> list[cl.Device]:

@@ -13,13 +13,16 @@ from kernelproof.device_impl.driver import AdapterError, BuildError
 from kernelproof.device_impl.launch import Program, Source
 from kernelproof.device_impl.opencl.loader import cl
 from kernelproof.device_impl.opencl.sources import compiler_input, with_real_paths
+from kernelproof.dtypes import Array
 from kernelproof.errors import Unsupported, unknown
 
+# fmt: off
 _SCALARS = {
-    **{"char": "i1", "short": "i2", "int": "i4", "long": "i8"},
-    **{"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8"},
-    **{"half": "f2", "float": "f4", "double": "f8"},
+    "char": "i1",  "short": "i2",  "int": "i4",   "long": "i8",
+    "uchar": "u1", "ushort": "u2", "uint": "u4",  "ulong": "u8",
+                   "half": "f2",   "float": "f4", "double": "f8",
 }
+# fmt: on
 _NUMERIC_TYPE = re.compile(rf"({'|'.join(_SCALARS)})(2|3|4|8|16)?")
 
 # -1 / 2 is -0.5 in a float type, 0 in a signed one and the largest half in an unsigned one.
@@ -30,6 +33,7 @@ __kernel void kernelproof_probe(__global {0} *value, __global int *size) {{
     size[1] = vec_step({0});
 }}
 """
+_SIZE_PROBE = "__kernel void kernelproof_probe(__global int *size) {{ *size = sizeof({0}); }}"
 
 
 @attrs.define
@@ -55,6 +59,7 @@ class Programs:
         self._device = queue.device
         self._built: dict[Program, cl.Program | str] = {}
         self._entries: dict[tuple[Program, str], Entry] = {}
+        self._sizes: dict[tuple[Program, str], int] = {}
 
     def entry(self, program: Program, name: str) -> Entry:
         if (program, name) not in self._entries:
@@ -114,24 +119,32 @@ class Programs:
             ],
         )
 
+    def size_of(self, program: Program, type_name: str) -> int:
+        if (program, type_name) not in self._sizes:
+            size = np.zeros(1, np.int32)
+            self._probe(program, _SIZE_PROBE.format(type_name), size)
+            self._sizes[program, type_name] = int(size[0])
+        return self._sizes[program, type_name]
+
     def _probed(self, program: Program, parameter: Parameter) -> Parameter:
-        probe = Source(_TYPE_PROBE.format(parameter.type_name))
+        value, size = np.zeros(128, np.uint8), np.zeros(2, np.int32)
         try:
-            built = self._program(attrs.evolve(program, sources=(*program.sources, probe)))
+            self._probe(program, _TYPE_PROBE.format(parameter.type_name), value, size)
         except BuildError:  # it is a struct
             return parameter
-        value, size = np.zeros(128, np.uint8), np.zeros(2, np.int32)
-        buffers = [
-            cl.Buffer(self._queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
-            for array in (value, size)
-        ]
-        cl.Kernel(built, "kernelproof_probe")(self._queue, (1,), (1,), *buffers)
-        cl.enqueue_copy(self._queue, value, buffers[0])
-        cl.enqueue_copy(self._queue, size, buffers[1])
         nbytes, lanes = size.tolist()
         bits = value.view(f"i{nbytes // lanes}")[0]
         kind = "f" if bits < 0 else "u" if bits else "i"
         return attrs.evolve(parameter, scalar=np.dtype(f"{kind}{nbytes // lanes}"), lanes=lanes)
+
+    def _probe(self, program: Program, probe: str, *results: Array) -> None:
+        """Add a kernel to the program, and let it fill the arrays."""
+        built = self._program(attrs.evolve(program, sources=(*program.sources, Source(probe))))
+        flags = cl.mem_flags.COPY_HOST_PTR
+        buffers = [cl.Buffer(self._queue.context, flags, hostbuf=array) for array in results]
+        cl.Kernel(built, "kernelproof_probe")(self._queue, (1,), (1,), *buffers)
+        for array, buffer in zip(results, buffers, strict=True):
+            cl.enqueue_copy(self._queue, array, buffer)
 
 
 def _parameter(kernel: cl.Kernel, index: int) -> Parameter:

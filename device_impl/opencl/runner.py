@@ -14,7 +14,7 @@ from kernelproof.device_impl.fences import Allocation
 from kernelproof.device_impl.launch import Launch
 from kernelproof.device_impl.opencl import oclgrind
 from kernelproof.device_impl.opencl.grids import Limits, work_sizes
-from kernelproof.device_impl.opencl.loader import cl
+from kernelproof.device_impl.opencl.loader import cl, driver_name
 from kernelproof.device_impl.opencl.memory import Binding, DeviceMemory, HostMemory, reach
 from kernelproof.device_impl.opencl.programs import Entry, Programs
 from kernelproof.dtypes import Array
@@ -104,8 +104,19 @@ class OpenClDriver(Driver):
         args = list(given)
         for index in entry.unresolved:
             if index < len(args) and isinstance(args[index], Struct):
-                args[index] = _packed(args[index])  # the kernel takes it by value
+                args[index] = self._by_value(entry, index, args[index])
         return list(map(_sized, entry.parameters, converted(entry.name, entry.parameters, args)))
+
+    def _by_value(self, entry: Entry, index: int, struct: Struct) -> Array:
+        """Not every driver checks a struct's size, and a wrong one would get the kernel blamed."""
+        packed, parameter = _packed(struct), entry.parameters[index]
+        size = self._programs.size_of(entry.program, parameter.type_name)
+        if packed.size != size:
+            raise AdapterError(
+                f"argument {index + 1} of {entry.name} is '{parameter}', which has {size} bytes; "
+                f"the adapter's struct has {packed.size}"
+            )
+        return packed
 
     def _check_limits(self, entry: Entry, values: Sequence[Any]) -> None:
         needed = entry.local_bytes + sum(v.nbytes for v in values if isinstance(v, LocalMemory))
@@ -188,7 +199,7 @@ def _described(device: cl.Device, host_memory: bool) -> DeviceInfo:
     emulated = oclgrind.is_oclgrind(device)
     return DeviceInfo(
         name=device.name.strip(),
-        version=f"{device.platform.name} {device.driver_version}",
+        version=driver_name(device),
         arithmetic=Arithmetic(
             flushed=lacking(cl.device_fp_config.DENORM),
             truncated=lacking(cl.device_fp_config.ROUND_TO_NEAREST),

@@ -49,7 +49,7 @@ def _write(
         row, outer = row_and_outer(first.shape, *strides)
         first_width = width = row.extent
 
-    lanes = launcher.lanes(dst.dtype)
+    lanes = cl.lanes_for(launcher.device, dst.dtype)
     src_strides = [stride for axis in outer for stride in axis.strides[:2]]
     dst_strides = [axis.strides[2] for axis in outer]
     defines = {

@@ -96,21 +96,11 @@ static elements apply(elements x, elements y, operation op) {
 
 #endif
 
-// An operand steps through a row by 1, or by 0 if one value is broadcast along it.
-static elements operand(const global element *row, index_t step, index_t column, index_t count) {
-    return step ? load(row + column, count) : (elements)*row;
-}
-
 kernel void elementwise(const global element *x, const global element *y, global element *dst,
-                        operation op, rows layout, offsets steps, index_t width, axis vectors,
-                        index_t items) {
-    index_t item = get_global_id(0);
-    if (item >= items) return;
-    index_t column = split_off(&item, vectors) * LANES;
-    offsets row = row_start(layout, item);
-    index_t count = width - column;
-
-    elements first = operand(x + row.first, steps.first, column, count);
-    elements second = operand(y + row.second, steps.second, column, count);
-    store(apply(first, second, op), dst + row.dst + column, count);
+                        operation op, walk tensors) {
+    if (get_global_id(0) >= tensors.items) return;
+    place at = vector_place(tensors, get_global_id(0));
+    elements first = load_or_repeat(x + at.first, tensors.steps.first, at.count);
+    elements second = load_or_repeat(y + at.second, tensors.steps.second, at.count);
+    store(apply(first, second, op), dst + at.dst, at.count);
 }

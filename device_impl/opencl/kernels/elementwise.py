@@ -2,11 +2,7 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.device_impl.opencl.kernels.rows import (
-    broadcast_strides,
-    row_and_outer,
-    rows_struct,
-)
+from kernelproof.device_impl.opencl.kernels.rows import Walk, broadcast_strides
 from kernelproof.ops.elementwise import KINDS, Elementwise
 
 
@@ -28,18 +24,9 @@ def opencl_elementwise(
         return
     launcher = cl.Launcher(device, x, y, dst)
     strides = [broadcast_strides(tensor, len(dst.shape)) for tensor in (x, y, dst)]
-    row, outer = row_and_outer(dst.shape, *strides)
-    lanes = launcher.lanes(dst.dtype)
-    vector_strides = [
-        stride
-        for axis in outer
-        for stride, step in zip(axis.strides, row.strides, strict=True)
-        if step
-    ]
-    defines = {
-        **cl.type_defines(dst.dtype),
-        **cl.vector_defines(lanes, launcher.aligned(lanes, row.extent, *vector_strides)),
-    }
+    lanes = cl.lanes_for(device, dst.dtype)
+    walk = Walk(launcher, lanes, dst.shape, *strides)
+    defines = {**cl.type_defines(dst.dtype), **cl.vector_defines(lanes, walk.aligned)}
     if dst.dtype.is_integer:
         variant = "integer"
         defines |= {"INTEGER": None, "UNSIGNED": cl.bits_defines(dst.dtype)["ELEMENT"]}
@@ -53,8 +40,5 @@ def opencl_elementwise(
         *cl.activation_fields(op.activation),
         *(*cl.quantization(x), *cl.quantization(y), *cl.quantization(dst)),
     )
-    vectors = cl.pieces(row.extent, lanes)
-    items = dst.size // row.extent * vectors
-    args = [x, y, dst, operation, rows_struct(launcher, outer), launcher.indices(*row.strides)]
-    args += [row.extent, launcher.axis(vectors), items]
-    launcher.launch("elementwise.cl", "elementwise", args, items, defines, variant)
+    args = [x, y, dst, operation, walk.struct]
+    launcher.launch("elementwise.cl", "elementwise", args, walk.items, defines, variant)

@@ -26,19 +26,24 @@ _C_TYPES = {1: "char", 2: "short", 4: "int", 8: "long"}
 _TRANSCENDENTAL = ("sqrt", "logistic", "tanh", "soft_relu", "elu", "gelu", "swish")
 
 
+def on_gpu(device: Device) -> bool:
+    """A simulator too gets the GPU's form of a kernel, where races and misalignment could hide."""
+    return device.info.is_gpu or device.info.emulated
+
+
+def lanes_for(device: Device, dtype: DType) -> int:
+    return _GPU_VECTOR_BYTES // dtype.itemsize if on_gpu(device) else _CPU_LANES
+
+
 class Launcher:
     """Launches kernels on some tensors, in the form that suits the device and their sizes."""
 
     def __init__(self, device: Device, *tensors: DeviceTensor) -> None:
         self.device = device
-        # A simulator gets the GPU's form, since that is where races and misalignment could hide.
-        self.on_gpu = device.info.is_gpu or device.info.emulated
+        self.on_gpu = on_gpu(device)
         self.group_size = _GPU_GROUP_SIZE if self.on_gpu else _CPU_GROUP_SIZE
         largest = max(tensor.allocation.memory.size for tensor in tensors)
         self._index_bytes = 4 if largest <= _LARGEST_FOR_INT else 8
-
-    def lanes(self, dtype: DType) -> int:
-        return _GPU_VECTOR_BYTES // dtype.itemsize if self.on_gpu else _CPU_LANES
 
     def aligned(self, lanes: int, *counts: int) -> bool:
         """Whether to use aligned vectors on rows with these lengths, offsets and strides."""

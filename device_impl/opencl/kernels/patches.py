@@ -42,7 +42,7 @@ def write_patches(
     defines |= cl.bits_defines(src.dtype)
 
     if op.layout == "NHWC":
-        lanes = launcher.lanes(src.dtype)
+        lanes = cl.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
         vectors = cl.pieces(max(channels, 1), lanes)
         items = batch * positions * vectors

@@ -49,11 +49,11 @@ def opencl_pooling(
         defines["MAXIMUM"] = None
     in_strips = size == 3 and op.stride in ((1, 1), (2, 2))
     if op.layout == "NHWC":
-        lanes = launcher.lanes(src.dtype)
+        lanes = cl.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
         channels = cl.pieces(channels, lanes)
     else:
-        lanes = launcher.lanes(src.dtype) if in_strips and not launcher.on_gpu else 1
+        lanes = cl.lanes_for(device, src.dtype) if in_strips and not launcher.on_gpu else 1
         aligned = False
         across = cl.pieces(across, lanes)
     defines |= cl.vector_defines(lanes, aligned)

@@ -5,14 +5,23 @@
 
 #define INPUT_ROWS ((ROWS - 1) * STRIDE + SIZE)
 
+// In place of padding the nearest real cell is loaded, so no branch keeps loads from overlapping.
+// That cell lies in the same window, where it cannot change a maximum.
+static totals unless_padding(totals cells, bool real) {
+#ifdef MAXIMUM
+    return cells;
+#else
+    return real ? cells : (totals)NEUTRAL;
+#endif
+}
+
 #if defined(NHWC) || LANES == 1
 
-// Loading the nearest real cell in place of padding needs no branch, so loads can overlap.
 static totals cells_at(const global element *src, index_t row, index_t x, images in,
                        index_t readable, index_t count, pooling op) {
     index_t nearest = clamp(x, (index_t)0, in.width - 1);
     totals cells = term(load(src + (row + nearest * in.column_stride), count), op);
-    return x == nearest ? cells : (totals)NEUTRAL;
+    return unless_padding(cells, x == nearest);
 }
 
 static floats counted_columns(index_t left, images in, window w, pooling op) {
@@ -75,24 +84,19 @@ kernel void pool_strips(const global element *restrict src, global element *rest
     index_t image = item, top = top_of(w, output_y), left = left_of(w, output_x);
 
     totals row_totals[INPUT_ROWS];
-#pragma unroll
     for (int i = 0; i < INPUT_ROWS; i++) {
         index_t nearest = clamp(top + i, (index_t)0, in.height - 1);
         index_t row = offset_of(in, image, channel, nearest, 0);
         totals total = cells_at(src, row, left, in, readable, count, op);
-#pragma unroll
         for (int kx = 1; kx < SIZE; kx++)
             total = combine(total, cells_at(src, row, left + kx, in, readable, count, op));
-        row_totals[i] = top + i == nearest ? total : (totals)NEUTRAL;
+        row_totals[i] = unless_padding(total, top + i == nearest);
     }
 
     floats columns = counted_columns(left, in, w, op);
     dst += offset_of(out, image, channel, output_y, output_x);
-#pragma unroll
-    for (int i = 0; i < ROWS; i++) {
-        if (output_y + i >= out.height) continue;
+    for (int i = 0; i < ROWS && output_y + i < out.height; i++) {
         totals total = row_totals[i * STRIDE];
-#pragma unroll
         for (int ky = 1; ky < SIZE; ky++)
             total = combine(total, row_totals[i * STRIDE + ky]);
         floats cells = columns * counted(top + i * STRIDE, SIZE, in.height, w.pad_bottom, op);

@@ -2,9 +2,14 @@
 #pragma once
 #include "vectors.h"
 
+// A kernel defines this as `floats` to give each lane a scale and a zero point of its own.
+#ifndef PARAMETER
+#define PARAMETER float
+#endif
+
 // real = (code - zero_point) * scale. Float types ignore it.
 typedef struct {
-    float scale, inverse_scale, zero_point;
+    PARAMETER scale, inverse_scale, zero_point;
 } quantization;
 
 #if defined(F32)
@@ -49,7 +54,7 @@ static floats to_real(elements codes, quantization q) {
 
 static elements from_real(floats values, quantization q) {
     floats steps = clamp(values * q.inverse_scale, LEAST - q.zero_point, GREATEST - q.zero_point);
-    return CONVERT(ELEMENT, AS(int, steps + ROUNDER) - as_int(ROUNDER - q.zero_point));
+    return CONVERT(ELEMENT, AS(int, steps + ROUNDER) - AS(int, (floats)(ROUNDER - q.zero_point)));
 }
 
 #endif

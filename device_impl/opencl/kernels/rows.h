@@ -29,3 +29,26 @@ static offsets row_start(rows layout, index_t row) {
     }
     return start;
 }
+
+// Rows cut into vectors, one for each work item.
+typedef struct {
+    rows layout;
+    offsets steps; // along a row: 1, or 0 where one value is broadcast
+    index_t width;
+    axis vectors;
+    index_t items;
+} walk;
+
+// Where a vector starts in each tensor, and how many elements its row has from there on.
+typedef struct {
+    index_t first, second, dst, count;
+} place;
+
+static place vector_place(walk tensors, index_t item) {
+    index_t column = split_off(&item, tensors.vectors) * LANES;
+    offsets row = row_start(tensors.layout, item);
+    place at = {row.first + column * tensors.steps.first,
+                row.second + column * tensors.steps.second, row.dst + column,
+                tensors.width - column};
+    return at;
+}

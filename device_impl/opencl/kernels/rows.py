@@ -1,12 +1,14 @@
 """The host's side of rows.h: merges the axes of three tensors into as few as will do."""
 
+import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelproof.device_impl.device import DeviceTensor
-from kernelproof.device_impl.opencl.kernels.launching import Launcher
+from kernelproof.device_impl.opencl.kernels.launching import Launcher, pieces
 from kernelproof.tensors import MAX_RANK, Shape
 
 _OUTER_AXES = MAX_RANK - 1
@@ -24,6 +26,11 @@ def broadcast_strides(tensor: DeviceTensor, rank: int) -> Shape:
     own = zip(tensor.shape, tensor.strides, strict=True)
     strides = tuple(0 if extent == 1 else stride for extent, stride in own)
     return (0,) * (rank - len(strides)) + strides
+
+
+def channel_strides(rank: int, channel_axis: int | None) -> Shape:
+    """The strides of a table with one entry for each channel, or with one for all."""
+    return tuple(int(axis == channel_axis) for axis in range(rank))
 
 
 def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[Axis]:
@@ -48,7 +55,28 @@ def row_and_outer(shape: Sequence[int], *strides: Sequence[int]) -> tuple[Axis, 
 
 
 def rows_struct(launcher: Launcher, outer: Sequence[Axis]) -> np.void:
+    return launcher.indices(*_rows_fields(launcher, outer))
+
+
+def _rows_fields(launcher: Launcher, outer: Sequence[Axis]) -> list[int]:
     fields = [len(outer)]
     for extent, strides in outer:
         fields += (*launcher.axis_fields(extent), *strides)
-    return launcher.indices(*fields, *_UNUSED_AXIS * (_OUTER_AXES - len(outer)))
+    return [*fields, *_UNUSED_AXIS * (_OUTER_AXES - len(outer))]
+
+
+class Walk:
+    """The rows of three tensors with these strides, cut into vectors."""
+
+    def __init__(
+        self, launcher: Launcher, lanes: int, shape: Sequence[int], *strides: Sequence[int]
+    ) -> None:
+        row, outer = row_and_outer(shape, *strides)
+        vectors = pieces(row.extent, lanes)
+        self.items = math.prod(axis.extent for axis in outer) * vectors
+        self.struct = launcher.indices(
+            *_rows_fields(launcher, outer),
+            *(*row.strides, row.extent, *launcher.axis_fields(vectors), self.items),
+        )
+        row_starts = [s for axis in outer for s in compress(axis.strides, row.strides)]
+        self.aligned = launcher.aligned(lanes, row.extent, *row_starts)

@@ -47,6 +47,11 @@ static elements load(const global element *from, index_t count) {
 #endif
 }
 
+// An operand steps along a row by 1, or by 0 if one value is broadcast.
+static elements load_or_repeat(const global element *from, index_t step, index_t count) {
+    return step ? load(from, count) : (elements)*from;
+}
+
 // Stores the first `count` lanes, or all if there are fewer.
 static void store(elements values, global element *to, index_t count) {
 #if ALIGNED_STORES

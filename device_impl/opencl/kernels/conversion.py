@@ -1,0 +1,38 @@
+"""Launches quantize.cl, whose kernels convert between F32 and one stored type."""
+
+import numpy as np
+
+from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides
+from kernelproof.dtypes import DType
+
+
+def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
+    """Two types that are not F32 meet in an F32 workspace, which saves a build for each pair."""
+    if not dst.size:
+        return
+    if src.dtype == DType.F32:
+        _launch(device, "quantize", src, dst, stored=dst)
+    elif dst.dtype == DType.F32:
+        _launch(device, "dequantize", src, dst, stored=src)
+    else:
+        floats = device.scratch(dst.shape, DType.F32)
+        convert(device, src, floats)
+        convert(device, floats, dst)
+
+
+def _launch(
+    device: Device, entry: str, src: DeviceTensor, dst: DeviceTensor, stored: DeviceTensor
+) -> None:
+    scales, zero_points = np.atleast_1d(stored.scale, stored.zero_point)
+    table = device.tensor(np.array([scales, 1 / scales, zero_points], np.float32))
+    launcher = cl.Launcher(device, src, dst)
+    lanes = cl.lanes_for(device, DType.F32)
+    table_strides = channel_strides(len(dst.shape), stored.channel_axis)
+    walk = Walk(launcher, lanes, dst.shape, src.strides, table_strides, dst.strides)
+    args = [src, table, dst, len(scales), walk.struct]
+    defines = {**cl.type_defines(stored.dtype), "LANES": lanes}
+    variant = "per_tensor" if stored.channel_axis is None else "per_channel"
+    variant = "convert" if stored.dtype.is_float else variant
+    launcher.launch("quantize.cl", entry, args, walk.items, defines, variant)
