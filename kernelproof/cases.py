@@ -109,13 +109,7 @@ class Case:
     @staticmethod
     def parse(case_id: str) -> "Case":
         """The case that an id stands for."""
-        try:
-            op, *words = shlex.split(case_id)
-            fields = dict(word.split("=", 1) for word in words)
-        except ValueError:
-            example = "elementwise shape=2x3+3 dtype=F32 kind=add"
-            raise UsageError(f"{case_id!r} is not a case id such as '{example}'") from None
-        return Case.from_fields({"op": op, **fields})
+        return Case.from_fields(fields_of(case_id))
 
     @staticmethod
     def from_fields(fields: Mapping[str, Any]) -> "Case":
@@ -130,7 +124,7 @@ class Case:
         pads = _each(fields, "memory_pad", len(inputs) + len(outputs), _read_pad, NO_PAD)
         if in_place is not None:
             pads[len(inputs)] = pads[in_place]
-        data = notation.split_tensors(fields["data"]) if fields.get("data") else []
+        data = notation.split_data(fields["data"]) if fields.get("data") else []
         if data and len(data) != len(inputs):
             raise FieldError("data", f"{len(data)} entries for {len(inputs)} inputs")
         return Case(
@@ -138,11 +132,21 @@ class Case:
             inputs,
             outputs,
             values=str(fields.get("values") or DEFAULT_VALUES).strip().lower(),
-            data=tuple(map(str, data)),
+            data=tuple(data),
             memory_pad=tuple(pads) if any(pad != NO_PAD for pad in pads) else (),
             in_place=in_place,
             name=str(fields.get("name") or ""),
         )
+
+
+def fields_of(case_id: str) -> dict[str, str]:
+    """The fields that an id spells out, as text."""
+    try:
+        op, *words = shlex.split(case_id)
+        return {"op": op} | dict(word.split("=", 1) for word in words)
+    except ValueError:
+        example = "elementwise shape=2x3+3 dtype=F32 kind=add"
+        raise UsageError(f"{case_id!r} is not a case id such as '{example}'") from None
 
 
 def _quoted(text: str) -> str:

@@ -14,6 +14,8 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|nan)", re.IGNOREC
 _EXTENTS = re.compile(r"-?\d+(\s*[x\N{MULTIPLICATION SIGN}*]\s*-?\d+)+", re.IGNORECASE)
 _TUPLE = re.compile(r"[(\[]\s*(-?\d+\s*(,\s*-?\d+\s*)*,?\s*)?[)\]]")
 _PLUS = re.compile(r"(?<![\d.][eE])\+")  # not the sign of an exponent
+_DATA = re.compile(r"\s*(\[[^\]]*\]|.+?\.np[yz](?::[^+]*?)?|.+?)\s*(?:\+|$)", re.IGNORECASE)
+_DATA_FILE = re.compile(r"(.+\.npy)|(.+\.npz)(?::(.+))?", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "yes": True, "no": False, "none": None}
 
 
@@ -21,7 +23,7 @@ def parse_value(value: Any) -> Any:
     """Text as the number, flag, tuple of integers or word that it spells. Other values pass."""
     if not isinstance(value, str):
         return value
-    text = value.strip()
+    text = value.strip().replace("\N{MINUS SIGN}", "-")
     if _INTEGER.fullmatch(text):
         return int(text.partition(".")[0])
     if _NUMBER.fullmatch(text):
@@ -44,6 +46,26 @@ def split_tensors(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [part.strip() for part in _PLUS.split(value)]
     return list(value) if isinstance(value, list) else [value]
+
+
+def split_data(value: Any) -> list[str]:
+    """The entries of `data`. A "+" inside a path or a number does not part two of them."""
+    if isinstance(value, str):
+        return _DATA.findall(value.strip())
+    return [str(entry) for entry in split_tensors(value)]
+
+
+def is_list(entry: str) -> bool:
+    """Whether an entry of `data` spells its numbers out instead of naming a file."""
+    return entry.startswith("[") and not _DATA_FILE.fullmatch(entry)
+
+
+def parse_array_source(entry: str) -> tuple[str, str | None]:
+    """The path, and in an archive the array's name."""
+    if not (match := _DATA_FILE.fullmatch(entry)):
+        forms = "FILE.npy, FILE.npz, FILE.npz:NAME or a list such as [1,2.5]"
+        raise UsageError(f"{entry[:60]!r} is none of {forms}")
+    return match[1] or match[2], match[3]
 
 
 def parse_shape(value: Any) -> Shape:
