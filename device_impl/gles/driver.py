@@ -21,7 +21,7 @@ def open_driver(selector: str, threads: int) -> Driver:
     from kernelproof.device_impl.gles.context import contexts
     from kernelproof.device_impl.gles.dispatch import GlesDriver
 
-    others = {}
+    others: dict[str, None] = {}
     for context in contexts():
         if selector in context.vendor.lower() or selector in context.renderer.lower():
             return GlesDriver(context)

@@ -87,7 +87,7 @@ def _hides(function: str, block: Block) -> bool:
 
 
 def _with_checked_indices(function: str, name: str, number: int) -> str:
-    closings = []
+    closings: list[str] = []
 
     def replacement(bracket: re.Match[str]) -> str:
         if bracket[0] == "]":

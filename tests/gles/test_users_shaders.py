@@ -107,6 +107,39 @@ def test_files_includes_and_defines(check_add, tmp_path, encoding, newline):
     )
 
 
+def test_arrays_of_structs_and_tensor_attributes_in_a_uniform_block(check):
+    source = kp.Source("""#version 310 es
+        #ifdef GL_OES_shader_image_atomic
+        #extension GL_OES_shader_image_atomic : enable
+        #endif
+        precision mediump int;
+        layout(std430) buffer;
+        layout(local_size_x = 2, local_size_y = 2) in;
+        struct Pair { float first, second; };
+        struct Attributes { uint row_stride; uint rows; };
+        layout(std140) uniform shader_params { Attributes src_attrs; Attributes dst_attrs; };
+        layout(binding = 1) restrict readonly buffer X { Pair x[]; };
+        layout(binding = 2) buffer Y { float y[][2]; };
+        layout(binding = 3) buffer Z { vec2 head; vec2 tail[]; } z;
+        layout(location = 3) uniform highp uint pairs;
+        void main() {
+            uvec2 at = gl_GlobalInvocationID.xy;
+            uint i = at.y * src_attrs.row_stride + at.x;
+            if (at.x >= pairs || at.y >= dst_attrs.rows) return;
+            vec2 sum = vec2(x[i].first + y[i][0], x[i].second + y[i][1]);
+            if (i == 0u) z.head = sum;
+            else z.tail[i - 1u] = sum;
+        }
+    """)
+
+    def add(device, op, x, y, z):
+        rows, pairs = z.shape[0], z.shape[1] // 2
+        attributes = device.struct(device.struct(pairs, rows), device.struct(pairs, rows))
+        device.launch(source, args=[attributes, x, y, z, pairs], grid=(pairs, rows))
+
+    assert_passed(check(add, "elementwise shape=3x6+3x6 dtype=F32 kind=add"))
+
+
 def test_a_negative_define_after_a_minus(adder, check_add):
     source = adder("if (i < n-BACK) z[i] = x[i] + y[i];")
     assert_passed(check_add(source, [20], defines={"BACK": -1}))
