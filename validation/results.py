@@ -57,6 +57,8 @@ class Result:
     """The plain tolerance that the kernel declared, on which the verdict then rests."""
     known: str = ""
     """The entry of the known failures that covers the case, whatever its outcome."""
+    unexercised: list[str] = attrs.field(factory=list)
+    """On a kernel's first result: what its declaration keeps out of the cases."""
     printed: str = ""
     replay: str = ""
     evidence: Mapping[str, bool] = attrs.field(factory=dict)
@@ -81,7 +83,8 @@ class Result:
         return Result(**fields | exhibits | {"outcome": Outcome(record["outcome"])})
 
 
-_DEFAULTS = {field.name: field.default for field in attrs.fields(Result)} | {"evidence": {}}
+_DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
+_DEFAULTS |= {"evidence": {}, "unexercised": []}
 
 
 def _exhibit(record: Mapping[str, Any]) -> Exhibit:

@@ -1,7 +1,7 @@
 """Turns checks into results, in one process: known failures, evidence, exhibits, giving up."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import attrs
@@ -10,18 +10,39 @@ from kernelproof.cases import Case
 from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.loading import is_built_in
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
+from kernelproof.validation.explaining import Explainer
 from kernelproof.validation.judging import Verdict
 from kernelproof.validation.known_failures import read_known_failures
 from kernelproof.validation.options import Options
-from kernelproof.validation.problem import Problem, problem_of
+from kernelproof.validation.problem import problem_of
 from kernelproof.validation.replay import replay_line
 from kernelproof.validation.results import Result
+from kernelproof.validation.unexercised import unexercised
 
-# Each of these costs a deadline or a new worker, so after so many a kernel's run ends.
-_PATIENCE = {Outcome.TIMED_OUT: 2, Outcome.CRASHED: 12}
+# Each of these costs a deadline or a new worker. A kernel's run ends after so many in a row, or
+# after so many in all.
+_PATIENCE = {Outcome.TIMED_OUT: (2, 4), Outcome.CRASHED: (15, 150)}
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.reason_to_give_up = ""
+        self._in_all: Counter[Outcome] = Counter()
+        self._in_a_row: Counter[Outcome] = Counter()
+
+    def add(self, outcome: Outcome) -> None:
+        if outcome not in _PATIENCE:
+            self._in_a_row.clear()
+            return
+        self._in_all[outcome] += 1
+        self._in_a_row[outcome] += 1
+        in_a_row, in_all = _PATIENCE[outcome]
+        if self._in_a_row[outcome] >= in_a_row or self._in_all[outcome] >= in_all:
+            self.reason_to_give_up = f"not run, since too many checks before it {outcome}"
 
 
 class Runner:
@@ -32,7 +53,8 @@ class Runner:
         """The devices that have been opened, by target."""
         path = options.known_failures
         self._known = read_known_failures(Path(path)) if path else []
-        self._failures: Counter[tuple[Kernel, str, Outcome]] = Counter()
+        self._explainers: dict[Kernel, Explainer] = {}
+        self._costly: dict[tuple[Kernel, str], _Tally] = defaultdict(_Tally)
 
     def result(self, kernel: Kernel | None, target: str, case: Case) -> Result:
         start = time.perf_counter()
@@ -64,11 +86,16 @@ class Runner:
         if not (kernel and problem and result.outcome.ran):
             return result
         result = self._with_known_failures(result, case)
+        self._costly[kernel, target].add(result.outcome)
+        if kernel not in self._explainers:
+            self._explainers[kernel] = Explainer(kernel, self.options.timeout)
+            left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
+            result = attrs.evolve(result, unexercised=left_out)
         if result.outcome is not Outcome.PASSED:
             result = attrs.evolve(result, replay=replay_line(kernel, target, case, self.seed))
-        return (
-            self._explained(result, kernel, problem, verdict) if result.outcome.failed else result
-        )
+        if result.outcome.failed:
+            return self._explainers[kernel].explained(result, problem, verdict)
+        return result
 
     def _refusal(self, kernel: Kernel | None, target: str, case: Case) -> Verdict | None:
         """Why the check cannot run, found before any input is made."""
@@ -80,10 +107,8 @@ class Runner:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
         if objection := kernel.constraints.objection(case):
             return Verdict(Outcome.UNSUPPORTED, objection)
-        for outcome, patience in _PATIENCE.items():
-            if self._failures[kernel, target, outcome] >= patience:
-                return Verdict(Outcome.UNAVAILABLE, f"given up after {patience} checks {outcome}")
-        return None
+        reason = self._costly[kernel, target].reason_to_give_up
+        return Verdict(Outcome.UNAVAILABLE, reason) if reason else None
 
     def _with_known_failures(self, result: Result, case: Case) -> Result:
         covering = [k for k in self._known if k.covers(result.kernel, result.backend, case)]
@@ -93,9 +118,3 @@ class Runner:
                 outcome = Outcome.KNOWN_FAILURE
                 return attrs.evolve(result, outcome=outcome, message=message, known=known.label)
         return attrs.evolve(result, known=covering[0].label) if covering else result
-
-    def _explained(
-        self, result: Result, kernel: Kernel, problem: Problem, verdict: Verdict
-    ) -> Result:
-        self._failures[kernel, result.backend, result.outcome] += 1
-        return result

@@ -4,6 +4,7 @@ from kernelproof.reference.concatenate import concatenate
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import Halves, Question, broadcast_halves, sliced
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.concatenate import RIVALS
 
 
 def _halve(question: Question) -> Halves:
@@ -32,4 +33,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=_halve,
+    rivals=RIVALS,
 )

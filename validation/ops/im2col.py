@@ -4,6 +4,7 @@ from kernelproof.reference.im2col import im2col
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import Halves, Question, halves_along, row_halves
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.im2col import RIVALS
 
 
 def _halve(question: Question) -> Halves:
@@ -18,4 +19,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=_halve,
+    rivals=RIVALS,
 )

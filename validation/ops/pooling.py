@@ -4,6 +4,7 @@ from kernelproof.reference.pooling import pooling
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import Halves, Question, halves_along, row_halves
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.pooling import RIVALS
 
 
 def _halve(question: Question) -> Halves:
@@ -23,4 +24,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=_halve,
+    rivals=RIVALS,
 )

@@ -11,6 +11,7 @@ from rich.text import Text
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.findings import findings
 from kernelproof.validation.results import Result
+from kernelproof.validation.terminal.finding import print_finding
 
 _MOST_REASONS = 4  # for each backend
 
@@ -22,10 +23,7 @@ def plain_console(**settings: object) -> Console:
 
 def print_findings(console: Console, results: Sequence[Result]) -> None:
     for finding in findings(results):
-        console.print(
-            f"{finding.kernel} {finding.backends}: {finding.outcome} x{len(finding.failures)}"
-        )
-        console.print(f"  {finding.exhibit.message}\n  replay: {finding.exhibit.replay}")
+        print_finding(console, finding)
 
 
 def print_overview(console: Console, results: Sequence[Result]) -> None:
@@ -66,13 +64,18 @@ def _remarks(results: Sequence[Result]) -> list[str]:
         own = [result for result in results if result.backend == backend]
         used = max((r.bound_used for r in own if r.bound_used is not None), default=None)
         facts = [own[0].device or "no device", *["emulated"] * own[0].emulated]
-        facts += [] if used is None else [f"used up to {used:.0%} of a bound"]
+        facts += [] if not used else [f"used up to {used:.0%} of a bound"]
         lines.append(f"{backend}: {', '.join(facts)}")
         reasons = Counter((r.outcome, r.message) for r in own if not r.outcome.ran)
         for (outcome, message), count in reasons.most_common(_MOST_REASONS):
             lines.append(f"  {count} {outcome}: {message}")
         if len(reasons) > _MOST_REASONS:
             lines.append(f"  and {len(reasons) - _MOST_REASONS} more reasons")
+    for kernel, left_out in {r.kernel: r.unexercised for r in results if r.unexercised}.items():
+        lines.append(f"{kernel} was not tried on: {'; '.join(left_out)}")
+    for kernel, text in {r.kernel: r.printed for r in reversed(results) if r.printed}.items():
+        count = sum(bool(r.printed) for r in results if r.kernel == kernel)
+        lines.append(f"{kernel} printed in {count} checks, first: {text.strip()[:200]!r}")
     if weak := sum(result.weak for result in results):
         lines.append(f"{weak} passes are weak: an output of zeros would have passed too")
     for kernel, tolerance in {r.kernel: r.tolerance for r in results if r.tolerance}.items():

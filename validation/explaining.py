@@ -1,0 +1,66 @@
+"""Adds evidence to each failure, and exhibits to the first of each kind."""
+
+import attrs
+
+from kernelproof.device_impl.client import worker_for
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.checking import check_problem
+from kernelproof.validation.diagnosis.evidence import REPRODUCED, Witness, reproduces
+from kernelproof.validation.exhibits import exhibit
+from kernelproof.validation.findings import complaint
+from kernelproof.validation.judging import INCONSISTENT_TIES, Verdict
+from kernelproof.validation.problem import Problem
+from kernelproof.validation.replay import replay_line
+from kernelproof.validation.results import Result
+from kernelproof.validation.shrinking import shrink
+
+_MOST_SHRUNK = 6  # kinds of failure, for one kernel
+_MOST_SHRUNK_ELEMENTS = 20_000_000
+_HANG_SECONDS = 1.5  # enough once the kernel is built, for cases smaller than one that has hung
+
+
+class Explainer:
+    """For the failures of one kernel."""
+
+    def __init__(self, kernel: Kernel, timeout: float) -> None:
+        self._kernel = kernel
+        self._timeout = timeout
+        self._witness = Witness()
+        self._shown: set[tuple[Outcome, str]] = set()
+
+    def explained(self, result: Result, problem: Problem, verdict: Verdict) -> Result:
+        target = result.backend
+        arithmetic = worker_for(target).info.arithmetic.overridden(self._kernel.facts)
+        evidence = self._witness.evidence(problem, verdict, arithmetic)
+        result = attrs.evolve(result, evidence=evidence)
+        causes = [
+            s for s in evidence if evidence[s] and s.startswith((REPRODUCED, INCONSISTENT_TIES))
+        ]
+        kinds = [(result.outcome, cause) for cause in causes or [complaint(result)]]
+        if self._shown.intersection(kinds) or len(self._shown) >= _MOST_SHRUNK:
+            return result
+        self._shown.add(kinds[0])
+        result = attrs.evolve(result, found=exhibit(problem, verdict, result.replay))
+        if result.outcome is Outcome.BUILD_FAILED or problem.case.size > _MOST_SHRUNK_ELEMENTS:
+            return result
+        hangs = result.outcome is Outcome.TIMED_OUT
+        timeout = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
+
+        def fails_alike(candidate: Problem) -> Verdict | None:
+            other = check_problem(self._kernel, target, candidate, timeout)
+            if other.outcome is not verdict.outcome:
+                return None
+            if not causes:
+                alike = complaint(attrs.evolve(result, message=other.message)) == complaint(result)
+            elif causes[0] == INCONSISTENT_TIES:
+                alike = INCONSISTENT_TIES in other.clues
+            else:
+                alike = bool(reproduces(causes[0], candidate, other, arithmetic))
+            return other if alike else None
+
+        smallest = shrink(problem, result.seed, fails_alike)
+        if smallest is None:
+            return result
+        replay = replay_line(self._kernel, target, smallest[0].case, result.seed)
+        return attrs.evolve(result, shrunk=exhibit(*smallest, replay))
