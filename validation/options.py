@@ -3,8 +3,13 @@
 Every pytest run in the user's environment imports this module, so it imports nothing heavy.
 """
 
-from dataclasses import dataclass, field
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
+
+from kernelproof.errors import UsageError
 
 TIERS = ("smoke", "precommit", "nightly", "huge")
 
@@ -30,8 +35,42 @@ class Options:
     save: str | None = _option(None, str, "FILE.toml", "Add the shrunk failures to this dataset.")
     report: str | None = _option(None, str, "DIR", "Write the results and the report here.")
     history: str | None = _option(None, str, "DIR", "Keep the run here and compare with the last.")
+    baseline: tuple[str, ...] = _option((), str, "DIR", "Compare with this stored run.")
+    resume: bool = _option(False, bool, "", "Finish the run in the report or history folder.")
+    shard: str | None = _option(None, str, "I/N", "Run only the Ith of N parts of the checks.")
     max_case_bytes: int = _option(2**30, int, "N", "The size limit of a case from a dataset.")
     max_cases: int = _option(200_000, int, "N", "The most cases that datasets may hold.")
+
+    @staticmethod
+    def from_values(values: Mapping[str, Any]) -> "Options":
+        """From parsed arguments or stored JSON. Other names are passed over, and None is unset."""
+        given = {}
+        for option in fields(Options):
+            if (value := values.get(option.name)) is None:
+                continue
+            kind = option.metadata["type"]
+            try:
+                repeated = isinstance(option.default, tuple)
+                given[option.name] = tuple(map(kind, value)) if repeated else kind(value)
+            except ValueError:
+                number = "a whole number" if kind is int else "a number"
+                raise UsageError(f"{option.name} must be {number}, not {value!r}") from None
+        return Options(**given)
+
+    def seeded(self) -> "Options":
+        """Only nightly runs and random searches meet new values unasked."""
+        if self.seed is not None:
+            return self
+        return replace(
+            self, seed=secrets.randbelow(10**6) if self.tier == "nightly" or self.fuzz else 0
+        )
+
+    def part(self) -> tuple[int, int]:
+        """The shard's number and the number of shards."""
+        match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", self.shard or "1/1")
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError(f"shard is I/N with I from 1 to N, as in 2/4, not {self.shard!r}")
+        return int(match[1]), int(match[2])
 
 
 def listed(values: tuple[str, ...]) -> list[str]:

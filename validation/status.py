@@ -18,9 +18,15 @@ class Status(IntEnum):
     NOTHING_RAN = 5
 
 
-def status_of(results: Sequence[Result], options: Options) -> tuple[Status, str]:
-    """The status, with its reason in words."""
-    if failed := sum(result.outcome.failed for result in results):
+def status_of(
+    results: Sequence[Result], options: Options, problems: Sequence[str] = ()
+) -> tuple[Status, str]:
+    """The status, with its reason in words. `problems` are why the run did not finish."""
+    failed = sum(result.outcome.failed for result in results)
+    if problems:
+        so_far = f"{failed:,} of {sum(r.outcome.ran for r in results):,} checks had failed"
+        return Status.FAILED, f"the run is incomplete: {'; '.join(problems)}; {so_far}"
+    if failed:
         return Status.FAILED, f"{failed:,} of {sum(r.outcome.ran for r in results):,} checks failed"
     for asked in map(as_target, listed(options.backend)):
         outcomes = {r.outcome for r in results if asked in (r.backend, backend_of(r.backend))}

@@ -18,8 +18,7 @@ def option(name: str) -> Any:
 
 def options_from(arguments: dict[str, Any]) -> Options:
     """The options among a command's arguments."""
-    given = {n: value for n, value in arguments.items() if n in _FIELDS and value is not None}
-    return Options(**{n: tuple(v) if isinstance(v, list) else v for n, v in given.items()})
+    return Options.from_values(arguments)
 
 
 Files = Annotated[

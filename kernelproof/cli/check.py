@@ -22,11 +22,22 @@ def check(
     save: Annotated[str | None, option("save")] = None,
     report: Annotated[str | None, option("report")] = None,
     history: Annotated[str | None, option("history")] = None,
+    baseline: Annotated[list[str] | None, option("baseline")] = None,
+    resume: Annotated[bool, option("resume")] = False,
+    shard: Annotated[str | None, option("shard")] = None,
     max_case_bytes: Annotated[int, option("max_case_bytes")] = Options.max_case_bytes,
     max_cases: Annotated[int, option("max_cases")] = Options.max_cases,
     workers: Annotated[
         str | None, typer.Option("-n", metavar="WORKERS", help="Processes; by default as needed.")
     ] = None,
+    tx: Annotated[
+        list[str] | None,
+        typer.Option("--tx", metavar="SPEC", help="An xdist worker, as in ssh=HOST//chdir=DIR."),
+    ] = None,
+    dist: Annotated[
+        str,
+        typer.Option(metavar="MODE", help="load: workers share the checks; each: each runs all."),
+    ] = "load",
     list_only: Annotated[bool, typer.Option("--list", help="Show the cases; run none.")] = False,
 ) -> None:
     """Check kernels against the reference."""
@@ -37,6 +48,6 @@ def check(
         for case in dict.fromkeys(c.case for c in plan(declared_kernels(options.file), options)):
             print(case.id)
         return
-    from kernelproof.validation.plugin.front import run_checks
+    from kernelproof.validation.plugin.front import Workers, run_checks
 
-    raise typer.Exit(run_checks(options, workers))
+    raise typer.Exit(run_checks(options, Workers(workers, tuple(tx or ()), dist)))

@@ -1,80 +1,88 @@
-"""The pytest plugin. Until a kernel is declared it loads nothing beyond its options."""
+"""The pytest plugin. Until a kernel is declared it loads nothing beyond its options.
+
+The process that the user started holds the `Controller`. Checks run there or in xdist workers, and
+their results travel on pytest's reports.
+"""
 
 import dataclasses
-import secrets
 import sys
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import pytest
 
+from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 
-if TYPE_CHECKING:
-    from kernelproof.validation.plugin.controller import Controller
-
 OPTIONS = pytest.StashKey[Options]()
+DONE = pytest.StashKey[list[str]]()
+"""The names of the checks that a resumed run has behind it."""
+CONTROLLER = "kernelproof-controller"
 _DECLARATIONS = "kernelproof.device_impl.declaration"
+_BAD_INPUT = 2
 
 
-def flag(name: str) -> str:
-    return f"--kp-{name.replace('_', '-')}"
+def refuse(reason: object) -> NoReturn:
+    pytest.exit(f"kernelproof: {reason}", returncode=_BAD_INPUT)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("kernelproof")
     for field in dataclasses.fields(Options):
-        action = "append" if isinstance(field.default, tuple) else "store"
-        group.addoption(flag(field.name), action=action, **field.metadata)
+        flag, about = f"--kp-{field.name.replace('_', '-')}", field.metadata
+        if about["type"] is bool:
+            group.addoption(flag, action="store_true", default=None, help=about["help"])
+        else:
+            action = "append" if isinstance(field.default, tuple) else "store"
+            group.addoption(flag, action=action, metavar=about["metavar"], help=about["help"])
     text = "Collect only the kernels of --kp-file, or else the built-in ones, and no tests."
-    group.addoption("--kp-check", action="store_true", help=text)
+    group.addoption("--kp-check", action="store_true", default=None, help=text)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    values = {f.name: config.getoption(flag(f.name)) for f in dataclasses.fields(Options)}
-    given = {n: tuple(v) if isinstance(v, list) else v for n, v in values.items() if v is not None}
-    worker_input = getattr(config, "workerinput", None)
-    options = Options(**given)
-    if worker_input:
-        options = dataclasses.replace(options, seed=worker_input["kp_seed"])
-    elif options.seed is None:
-        options = dataclasses.replace(options, seed=new_seed(options))
-    config.stash[OPTIONS] = options
-    if not worker_input:
-        waiting = _Waiting(config)
-        config.pluginmanager.register(waiting)
-        if given or config.getoption("--kp-check"):
-            waiting.start()
+    if worker_input := getattr(config, "workerinput", None):
+        config.stash[OPTIONS] = Options.from_values(worker_input.get("kp_options", {}))
+        config.stash[DONE] = worker_input.get("kp_done", [])
+    elif not config.pluginmanager.has_plugin(CONTROLLER):
+        values = {n[3:]: v for n, v in vars(config.option).items() if n.startswith("kp_")}
+        config.stash[OPTIONS] = Options()
+        if any(value is not None for value in values.values()):
+            _control(config, values)
+        else:
+            config.pluginmanager.register(_Waiting(config))
 
 
-def new_seed(options: Options) -> int:
-    """Only nightly runs and random searches meet new values unasked."""
-    return secrets.randbelow(10**6) if options.tier == "nightly" or options.fuzz else 0
+def _control(config: pytest.Config, values: dict[str, Any]) -> Any:
+    from kernelproof.validation.plugin.controller import Controller
 
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_configure_node(node: Any) -> None:
-    node.workerinput["kp_seed"] = node.config.stash[OPTIONS].seed
+    try:
+        controller = Controller(Options.from_values(values), "pytest")
+    except UsageError as error:
+        refuse(error)
+    config.pluginmanager.register(controller, CONTROLLER)
+    return controller
 
 
 class _Waiting:
-    """Starts the controller when the first result arrives, which under xdist is the first sign."""
+    """Hands over to a controller at the first word from a check, which may come from a worker."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._controller: Controller | None = None
-
-    def start(self) -> "Controller":
-        from kernelproof.validation.plugin.controller import Controller
-
-        if self._controller is None:
-            self._controller = Controller(self._config, self._config.stash[OPTIONS])
-            self._config.pluginmanager.register(self._controller)
-        return self._controller
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, "kp_results"):
-            self.start().receive(report)
+        if hasattr(report, "kernelproof"):
+            self._config.pluginmanager.unregister(self)
+            _control(self._config, {}).pytest_runtest_logreport(report)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if hasattr(report, "kernelproof"):
+            refuse(report.kernelproof["refusal"])
+
+
+def pytest_collection(session: pytest.Session) -> None:
+    """With --kp-check no path is collected, so that machines need not share a folder."""
+    if session.config.getoption("--kp-check"):
+        session.config.args = []
 
 
 @pytest.hookimpl(wrapper=True)
@@ -83,21 +91,15 @@ def pytest_make_collect_report(
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
     if report.passed and isinstance(collector, pytest.Module) and _DECLARATIONS in sys.modules:
-        from kernelproof.validation.plugin.items import collect_module
+        from kernelproof.validation.plugin.collecting import add_checks_of_module
 
-        return collect_module(collector, report)
+        add_checks_of_module(collector, report)
     return report
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
-    if session.config.getoption("--kp-check"):
-        from kernelproof.validation.plugin.items import declared_items
+    if session.config.getoption("--kp-check") or session.config.stash[OPTIONS].file:
+        from kernelproof.validation.plugin.collecting import checks_of_files
 
-        items[:] = declared_items(session)
-
-
-def pytest_collection(session: pytest.Session) -> None:
-    """With --kp-check no path is collected, so that machines need not share a folder."""
-    if session.config.getoption("--kp-check"):
-        session.config.args = []
+        items += checks_of_files(session)

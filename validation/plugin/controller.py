@@ -1,52 +1,203 @@
-"""Gathers the results of a pytest run, in the process that the user started."""
+"""Records the results of a pytest run, in the process that the user started."""
 
-from collections.abc import Generator
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import pytest
+from rich.console import Console
 
+from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 from kernelproof.validation.plan import validate
+from kernelproof.validation.plugin import CONTROLLER, DONE, OPTIONS, refuse
+from kernelproof.validation.plugin.machines import Machines
+from kernelproof.validation.report.recorder import Recorder, StorageError
 from kernelproof.validation.results import Result
-from kernelproof.validation.status import Status, status_of
+from kernelproof.validation.status import Status
 from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
+
+_INTERRUPTED = "it was interrupted"
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, options: Options) -> None:
-        try:
-            validate(options)
-        except UsageError as error:
-            raise pytest.UsageError(str(error)) from None
+    __name__ = CONTROLLER  # the name under which pytest registers it
+
+    def __init__(self, options: Options, command: str) -> None:
+        validate(options)
+        options.part()
+        self.recorder = Recorder(options, command)
+        self.options = self.recorder.options
+        self.problems: list[str] = []
+        """Why the run is incomplete."""
+        self.refusal = ""
+        """The bad input that ended the run."""
+        self.tracebacks: list[str] = []
+        self._resumed = list(self.recorder.run.entries)
+        self._machines = Machines()
+        self._pending: dict[str, set[str]] = {}
+        self._started = self._finished = self._ordinary_tests = False
+
+    @property
+    def pending(self) -> int:
+        return sum(map(len, self._pending.values()))
+
+    def pytest_configure(self, config: pytest.Config) -> None:
         self._config = config
-        self.options = options
-        self.results: list[Result] = []
-        self.devices: dict[str, dict[str, Any]] = {}
+        config.stash[OPTIONS] = self.options
+        config.stash[DONE] = self._done().get("", [])
 
-    def receive(self, report: pytest.TestReport) -> None:
-        self.devices |= report.kp_devices
-        self.results += map(Result.from_json, report.kp_results)
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
+        self._machines = Machines(specs, each=self._config.getoption("dist") == "each")
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        spec = node.gateway.spec
+        machine = self._machines.name(spec)
+        node.workerinput |= {
+            "kp_options": dataclasses.asdict(self.options),
+            "kp_done": self._done().get(self._machines.lane(machine), []),
+            "kp_machine": machine,
+            "kp_child": bool(spec.popen),
+        }
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not (self.refusal or self._config.getoption("collectonly")):
+            self._expect("", [item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
+        self._expect(self._machines.lane(self._machine_of(node)), ids)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if hasattr(report, "kernelproof"):
+            self._refuse(report.kernelproof["refusal"])
+        elif report.failed:
+            self.problems.append(f"collecting {report.nodeid or 'the checks'} failed")
+            self.tracebacks.append(report.longreprtext)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        machine = self._machine_of(getattr(report, "node", None))
+        news = getattr(report, "kernelproof", {})
+        if "refusal" in news:
+            self._refuse(news["refusal"])
+        elif "results" in news:
+            self._record(news, machine)
+        elif "error" in news:
+            self.tracebacks.append(report.longreprtext)
+            if len(self.tracebacks) == 1:
+                self.problems.append(f"a check ended in {news['error']}")
+        self._ordinary_tests |= report.when == "call" and report.passed and not news
+        if news or report.when == "teardown":
+            self._pending.get(self._machines.lane(machine), set()).discard(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error and _INTERRUPTED not in self.problems:
+            self.problems.append(f"the worker {self._machine_of(node) or node.gateway.id} died")
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if excinfo.type is KeyboardInterrupt:
+            self.problems.append(_INTERRUPTED)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.results and session.exitstatus == Status.PASSED:
-            session.exitstatus = int(status_of(self.results, self.options)[0])
+        if session.exitstatus == pytest.ExitCode.INTERNAL_ERROR:
+            self.problems.append("pytest met an internal error")
+        self.finish()
+        quiet = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if self._started and session.exitstatus in quiet:
+            status, _ = self.recorder.status
+            # Ordinary tests ran and passed, so pytest's own rule on skips holds.
+            if not (status is Status.NOTHING_RAN and self._ordinary_tests):
+                session.exitstatus = int(status)
+
+    def finish(self) -> None:
+        if not self._finished:
+            self._finished = True
+            kind = "checks" if self.recorder.run.info.command == "check" else "checks and tests"
+            missing = [f"{self.pending:,} {kind} have no result"] if self.pending else []
+            self.recorder.finish([*self.problems, *missing])
+
+    def print_summary(self, console: Console) -> None:
+        run = self.recorder.run
+        print_findings(console, run.results)
+        print_overview(console, run.results)
+        if self.recorder.page:
+            console.print(f"report: {self.recorder.page}")
+        status, reason = self.recorder.status
+        console.print(
+            f"{reason} ({self.options.tier}, seed {run.info.seed}, {run.info.seconds:.1f} s)",
+            style="bold green" if status is Status.PASSED else "bold red",
+        )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
         """Findings stand in for pytest's own section on each failed check."""
         failed = terminalreporter.stats.pop("failed", [])
-        others = [report for report in failed if not hasattr(report, "kp_results")]
+        others = [
+            report for report in failed if "results" not in getattr(report, "kernelproof", {})
+        ]
         terminalreporter.stats |= {"failed": others} if others else {}
         yield
         terminalreporter.stats |= {"failed": failed} if failed else {}
-        if self.results:
+        if self._started and not self.refusal and (self.recorder.run.entries or self.recorder.page):
             terminalreporter.section("kernelproof")
             console = plain_console(force_terminal=terminalreporter.hasmarkup)
             with console.capture() as captured:
-                print_findings(console, self.results)
-                print_overview(console, self.results)
-                console.print(
-                    f"{status_of(self.results, self.options)[1]} (seed {self.options.seed})"
-                )
+                self.print_summary(console)
             terminalreporter.write(captured.get())
+
+    def _machine_of(self, node: Any) -> str:
+        return self._machines.name(node.gateway.spec) if node else ""
+
+    def _done(self) -> dict[str, list[str]]:
+        """By lane, the names of the checks that a resumed run has behind it."""
+        done = defaultdict(list)
+        for result, machine in self._resumed:
+            name = f"{result.kernel or 'none'}[{result.backend} {result.case}]"
+            done[self._machines.lane(machine)].append(name)
+        return done
+
+    def _expect(self, lane: str, ids: Sequence[str]) -> None:
+        """The run starts once every lane has told what it will do."""
+        self._pending.setdefault(lane, set(ids))
+        if not self._started and len(self._pending) >= len(self._machines.each_on):
+            try:
+                self._start()
+            except UsageError as error:
+                self._refuse(error)
+
+    def _start(self) -> None:
+        info, planned = self.recorder.run.info, len(self._resumed) + self.pending
+        if self.options.resume and info.each_on != self._machines.each_on:
+            how = f"--dist each on {', '.join(info.each_on)}" if info.each_on else "--dist load"
+            raise UsageError(f"cannot resume {info.id}: it ran with {how}")
+        if self.options.resume and info.planned != planned:
+            raise UsageError(f"cannot resume {info.id}: it was to run other checks than these")
+        info.each_on, info.planned = self._machines.each_on, planned
+        self.recorder.start()
+        self._started = True
+
+    def _record(self, news: dict[str, Any], machine: str) -> None:
+        if not self._started:
+            self._start()
+        try:
+            if "versions" in news:
+                self.recorder.run.info.remote_versions[machine] = news["versions"]
+            if devices := news["devices"]:
+                self.recorder.add_devices({t: DeviceInfo(**d) for t, d in devices.items()}, machine)
+            for record in json.loads(news["results"]):
+                self.recorder.add(Result.from_json(record), machine)
+        except StorageError as error:
+            self.problems.append(str(error))
+            pytest.exit(f"kernelproof: {error}", returncode=Status.FAILED)
+
+    def _refuse(self, reason: object) -> None:
+        self.refusal = str(reason)
+        self.problems.append(self.refusal)
+        refuse(reason)

@@ -1,110 +1,135 @@
 """Runs the checks through pytest, untouched by the project's pytest settings, with our output."""
 
-import dataclasses
 import os
+import signal
 import time
-from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import pytest
+from execnet import XSpec
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from kernelproof.errors import UsageError, unknown
 from kernelproof.validation import plugin
 from kernelproof.validation.options import Options
 from kernelproof.validation.plan import declared_kernels, plan
-from kernelproof.validation.results import Result
-from kernelproof.validation.runner import Runner
-from kernelproof.validation.status import Status, status_of
-from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
+from kernelproof.validation.plugin.controller import Controller
+from kernelproof.validation.terminal.summary import plain_console
 
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal
+_MODES = ("load", "each", "worksteal")
+_UNUSED_PLUGINS = ("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml")
+# No argument is a bare path, which would break remote workers.
+_ARGUMENTS = (
+    *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain"),
+    *("--disable-plugin-autoload", "-pxdist.plugin", f"-p{plugin.__name__}", "--kp-check"),
+    *(f"-pno:{name}" for name in _UNUSED_PLUGINS),
+    "--capture=no",
+)
 
 
-def run_checks(options: Options, workers: str | None) -> int:
-    Runner(options)
-    total = len(plan(declared_kernels(options.file), options))
+@attrs.frozen
+class Workers:
+    """Where checks run: in so many local processes, or on xdist's `--tx` workers."""
+
+    count: str | None = None
+    specs: tuple[str, ...] = ()
+    mode: str = "load"
+
+    def __attrs_post_init__(self) -> None:
+        if self.mode not in _MODES:
+            raise UsageError(unknown("mode of --dist", self.mode, _MODES))
+        if self.count not in (None, "auto", "logical") and not str(self.count).isdecimal():
+            raise UsageError(f"-n is a number of processes or auto, not {self.count!r}")
+        if self.count and self.specs:
+            raise UsageError("give -n or --tx, not both; --tx 4*popen is four local workers")
+        if self.mode == "each" and not self.specs:
+            raise UsageError("--dist each needs the workers, each as --tx SPEC")
+
+    def arguments(self, options: Options) -> list[str]:
+        if self.specs:
+            specs = [f"--tx={_in_own_folder(spec)}" for spec in self.specs]
+            return [*specs, f"--dist={self.mode}", "--max-worker-restart=0"]
+        checks = len(plan(declared_kernels(options.file), options)) // options.part()[1]
+        count = self.count or ("auto" if checks >= _WORTH_WORKERS else "0")
+        return [f"--numprocesses={count}", f"--dist={self.mode}"]
+
+
+def _in_own_folder(spec: str) -> str:
+    """Without a `chdir`, xdist would move a remote worker into an empty folder."""
+    try:
+        parsed = XSpec(spec.rpartition("*")[2])
+    except (ValueError, AttributeError, IndexError):
+        parsed = XSpec("unknown")
+    if not (parsed.popen or parsed.ssh or parsed.socket):
+        raise UsageError(f"--tx takes popen, ssh=HOST or socket=HOST:PORT, not {spec!r}")
+    return spec if parsed.popen or parsed.chdir else f"{spec}//chdir=."
+
+
+def run_checks(options: Options, workers: Workers) -> int:
+    """Run, print the summary and return the exit status. Bad input raises `UsageError`."""
+    controller = Controller(options, "check")
+    arguments = [*_ARGUMENTS, *workers.arguments(controller.options)]
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(variable, None)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with _Display(controller) as display:
+        pytest.main(arguments, [controller, display])
+    controller.finish()
+    if controller.refusal:
+        raise UsageError(controller.refusal)
     console = plain_console()
-    if not total:
-        console.print("nothing ran: no kernel and case match the selection")
-        return Status.NOTHING_RAN
-    if options.seed is None:
-        options = dataclasses.replace(options, seed=plugin.new_seed(options))
-    workers = workers or ("auto" if total >= _WORTH_WORKERS else "0")
-    os.environ.pop("PYTEST_ADDOPTS", None)
-    with _Watcher(total) as watcher:
-        exit_code = pytest.main([*_arguments(options), f"--numprocesses={workers}"], [watcher])
-    print_findings(console, watcher.results)
-    print_overview(console, watcher.results)
-    status, reason = status_of(watcher.results, options)
-    if watcher.errors or exit_code not in set(Status) - {Status.BAD_INPUT}:
-        console.print(*dict.fromkeys(watcher.errors), sep="\n")
-        status, reason = Status.FAILED, f"the run is incomplete; so far {reason}"
-    style = "bold green" if status is Status.PASSED else "bold red"
-    console.print(
-        f"{reason} ({options.tier}, seed {options.seed}, {watcher.seconds:.1f} s)", style=style
-    )
-    return status
+    for traceback in controller.tracebacks[:3]:
+        console.print(traceback)
+    controller.print_summary(console)
+    return controller.recorder.status[0]
 
 
-def _arguments(options: Options) -> list[str]:
-    """No argument is a bare path, which would break remote workers."""
-    arguments = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain"]
-    arguments += [
-        "--disable-plugin-autoload",
-        "-pxdist.plugin",
-        f"-p{plugin.__name__}",
-        "--kp-check",
-    ]
-    unused = ("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml")
-    arguments += [f"-pno:{name}" for name in unused] + ["--capture=no"]
-    for field in dataclasses.fields(options):
-        given = getattr(options, field.name)
-        values: Sequence[Any] = given if isinstance(given, tuple) else [given]
-        arguments += [f"{plugin.flag(field.name)}={value}" for value in values if value is not None]
-    return arguments
+class _Display:
+    """Shows progress in place of pytest's terminal."""
 
-
-class _Watcher:
-    def __init__(self, total: int) -> None:
-        self.results: list[Result] = []
-        self.errors: list[str] = []
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
         self._console = plain_console(stderr=True)
-        columns = (
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}"),
+        columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        self._progress = Progress(
+            *columns, TextColumn("{task.description}"), console=self._console, transient=True
         )
-        hidden = not self._console.is_terminal
-        self._progress = Progress(*columns, console=self._console, transient=True, disable=hidden)
-        self._task = self._progress.add_task("", total=total)
-        self._total, self._done, self._failed = total, 0, 0
-        self._start = self._last_line = time.monotonic()
+        self._task = self._progress.add_task("", total=None)
+        self._done = self._failed = 0
+        self._last_line = time.monotonic()
+        self._connected = False
 
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._start
-
-    def __enter__(self) -> "_Watcher":
-        self._progress.start()
+    def __enter__(self) -> "_Display":
+        if self._console.is_terminal:
+            self._progress.start()
         return self
 
     def __exit__(self, *_error: object) -> None:
-        if not self._progress.disable:
+        if self._console.is_terminal:
             self._progress.stop()
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not hasattr(report, "kp_results"):
-            self.errors += [report.longreprtext] if report.failed else []
-            return
-        self.results += map(Result.from_json, report.kp_results)
-        self._done, self._failed = self._done + 1, self._failed + report.failed
-        failures = f"{self._failed} failed" if self._failed else ""
-        self._progress.update(self._task, completed=self._done, description=failures)
-        if self._progress.disable and time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            self._console.print(f"{self._done} of {self._total} checks, {self._failed} failed")
+    def pytest_collection(self) -> None:
+        self._connected = True
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.errors += [report.longreprtext] if report.failed else []
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._done, self._failed = self._done + 1, self._failed + report.failed
+        total, failed = self._done + self._controller.pending, f"{self._failed} failed"
+        if self._console.is_terminal:
+            description = failed if self._failed else ""
+            self._progress.update(
+                self._task, completed=self._done, total=total, description=description
+            )
+        elif time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self._console.print(f"{self._done} of {total} checks, {failed}")
+
+    def pytest_internalerror(self, excrepr: object, excinfo: Any) -> bool:
+        if self._connected:
+            self._controller.tracebacks.append(str(excrepr))
+        else:
+            self._controller.refusal = f"cannot start the workers: {excinfo.exconly()}"
+        return True

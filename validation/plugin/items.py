@@ -1,101 +1,136 @@
-"""Planned checks as pytest items, in the process that runs them."""
+"""Checks as pytest items, in the process that runs them.
 
-from collections.abc import Sequence
+A report's `kernelproof` attribute holds a `refusal` of bad input, an `error` of our own, or
+`results` with the `devices` that are new and, the first time, a remote worker's `versions`.
+"""
+
+import json
+import signal
+import traceback
 from pathlib import Path
 from typing import Any, Literal
 
 import pytest
 
-from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.loading import kernels_of
+from kernelproof.device_impl.client import stop_workers
+from kernelproof.device_impl.fences import libc
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.plan import Check, declared_kernels, plan, require_distinct_names
+from kernelproof.validation.plan import Check
 from kernelproof.validation.plugin import OPTIONS
+from kernelproof.validation.report.environment import versions
 from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
 
-_COLLECTED = pytest.StashKey[list[Kernel]]()
+_RUNNING = "kernelproof-running"
+_PR_SET_PDEATHSIG = 1
 
 
 class CheckItem(pytest.Item):
-    def __init__(self, *, check: Check, running: "_Running", **node: Any) -> None:
+    def __init__(self, *, check: Check, **node: Any) -> None:
         super().__init__(**node)
         self.check = check
-        self.running = running
         self.results: list[Result] = []
 
     def runtest(self) -> None:
-        self.results = self.check.run(self.running.runner)
+        self.results = self.check.run(running_for(self.config).runner)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
-class _Running:
-    """Puts results on the reports, on which xdist carries them to the controller."""
+def running_for(config: pytest.Config) -> "_Running":
+    if not config.pluginmanager.has_plugin(_RUNNING):
+        config.pluginmanager.register(_Running(config), _RUNNING)
+    running: _Running = config.pluginmanager.get_plugin(_RUNNING)  # type: ignore[assignment]
+    return running
 
+
+class _Running:
     def __init__(self, config: pytest.Config) -> None:
         self.runner = Runner(config.stash[OPTIONS])
         self._told: set[str] = set()
+        self._bare = not config.pluginmanager.has_plugin("terminal")
+        worker_input = getattr(config, "workerinput", {})
+        self._greeting = {"versions": versions()} if worker_input.get("kp_machine") else {}
+        if worker_input.get("kp_child"):
+            libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
+        """Under `kernelproof check` nobody needs the five other events that a test sends."""
+        if not (self._bare and item.config.getoption("--kp-check")):
+            return None
+        call = pytest.CallInfo.from_call(item.runtest, "call", reraise=KeyboardInterrupt)
+        item.config.hook.pytest_runtest_logreport(report=self.pytest_runtest_makereport(item, call))
+        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> pytest.TestReport | None:
-        if not isinstance(item, CheckItem) or call.when != "call" or call.excinfo:
+        if not isinstance(item, CheckItem):
+            return None
+        error = call.excinfo and call.excinfo.value
+        if isinstance(error, UsageError):
+            return _report(item, call, "failed", str(error), kernelproof={"refusal": str(error)})
+        if isinstance(error, pytest.skip.Exception):
+            return self._report_of(item, call, [_skipped(item.check, str(error))])
+        if error:
+            text = "".join(traceback.format_exception(error))
+            return _report(item, call, "failed", text, kernelproof={"error": repr(error)})
+        if call.when != "call":
             return None
         results, item.results = item.results, []
+        return self._report_of(item, call, results)
+
+    def pytest_sessionfinish(self) -> None:
+        """A worker inside a socket server has no exit at which they would stop."""
+        stop_workers()
+
+    def _report_of(
+        self, item: CheckItem, call: pytest.CallInfo[None], results: list[Result]
+    ) -> pytest.TestReport:
         new = {t: d for t, d in self.runner.devices.items() if t not in self._told}
         self._told |= set(new)
-        devices = {
-            t: {"name": d.name, "version": d.version, "emulated": d.emulated}
-            for t, d in new.items()
+        news = {
+            "results": json.dumps([result.to_json() for result in results]),
+            "devices": {
+                target: {"name": info.name, "version": info.version, "emulated": info.emulated}
+                for target, info in new.items()
+            },
+            **self._greeting,
         }
-        extra: dict[str, Any] = {
-            "kp_results": [r.to_json() for r in results],
-            "kp_devices": devices,
-        }
+        self._greeting = {}
         telling = max(results, key=lambda r: (r.outcome.failed, r.outcome.ran))
-        outcome: Literal["passed", "failed", "skipped"] = "passed"
-        text: Any = None
+        text = f"{telling.outcome}: {telling.message}"
         if telling.outcome.failed:
-            outcome, text = "failed", f"{telling.outcome}: {telling.message}\n{telling.replay}"
-        elif telling.outcome is not Outcome.PASSED:
-            outcome, text = "skipped", (str(item.path), 0, f"{telling.outcome}: {telling.message}")
-            extra |= {"wasxfail": telling.known} if telling.known else {}
-        timing = {"duration": call.duration, "start": call.start, "stop": call.stop}
-        return pytest.TestReport(
-            item.nodeid, item.location, {}, outcome, text, "call", **timing, **extra
-        )
+            return _report(item, call, "failed", f"{text}\n{telling.replay}", kernelproof=news)
+        if telling.outcome is Outcome.PASSED:
+            return _report(item, call, "passed", None, kernelproof=news)
+        known = {"wasxfail": telling.known} if telling.known else {}
+        return _report(item, call, "skipped", (str(item.path), 0, text), kernelproof=news, **known)
 
 
-def _items(parent: pytest.Collector, kernels: Sequence[Kernel]) -> list[pytest.Item]:
-    config = parent.config
-    if not config.pluginmanager.has_plugin("kernelproof-running"):
-        config.pluginmanager.register(_Running(config), "kernelproof-running")
-    running = config.pluginmanager.get_plugin("kernelproof-running")
-    return [
-        CheckItem.from_parent(parent, name=check.name, check=check, running=running)
-        for check in plan(kernels, config.stash[OPTIONS])
-    ]
+def _report(
+    item: pytest.Item,
+    call: pytest.CallInfo[None],
+    outcome: Literal["passed", "failed", "skipped"],
+    text: Any,
+    **extra: Any,
+) -> pytest.TestReport:
+    extra |= {"duration": call.duration, "start": call.start, "stop": call.stop}
+    return pytest.TestReport(item.nodeid, item.location, {}, outcome, text, call.when, **extra)
 
 
-def collect_module(module: pytest.Module, report: pytest.CollectReport) -> pytest.CollectReport:
-    """Add the checks of the kernels that a test file declares or imports, each kernel once."""
-    collected = module.config.stash.setdefault(_COLLECTED, [])
-    kernels = [kernel for kernel in kernels_of(module.obj) if kernel not in collected]
-    collected += kernels
-    try:
-        require_distinct_names(collected)
-        report.result += _items(module, kernels) if kernels else []
-    except UsageError as error:
-        return pytest.CollectReport(module.nodeid, "failed", f"kernelproof: {error}", [])
-    return report
-
-
-def declared_items(session: pytest.Session) -> list[pytest.Item]:
-    try:
-        return _items(session, declared_kernels(session.config.stash[OPTIONS].file))
-    except UsageError as error:
-        raise pytest.UsageError(str(error)) from None
+def _skipped(check: Check, reason: str) -> Result:
+    return Result(
+        case=check.case.id,
+        op=check.case.op.name,
+        dtype=check.case.dtype.value,
+        kernel=check.kernel.name if check.kernel else "",
+        backend=check.target,
+        device="",
+        outcome=Outcome.UNAVAILABLE,
+        message=f"skipped by pytest: {reason}",
+    )

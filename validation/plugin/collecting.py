@@ -1,0 +1,51 @@
+"""Plans the checks of the kernels that pytest comes across."""
+
+import zlib
+from collections.abc import Callable, Sequence
+
+import pytest
+
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.loading import kernels_of
+from kernelproof.errors import UsageError
+from kernelproof.validation.plan import declared_kernels, plan, require_distinct_names
+from kernelproof.validation.plugin import DONE, OPTIONS
+from kernelproof.validation.plugin.items import CheckItem, running_for
+
+_COLLECTED = pytest.StashKey[list[Kernel]]()
+
+
+def add_checks_of_module(module: pytest.Module, report: pytest.CollectReport) -> None:
+    """Those of the kernels that a test file declares or imports."""
+    report.result += _items(module, lambda: kernels_of(module.obj))
+
+
+def checks_of_files(session: pytest.Session) -> list[pytest.Item]:
+    return _items(session, lambda: declared_kernels(session.config.stash[OPTIONS].file))
+
+
+def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> list[pytest.Item]:
+    """Each kernel is checked once, however many files import it."""
+    config = parent.config
+    options = config.stash[OPTIONS]
+    collected = config.stash.setdefault(_COLLECTED, [])
+    try:
+        if not (kernels := [kernel for kernel in find() if kernel not in collected]):
+            return []
+        collected += kernels
+        require_distinct_names(collected)
+        checks = plan(kernels, options)
+        running_for(config)
+    except UsageError as error:
+        refusal = {"refusal": str(error)}
+        report = pytest.CollectReport(parent.nodeid, "failed", str(error), [], kernelproof=refusal)
+        config.hook.pytest_collectreport(report=report)
+        return []
+    number, shards = options.part()
+    done = set(config.stash.get(DONE, []))
+    return [
+        CheckItem.from_parent(parent, name=check.name, check=check)
+        for check in checks
+        # By case, so that a case stays in its shard as others come and go.
+        if zlib.crc32(check.case.id.encode()) % shards == number - 1 and check.name not in done
+    ]

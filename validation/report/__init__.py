@@ -1,0 +1,1 @@
+"""Stored runs, what changed between them, and the reports made from both."""

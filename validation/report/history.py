@@ -1,0 +1,51 @@
+"""Finds runs. A history is a folder of runs, each in a folder named after its id."""
+
+import contextlib
+from pathlib import Path
+
+from kernelproof.errors import UsageError
+from kernelproof.validation.report.stored import INFO, RunInfo, read_info
+
+LATEST = "latest"
+
+
+def runs_in(history: Path) -> dict[Path, RunInfo]:
+    """Oldest first. One damaged run must not stop every later night, so it is passed over."""
+    runs = {}
+    for file in history.glob(f"*/{INFO}"):
+        with contextlib.suppress(UsageError):
+            if (info := read_info(file.parent)).id == file.parent.name:
+                runs[file.parent] = info
+    return dict(sorted(runs.items(), key=lambda run: run[1].started))
+
+
+def run_folder(given: str | Path) -> Path:
+    """The run that a path stands for: its own, or the newest of a history."""
+    folder = Path(given).resolve()
+    if (folder / INFO).exists():
+        return folder
+    if runs := runs_in(folder):
+        return [*runs][-1]
+    cause = f"it holds no {INFO}" if folder.is_dir() else "there is no such folder"
+    raise UsageError(f"{given} is not a stored run: {cause}")
+
+
+def history_of(folder: Path | None, info: RunInfo) -> Path | None:
+    return folder.parent if folder and folder.name == info.id else None
+
+
+def earlier_runs(history: Path, info: RunInfo) -> dict[Path, RunInfo]:
+    """The runs before this one, of its own command, tier and shard if there are any."""
+    earlier = {f: i for f, i in runs_in(history).items() if i.started < info.started}
+    return {f: i for f, i in earlier.items() if _series(i) == _series(info)} or earlier
+
+
+def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:
+    """A run that stopped early or ran nothing would hide what has gone missing since the last."""
+    whole = [f for f, info in earlier.items() if info.finished and info.status != "nothing_ran"]
+    return next(reversed(whole or [*earlier]), None)
+
+
+def _series(info: RunInfo) -> tuple[object, ...]:
+    asked = info.asked
+    return info.command, asked.tier, asked.shard, asked.fuzz is None

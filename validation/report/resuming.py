@@ -1,0 +1,39 @@
+"""Which run `--resume` finishes, and whether it may."""
+
+import dataclasses
+from pathlib import Path
+
+from kernelproof.errors import UsageError
+from kernelproof.validation.options import Options
+from kernelproof.validation.report.environment import fingerprints
+from kernelproof.validation.report.history import run_folder, runs_in
+from kernelproof.validation.report.stored import RunInfo
+
+# These do not bear on which checks run or on what they are given.
+_MAY_CHANGE = ("report", "history", "baseline", "resume", "save", "timeout")
+
+
+def folder_to_resume(options: Options) -> Path:
+    if not (given := options.history or options.report):
+        raise UsageError("--resume needs the --report DIR or --history DIR of the run to finish")
+    runs = runs_in(Path(given).resolve()) if options.history else {}
+    unfinished = [folder for folder, info in runs.items() if not info.finished]
+    return unfinished[-1] if unfinished else run_folder(given)
+
+
+def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
+    """The run's own options. Results of other cases or other code must not join its results."""
+    if info.command != command:
+        raise UsageError(f"cannot resume {info.id}: it was started by {info.command}")
+    if info.asked.fuzz:
+        raise UsageError(f"cannot resume {info.id}: a random search has no end to reach")
+    stated = {n: v for n, v in dataclasses.asdict(given).items() if v != getattr(Options, n)}
+    for name, value in stated.items():
+        if name not in _MAY_CHANGE and value != (own := getattr(info.asked, name)):
+            had, has = (" ".join(v) if isinstance(v, tuple) else v for v in (own, value))
+            raise UsageError(f"cannot resume {info.id}: its {name} is {had or 'unset'}, not {has}")
+    now = fingerprints(info.sources)
+    if changed := [file for file in now if now[file] != info.sources[file]]:
+        raise UsageError(f"cannot resume {info.id}: {changed[0]} has changed; start a new run")
+    places = {"report": given.report, "history": given.history}
+    return dataclasses.replace(info.asked, **stated | places)

@@ -1,0 +1,166 @@
+"""A run on disk: `run.json` and `results.jsonl`, as docs/reports.md describes them."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
+
+from kernelproof.errors import UsageError
+from kernelproof.validation.options import Options
+from kernelproof.validation.results import Result
+
+FORMAT = 1
+INFO, RESULTS = "run.json", "results.jsonl"
+PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"
+BENCHMARKS, MUTATION = "bench.json", "mutation.json"
+
+_TEXT_FIELDS = ("case", "op", "dtype", "kernel", "backend", "device", "message", "variant")
+_text = instance_of(str)
+_texts = deep_iterable(_text, instance_of(list))
+
+
+def _table(values: Any) -> Any:
+    return deep_mapping(_text, values, instance_of(dict))
+
+
+class Entry(NamedTuple):
+    """A result and the remote machine that gave it; "" is the one that kept the run."""
+
+    result: Result
+    machine: str = ""
+
+    def to_line(self) -> bytes:
+        record = self.result.to_json() | ({"machine": self.machine} if self.machine else {})
+        return f"{json.dumps(record)}\n".encode()
+
+
+@attrs.frozen
+class Device:
+    backend: str = attrs.field(validator=_text)
+    name: str = attrs.field(validator=_text)
+    version: str = attrs.field(validator=_text)
+    emulated: bool = False
+    machine: str = attrs.field(default="", validator=_text)
+
+
+@attrs.define(kw_only=True)
+class RunInfo:
+    """The contents of `run.json`."""
+
+    id: str = attrs.field(validator=_text)
+    command: str = attrs.field(default="check", validator=_text)
+    host: str = attrs.field(default="", validator=_text)
+    started: str = attrs.field(validator=_text)
+    seconds: float = attrs.field(default=0.0, converter=float)
+    finished: bool = attrs.field(default=False, validator=instance_of(bool))
+    status: str = attrs.field(default="incomplete", validator=_text)
+    reason: str = attrs.field(default="", validator=_text)
+    problems: list[str] = attrs.field(factory=list, validator=_texts)
+    seed: int = attrs.field(validator=instance_of(int))
+    options: dict[str, Any] = attrs.field(factory=dict, validator=_table(instance_of(object)))
+    sources: dict[str, str] = attrs.field(factory=dict, validator=_table(_text))
+    each_on: list[str] = attrs.field(factory=list, validator=_texts)
+    resumed: int = attrs.field(default=0, validator=instance_of(int))
+    planned: int | None = attrs.field(default=None, validator=optional(instance_of(int)))
+    counts: dict[str, int] = attrs.field(factory=dict, validator=_table(instance_of(int)))
+    versions: dict[str, str] = attrs.field(factory=dict, validator=_table(_text))
+    remote_versions: dict[str, dict[str, str]] = attrs.field(
+        factory=dict, validator=_table(_table(_text))
+    )
+    devices: list[Device] = attrs.field(factory=list)
+
+    @property
+    def asked(self) -> Options:
+        return Options.from_values(self.options)
+
+    def to_text(self) -> str:
+        return json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
+
+
+@attrs.define
+class Run:
+    info: RunInfo
+    entries: list[Entry]
+    folder: Path | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        return [entry.result for entry in self.entries]
+
+
+@contextlib.contextmanager
+def document(path: Path) -> Iterator[dict[str, Any]]:
+    """A stored JSON file. Whatever goes wrong in making sense of it is bad input."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError(f"it has format {content['format']!r}; this release reads {FORMAT}")
+        yield content
+    except KeyError as error:
+        raise UsageError(f"cannot read {path}: the field {error} is missing") from None
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        cause = error.args[0] if isinstance(error, TypeError) else error
+        raise UsageError(f"cannot read {path}: {cause}") from None
+
+
+def known_fields(kind: type, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A format may gain fields, so readers pass over those that they do not know."""
+    return {name: value for name, value in record.items() if name in attrs.fields_dict(kind)}
+
+
+def read_info(folder: Path) -> RunInfo:
+    with document(folder / INFO) as content:
+        devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
+        info = RunInfo(**known_fields(RunInfo, content) | {"devices": devices})
+        _ = info.asked
+        return info
+
+
+def read_run(folder: Path) -> Run:
+    """All results that can be read. A run that has lost any counts as unfinished."""
+    info = read_info(folder)
+    entries, damaged = [], []
+    try:
+        lines = (folder / RESULTS).read_bytes().splitlines()
+    except OSError as error:
+        raise UsageError(f"cannot read {folder / RESULTS}: {error.strerror}") from None
+    for number, line in enumerate(lines, start=1):
+        try:
+            entries += [_entry(line)] if line.strip() else []
+        except (ValueError, TypeError, KeyError, AttributeError):
+            damaged.append(number)
+    recorded = sum(info.counts.values())
+    losses = [f"line {number} of {RESULTS} is damaged" for number in damaged[:3]]
+    if info.finished and len(entries) != recorded:
+        losses.append(f"{RESULTS} holds {len(entries):,} results, and the run gave {recorded:,}")
+    if not (info.finished or info.problems):
+        info.problems.append("it was killed, or is still going")
+    if losses:
+        info.problems += losses
+        info.finished, info.status = False, "incomplete"
+    return Run(info, entries, folder)
+
+
+def _entry(line: bytes) -> Entry:
+    record = json.loads(line)
+    entry = Entry(Result.from_json(record), record.get("machine", ""))
+    texts = [entry.machine, *(getattr(entry.result, name) for name in _TEXT_FIELDS)]
+    numbers = (entry.result.seconds, entry.result.bound_used or 0, entry.result.tolerance or 0)
+    if {*map(type, texts)} != {str} or not {*map(type, numbers)} <= {int, float}:
+        raise TypeError("a field has the wrong type")
+    return entry
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old contents or the new, also if the disk fills up or the process dies."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
