@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from kernelproof.device_impl.device import DeviceTensor
+import numpy as np
+
+from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import Pad, Pair
@@ -40,6 +42,12 @@ def tensor_fields(tensor: DeviceTensor) -> tuple[Any, ...]:
     return tensor, tensor.scale, tensor.zero_point
 
 
+def channel_tables(device: Device, tensor: DeviceTensor, channels: int) -> list[DeviceTensor]:
+    """A scale and a zero point for each channel, whether or not they differ."""
+    scales = np.full(channels, tensor.scale, np.float32)
+    return [device.tensor(scales), device.tensor(np.full(channels, tensor.zero_point, np.int32))]
+
+
 def activation_fields(activation: Activation | None) -> tuple[int, float, float]:
     """A `struct activation`."""
     if activation is None:
@@ -51,8 +59,10 @@ def activation_fields(activation: Activation | None) -> tuple[int, float, float]
 
 
 def work(items: int, steps: int) -> dict[str, Any]:
-    """The `grid` and `local` for work items that take so many steps in all."""
-    return {"grid": items, "local": max(1, items * _STEPS_PER_THREAD // max(steps, 1))}
+    """The last arguments of a launch whose work items take so many steps in all."""
+    fewest_per_thread = max(1, items * _STEPS_PER_THREAD // max(steps, 1))
+    # Most loops here are short, and the set-up of an unrolled one costs more than it saves.
+    return {"grid": items, "local": fewest_per_thread, "options": ("-fno-unroll-loops",)}
 
 
 def repeated(shape: Shape, strides: Shape, rank: int) -> Shape:

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from kernelproof.constraints import ANY
@@ -20,24 +21,33 @@ _BLOCK_BYTES = 4096
 )
 def simd_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *sources, out = tensors
-    axis = op.axis % len(out.shape)
-    strides = out.strides
-    pieces: list[Any] = []
-    start = count = 0
+    before = [slice(None)] * (op.axis % len(out.shape))
+    pairs, start = [], 0
     for index, source in enumerate(sources):
         if op.only in (None, index):
-            part = out[(*[slice(None)] * axis, slice(start, None))]
-            axes = device.struct(*c.axes_fields(source.shape, source.strides, strides))
-            pieces += [*c.tensor_fields(source), *c.tensor_fields(part), axes, source.size]
-            count += 1
-        start += source.shape[axis]
-    requantizes = any((t.scale, t.zero_point) != (out.scale, out.zero_point) for t in sources)
-    size = out.dtype.itemsize
-    blocks = -(-out.size * size // _BLOCK_BYTES)
+            pairs.append((source, out[(*before, slice(start, None))]))
+        start += source.shape[op.axis]
+    differs = any((t.scale, t.zero_point) != (out.scale, out.zero_point) for t, _ in pairs)
+    concatenate(device, pairs, requantize=differs)
+
+
+def concatenate(
+    device: Device, pairs: Sequence[tuple[DeviceTensor, DeviceTensor]], requantize: bool
+) -> None:
+    """Each pair is a source and a view that starts where the source is to go."""
+    fields: list[Any] = []
+    for source, part in pairs:
+        for tensor in (source, part):
+            fields += c.tensor_fields(tensor) if requantize else (tensor, 1, 0)
+        axes = c.axes_fields(source.shape, source.strides, part.strides)
+        fields += [device.struct(*axes), source.size]
+    elements = sum(source.size for source, _ in pairs)
+    size, type_number = part.dtype.itemsize, c.type_number(part) if requantize else 0
+    blocks = -(-elements * size // _BLOCK_BYTES)
     device.launch(
         "concatenate.c",
         "concatenate",
-        args=[device.struct(*pieces), count, size, requantizes and c.type_number(out), blocks],
-        variant="requantize" if requantizes else "copy",
-        **c.work(blocks, out.size),
+        args=[device.struct(*fields), len(pairs), size, type_number, blocks],
+        variant="requantize" if requantize else "copy",
+        **c.work(blocks, elements),
     )

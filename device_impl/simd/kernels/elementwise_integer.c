@@ -44,18 +44,13 @@ INLINE vint saturated(vint low_bits, vfloat estimate) {
     return select_int(fits, low_bits, select_int(estimate < 0, least, greatest));
 }
 
-INLINE vint operand(const char *data, int64_t at, int64_t stride, int64_t i, int64_t count) {
-    return stride ? load_integers(TYPE, data, at + i, count)
-                  : splat_int(load_integers(TYPE, data, at, 1)[0]);
-}
-
 void elementwise_integer(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
     struct axis inner = axes[0];
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
         for (int64_t i = 0; i < run.count; i += LANES) {
             int64_t count = min(LANES, run.count - i);
-            vint x = operand(job.x, run.at.of[X], inner.strides[X], i, count);
-            vint y = operand(job.y, run.at.of[Y], inner.strides[Y], i, count);
+            vint x = integer_operand(TYPE, job.x, run.at.of[X], inner.strides[X], i, count);
+            vint y = integer_operand(TYPE, job.y, run.at.of[Y], inner.strides[Y], i, count);
             vint result = wrapped(job, x, y);
             if (job.saturate)
                 result = saturated(result, combined(job.kind, to_float(x), to_float(y)));

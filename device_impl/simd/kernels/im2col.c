@@ -25,10 +25,6 @@ INLINE int64_t patch_size(struct job job) {
     return job.channels * job.down.kernel * job.across.kernel;
 }
 
-INLINE bool is_whole(struct job job, struct taps rows, struct taps columns) {
-    return taps_inside(rows) == job.down.kernel && taps_inside(columns) == job.across.kernel;
-}
-
 INLINE void fill_with_pad(struct job job, element *patch) {
     vbytes pad = (vbytes)(job.pad + (velement){0});
     int64_t bytes = patch_size(job) * sizeof(element);
@@ -36,7 +32,7 @@ INLINE void fill_with_pad(struct job job, element *patch) {
         store_bytes((char *)patch + i, pad, min(VECTOR_BYTES, bytes - i));
 }
 
-// Each of these copies the taps that lie inside the image. `corner` is the place of tap (0, 0).
+// These two copy the taps that lie inside the image. `corner` is the place of tap (0, 0).
 
 INLINE void copy_nhwc(struct job job, element *patch, const element *corner, struct taps rows,
                       struct taps columns) {
@@ -65,52 +61,103 @@ INLINE void copy_nchw(struct job job, element *patch, const element *corner, str
     }
 }
 
-// Four elements move at once. The fourth is overwritten by the next row, so the last moves three.
-INLINE void copy_whole_3x3(struct job job, element *patch, const element *corner) {
-    for (int64_t c = 0; c < job.channels; c++, patch += 9, corner += job.in.channel) {
-        memcpy(patch, corner, 4 * sizeof(element));
-        memcpy(patch + 3, corner + job.in.row, 4 * sizeof(element));
-        memcpy(patch + 6, corner + 2 * job.in.row, 3 * sizeof(element));
-    }
+// One row of window positions.
+struct row {
+    element *patches;
+    const element *image; // the group's first channel, in the row of the window's top taps
+    struct taps rows;
+};
+
+INLINE struct row row_of(struct job job, int64_t item) {
+    int64_t y = item % job.down.positions, plane = item / job.down.positions;
+    int64_t group = plane % job.groups, n = plane / job.groups;
+    int64_t channel = group / job.repeats * job.channels;
+    struct taps rows = taps_at(job.down, y);
+    return (struct row){
+        job.patches + n * job.batch_stride + group * job.group_stride +
+            y * job.across.positions * job.patch_stride,
+        job.image + n * job.in.batch + channel * job.in.channel + rows.origin * job.in.row, rows};
 }
 
-enum variant { NCHW, NCHW_3X3, NHWC };
-
-INLINE void unfold_row(enum variant variant, struct job job, element *patch, const element *image,
-                       struct taps rows) {
-    const element *row = image + rows.origin * job.in.row;
+INLINE void unfold(bool planar, struct job job, struct row row) {
+    element *patch = row.patches;
     for (int64_t x = 0; x < job.across.positions; x++, patch += job.patch_stride) {
         struct taps columns = taps_at(job.across, x);
-        const element *corner = row + columns.origin * job.in.column;
-        bool whole = is_whole(job, rows, columns);
-        if (!whole) fill_with_pad(job, patch);
-        if (variant == NCHW_3X3 && whole && columns.origin + 4 <= job.across.size)
-            copy_whole_3x3(job, patch, corner);
-        else if (variant == NHWC)
-            copy_nhwc(job, patch, corner, rows, columns);
+        const element *corner = row.image + columns.origin * job.in.column;
+        if (taps_inside(row.rows) < job.down.kernel || taps_inside(columns) < job.across.kernel)
+            fill_with_pad(job, patch);
+        if (planar)
+            copy_nchw(job, patch, corner, row.rows, columns);
         else
-            copy_nchw(job, patch, corner, rows, columns);
+            copy_nhwc(job, patch, corner, row.rows, columns);
         if (job.bias) patch[patch_size(job)] = job.one;
     }
 }
 
-INLINE void unfold(enum variant variant, struct job job, int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; item++) {
-        int64_t y = item % job.down.positions, plane = item / job.down.positions;
-        int64_t group = plane % job.groups, n = plane / job.groups;
-        int64_t channel = group / job.repeats * job.channels;
-        element *patches = job.patches + n * job.batch_stride + group * job.group_stride;
-        unfold_row(variant, job, patches + y * job.across.positions * job.patch_stride,
-                   job.image + n * job.in.batch + channel * job.in.channel, taps_at(job.down, y));
+void nchw(struct job job, int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; item++) unfold(true, job, row_of(job, item));
+}
+
+void nhwc(struct job job, int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; item++) unfold(false, job, row_of(job, item));
+}
+
+// The 3x3 patches from `first` up to `end`, which may reach into the padding.
+INLINE void unfold_border(struct job job, struct row row, int64_t first, int64_t end) {
+    for (int64_t x = first; x < end; x++) {
+        int64_t left = x * job.across.stride - job.across.before;
+        const element *corner = row.image + left;
+        element *to = row.patches + x * job.patch_stride;
+        for (int64_t c = 0; c < job.channels; c++, corner += job.in.channel) {
+#pragma GCC unroll 9
+            for (int tap = 0; tap < 9; tap++) {
+                int ky = tap / 3, kx = tap % 3;
+                bool inside = (uint64_t)(row.rows.origin + ky) < (uint64_t)job.down.size &&
+                              (uint64_t)(left + kx) < (uint64_t)job.across.size;
+                *to++ = inside ? corner[ky * job.in.row + kx] : job.pad;
+            }
+        }
+        if (job.bias) *to = job.one;
     }
 }
 
-void nchw(struct job job, int64_t begin, int64_t end) { unfold(NCHW, job, begin, end); }
-void nhwc(struct job job, int64_t begin, int64_t end) { unfold(NHWC, job, begin, end); }
+// Moves four elements at once, where the next move overwrites the fourth.
+INLINE void move_3x3(element *to, const element *corner, int64_t row_stride, int last_move) {
+    memcpy(to, corner, 4 * sizeof(element));
+    memcpy(to + 3, corner + row_stride, 4 * sizeof(element));
+    memcpy(to + 6, corner + 2 * row_stride, last_move * sizeof(element));
+}
 
+// The 3x3 patches that lie inside the image, with a column to spare on their right.
+INLINE void unfold_interior(struct job job, struct row row, int64_t channels, int64_t first,
+                            int64_t end) {
+    for (int64_t x = first; x < end; x++) {
+        const element *corner = row.image + x * job.across.stride - job.across.before;
+        element *to = row.patches + x * job.patch_stride;
+        for (int64_t c = 1; c < channels; c++, to += 9, corner += job.in.channel)
+            move_3x3(to, corner, job.in.row, 4);
+        move_3x3(to, corner, job.in.row, 3);
+        if (job.bias) to[9] = job.one;
+    }
+}
+
+// NCHW with a 3x3 window, no dilation and at least one channel.
 void nchw_3x3(struct job job, int64_t begin, int64_t end) {
-    // Known to be so, but said here for the compiler.
-    job.down.kernel = job.across.kernel = 3;
-    job.down.dilation = job.across.dilation = job.in.column = 1;
-    unfold(NCHW_3X3, job, begin, end);
+    struct slide across = job.across;
+    int64_t first = min(divide_up(across.before, across.stride), across.positions);
+    int64_t last = min(max(divide_up(across.before + across.size - 3, across.stride), first),
+                       across.positions);
+    for (int64_t item = begin; item < end; item++) {
+        struct row row = row_of(job, item);
+        for (int64_t c = 0; c < job.channels; c++)
+            prefetch(row.image + c * job.in.channel + 8 * job.in.row,
+                     min(job.down.stride, 3) * across.size * sizeof(element));
+        int64_t interior_end = taps_inside(row.rows) == 3 ? last : first;
+        unfold_border(job, row, 0, first);
+        if (job.channels == 1)
+            unfold_interior(job, row, 1, first, interior_end);
+        else
+            unfold_interior(job, row, job.channels, first, interior_end);
+        unfold_border(job, row, interior_end, across.positions);
+    }
 }

@@ -17,23 +17,23 @@ _TYPES = c.FLOATS + c.QUANTIZED + c.INTEGERS
 def simd_im2col(device: Device, op: Im2Col, image: DeviceTensor, patches: DeviceTensor) -> None:
     grouped = patches if op.groups > 1 else patches[:, None]
     channels = to_nchw(image.shape, op.layout)[1]
-    _unfold(device, op, image, grouped, channels // op.groups, repeats=1)
+    unfold(device, op, image, grouped, channels // op.groups)
 
 
 @kernel(DepthwiseIm2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
 def simd_depthwise_im2col(
     device: Device, op: DepthwiseIm2Col, image: DeviceTensor, patches: DeviceTensor
 ) -> None:
-    _unfold(device, op, image, patches, channels=1, repeats=op.depth_multiplier)
+    unfold(device, op, image, patches, channels=1, repeats=op.depth_multiplier)
 
 
-def _unfold(
+def unfold(
     device: Device,
     op: Im2Col | DepthwiseIm2Col,
     image: DeviceTensor,
     patches: DeviceTensor,
     channels: int,
-    repeats: int,
+    repeats: int = 1,
 ) -> None:
     """`patches` has the axes batch, group, position and tap."""
     batch, groups = patches.shape[:2]
@@ -48,7 +48,7 @@ def _unfold(
     is_3x3 = op.layout == "NCHW" and op.kernel == (3, 3) and op.dilation == (1, 1)
     device.launch(
         "im2col.c",
-        "nchw_3x3" if is_3x3 else op.layout.lower(),
+        "nchw_3x3" if is_3x3 and channels else op.layout.lower(),
         args=[job],
         defines={"ELEMENT": f"uint{8 * image.dtype.itemsize}_t"},
         **c.work(batch * groups * positions.height, patches.size),

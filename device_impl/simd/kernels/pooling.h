@@ -41,8 +41,8 @@ INLINE vfloat joined(enum kind kind, vfloat total, vfloat term) {
 
 INLINE vfloat term_of(enum kind kind, vfloat value) { return kind == L2 ? value * value : value; }
 
-INLINE vfloat finished(enum kind kind, vfloat total, vfloat divisor) {
-    return kind == MAX ? total : kind == AVG ? total / divisor : square_root(total / divisor);
+INLINE vfloat finished(enum kind kind, vfloat total, vfloat reciprocal) {
+    return kind == MAX ? total : kind == AVG ? total * reciprocal : square_root(total * reciprocal);
 }
 
 // Calls a function with the job's kind as a constant, so that each kind has loops of its own.

@@ -19,6 +19,7 @@ void nhwc_bytes(struct job job, enum type type, int64_t begin, int64_t end) {
                 for (int64_t y = rows.first; y < rows.end; y++) {
                     for (int64_t x = columns.first; x < columns.end; x++) {
                         const char *cell = image + y * job.in.row + x * job.in.column;
+                        prefetch(cell + c + job.down.stride * job.in.row, 1);
                         largest = larger_bytes(largest, load_bytes(cell + c, count) ^ sign);
                     }
                 }

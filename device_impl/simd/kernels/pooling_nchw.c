@@ -1,24 +1,42 @@
 // NCHW pooling of one TYPE. A work item is one output row of one plane.
 #include "pooling.h"
 
-enum { TILE = 256, WIDEST_KERNEL = 64, LONGEST_STRIDE = 4, LINES_FLOATS = 4096 };
+enum { TILE = 256, WIDEST_KERNEL = 64, LONGEST_STRIDE = 4, AHEAD_BYTES = 4096 };
+enum { LINES = 4, LINE_FLOATS = (TILE + LANES) * LONGEST_STRIDE + WIDEST_KERNEL + LANES };
 
 INLINE int64_t plane_start(struct strides s, int64_t channels, int64_t plane) {
     return plane / channels * s.batch + plane % channels * s.channel;
 }
 
-// Pools `count` columns of the image down the window's rows, into a line.
-INLINE void pool_down(enum kind kind, struct job job, float *line, int64_t from, struct cells rows,
-                      int64_t count) {
-    for (int64_t x = 0; x < count; x += LANES) {
-        int64_t lanes = min(LANES, count - x);
-        vfloat total = splat(neutral(kind));
-        for (int64_t y = rows.first; y < rows.end; y++) {
-            vfloat value = load_real(TYPE, job.image, from + y * job.in.row + x, lanes);
-            total = joined(kind, total, term_of(kind, value));
-        }
-        store_floats(line + x, first_lanes(total, lanes, neutral(kind)));
+// Up to TILE output columns. Each of their rows is pooled down into a line, then across that.
+struct tile {
+    int64_t left, count;
+    int64_t first_cell, cells, margin; // the image's columns, and where they start in a line
+    float (*lines)[LINE_FLOATS];       // outside the image they stay neutral
+    float *widths;                     // what each column's windows count
+    float height, *reciprocals;        // of the divisors in a row whose windows are so high
+};
+
+INLINE vfloat pool_down(enum kind kind, struct job job, int64_t from, int64_t rows, int64_t count) {
+    vfloat total = term_of(kind, load_real(TYPE, job.image, from, count));
+#pragma GCC unroll 2
+    for (int64_t y = 1; y < rows; y++)
+        total = joined(kind, total,
+                       term_of(kind, load_real(TYPE, job.image, from + y * job.in.row, count)));
+    return total;
+}
+
+INLINE void fill_line(enum kind kind, struct job job, float *line, int64_t from, int64_t rows,
+                      int64_t cells) {
+    int64_t x = 0, rest = cells % LANES;
+    for (; x < cells - rest; x += LANES) {
+        for (int64_t y = max(rows - 2, 0); y < rows; y++)
+            prefetch(job.image.data + (from + y * job.in.row + x) * size_of(TYPE) + AHEAD_BYTES, 1);
+        store_floats(line + x, pool_down(kind, job, from + x, rows, LANES));
     }
+    if (rest)
+        store_floats(line + x,
+                     first_lanes(pool_down(kind, job, from + x, rows, rest), rest, neutral(kind)));
 }
 
 INLINE vfloat load_strided(const float *from, int64_t stride) {
@@ -29,55 +47,77 @@ INLINE vfloat load_strided(const float *from, int64_t stride) {
     return v;
 }
 
-// Pools a line across the window's columns, into `count` outputs.
-INLINE void pool_across(enum kind kind, struct job job, const float *line, int64_t to, float height,
-                        const float *widths, int64_t count) {
-    for (int64_t x = 0; x < count; x += LANES) {
-        const float *cells = line + x * job.across.stride;
-        vfloat total = load_strided(cells, job.across.stride);
-        for (int64_t kx = 1; kx < job.across.kernel; kx++)
-            total = joined(kind, total, load_strided(cells + kx, job.across.stride));
-        vfloat result = finished(kind, total, height * load_floats(widths + x));
+INLINE void pool_across(enum kind kind, struct job job, struct tile tile, const float *line,
+                        int64_t to, int64_t kernel, int64_t stride) {
+    for (int64_t x = 0; x < tile.count; x += LANES, line += LANES * stride) {
+        vfloat total = load_strided(line, stride);
+#pragma GCC unroll 2
+        for (int64_t kx = 1; kx < kernel; kx++)
+            total = joined(kind, total, load_strided(line + kx, stride));
+        vfloat result = finished(kind, total, load_floats(tile.reciprocals + x));
         store_real(TYPE, job.pooled, to + x, activated(job.activation, result),
-                   min(LANES, count - x));
+                   min(LANES, tile.count - x));
     }
 }
 
-// Pools the output columns from `left` on, a band of rows at a time: all of the band down, then all
-// of it across, since a load has to wait for fresh stores that it straddles. Cells of a line that
-// lie outside the image stay neutral throughout.
-INLINE void pool_tile(enum kind kind, struct job job, int64_t left, int64_t begin, int64_t end) {
-    float lines[LINES_FLOATS], widths[TILE] = {0};
-    int64_t count = min(TILE, job.across.positions - left);
-    int64_t vectors =
-        divide_up(count, LANES) * job.across.stride + divide_up(job.across.kernel, LANES) + 1;
-    int64_t pitch = vectors * LANES, band = min(LINES_FLOATS / pitch, job.down.positions);
-    for (int64_t i = 0; i < band * pitch; i += LANES) store_floats(lines + i, splat(neutral(kind)));
-    for (int64_t x = 0; x < count; x++)
-        widths[x] = counted(job.across, left + x, job.exclude_padding);
-    int64_t first = cells_at(job.across, left).first;
-    int64_t inside = cells_at(job.across, left + count - 1).end - first;
-    int64_t margin = first - (left * job.across.stride - job.across.before);
+// The commonest sizes are passed on as constants, here and in finish_row.
+INLINE void start_row(enum kind kind, struct job job, struct tile tile, int64_t from, uint64_t y) {
+    struct cells rows = cells_at(job.down, y);
+    float *line = tile.lines[y % LINES] + tile.margin;
+    from += rows.first * job.in.row + tile.first_cell;
+    if (rows.end - rows.first == 3) return fill_line(kind, job, line, from, 3, tile.cells);
+    fill_line(kind, job, line, from, rows.end - rows.first, tile.cells);
+}
 
-    for (int64_t item = begin, rows; item < end; item += rows) {
-        int64_t plane = item / job.down.positions, top = item % job.down.positions;
-        int64_t from = plane_start(job.in, job.channels, plane) + first;
-        int64_t to = plane_start(job.out, job.channels, plane) + top * job.out.row + left;
-        rows = min(band, min(job.down.positions - top, end - item));
-        for (int64_t y = 0; y < rows; y++)
-            pool_down(kind, job, lines + y * pitch + margin, from, cells_at(job.down, top + y),
-                      inside);
-        for (int64_t y = 0; y < rows; y++)
-            pool_across(kind, job, lines + y * pitch, to + y * job.out.row,
-                        counted(job.down, top + y, job.exclude_padding), widths, count);
+INLINE void finish_row(enum kind kind, struct job job, struct tile *tile, int64_t to, uint64_t y) {
+    float height = counted(job.down, y, job.exclude_padding);
+    if (kind != MAX && height != tile->height) {
+        tile->height = height;
+        for (int64_t x = 0; x < tile->count; x += LANES)
+            store_floats(tile->reciprocals + x, 1 / (height * load_floats(tile->widths + x)));
+    }
+    const float *line = tile->lines[y % LINES];
+    int64_t kernel = job.across.kernel, stride = job.across.stride;
+    to += y * job.out.row + tile->left;
+    if (kernel == 3 && stride == 1) return pool_across(kind, job, *tile, line, to, 3, 1);
+    if (kernel == 3 && stride == 2) return pool_across(kind, job, *tile, line, to, 3, 2);
+    pool_across(kind, job, *tile, line, to, kernel, stride);
+}
+
+// A row is finished two rows after its start, since a load waits for fresh stores that it
+// straddles.
+INLINE void pool_tile(enum kind kind, struct job job, struct tile tile, int64_t begin,
+                      int64_t end) {
+    int64_t rows = job.down.positions;
+    for (int64_t plane = begin / rows; plane * rows < end; plane++) {
+        int64_t from = plane_start(job.in, job.channels, plane);
+        int64_t to = plane_start(job.out, job.channels, plane);
+        int64_t top = max(begin - plane * rows, 0), bottom = min(end - plane * rows, rows);
+        for (int64_t y = top; y < bottom + 2; y++) {
+            if (y < bottom) start_row(kind, job, tile, from, y);
+            if (y >= top + 2) finish_row(kind, job, &tile, to, y - 2);
+        }
     }
 }
 
-// Neighbouring outputs in the lanes, for windows up to WIDEST_KERNEL and strides up to
-// LONGEST_STRIDE.
+// Neighbouring outputs in the lanes. The window is within WIDEST_KERNEL and LONGEST_STRIDE.
 void nchw_rows(struct job job, int64_t begin, int64_t end) {
-    for (int64_t left = 0; left < job.across.positions; left += TILE)
-        FOR_KIND(pool_tile, job, left, begin, end);
+    struct slide across = job.across;
+    float lines[LINES][LINE_FLOATS], widths[TILE] = {0}, reciprocals[TILE];
+    for (int64_t left = 0; left < across.positions; left += TILE) {
+        struct tile tile = {left, min(TILE, across.positions - left), .lines = lines,
+                            .widths = widths, .reciprocals = reciprocals};
+        tile.first_cell = cells_at(across, left).first;
+        tile.cells = cells_at(across, left + tile.count - 1).end - tile.first_cell;
+        tile.margin = max(across.before - left * across.stride, 0);
+        for (int64_t x = 0; x < tile.count; x++)
+            widths[x] = counted(across, left + x, job.exclude_padding);
+        for (int line = 0; line < LINES; line++)
+            for (int64_t x = 0; x < (tile.count + LANES) * across.stride + across.kernel;
+                 x += LANES)
+                store_floats(lines[line] + x, splat(neutral(job.kind)));
+        FOR_KIND(pool_tile, job, tile, begin, end);
+    }
 }
 
 INLINE vfloat pool_window(struct job job, int64_t from, struct cells rows, struct cells columns) {
@@ -104,7 +144,8 @@ void nchw_windows(struct job job, int64_t begin, int64_t end) {
             vfloat total = pool_window(job, from, cells_at(job.down, y), cells_at(job.across, x));
             float divisor = counted(job.down, y, job.exclude_padding) *
                             counted(job.across, x, job.exclude_padding);
-            vfloat result = activated(job.activation, finished(job.kind, total, splat(divisor)));
+            vfloat result =
+                activated(job.activation, finished(job.kind, total, splat(1 / divisor)));
             store_real(TYPE, job.pooled, to + x, result, 1);
         }
     }

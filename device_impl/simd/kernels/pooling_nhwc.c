@@ -20,7 +20,7 @@ INLINE void pool_block(enum kind kind, struct job job, int64_t from, int64_t to,
     }
     for (int64_t c = 0; c < channels; c += LANES) {
         vfloat result =
-            activated(job.activation, finished(kind, totals[c / LANES], splat(divisor)));
+            activated(job.activation, finished(kind, totals[c / LANES], splat(1 / divisor)));
         store_real(TYPE, job.pooled, to + c, result, min(LANES, channels - c));
     }
 }

@@ -60,9 +60,8 @@ INLINE vfloat select_float(vint mask, vfloat yes, vfloat no) {
 }
 
 INLINE vint lane_numbers(void) {
-    vint numbers;
-    for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
-    return numbers;
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vint)load_part(numbers, VECTOR_BYTES, VECTOR_BYTES);
 }
 
 // The first `count` lanes of a vector, and `rest` in the others.
@@ -93,4 +92,10 @@ INLINE void copy_bytes(void *to, const void *from, int64_t bytes) {
         store_bytes((char *)to + i, load_bytes((const char *)from + i, VECTOR_BYTES), VECTOR_BYTES);
     store_bytes((char *)to + last, load_bytes((const char *)from + last, VECTOR_BYTES),
                 VECTOR_BYTES);
+}
+
+// A hint, which may name any address.
+INLINE void prefetch(const void *from, int64_t bytes) {
+    enum { CACHE_LINE = 64 };
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch((const char *)from + i);
 }

@@ -1,23 +1,22 @@
 // simd.h for AVX-512 (F, BW and VL).
 #include <immintrin.h>
 
+// Masks are kept for the ends of rows: on Zen, a masked stream runs at a fraction of the speed.
 INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
-    uint64_t mask = _bzhi_u64(-1, bytes);
-    if (most == 16) return (vbytes)_mm512_castsi128_si512(_mm_maskz_loadu_epi8(mask, from));
-    if (most == 32) return (vbytes)_mm512_castsi256_si512(_mm256_maskz_loadu_epi8(mask, from));
-    return (vbytes)_mm512_maskz_loadu_epi8(mask, from);
+    if (bytes < most) return (vbytes)_mm512_maskz_loadu_epi8(_bzhi_u64(-1, bytes), from);
+    if (most == 16) return (vbytes)_mm512_castsi128_si512(_mm_loadu_si128(from));
+    if (most == 32) return (vbytes)_mm512_castsi256_si512(_mm256_loadu_si256(from));
+    return (vbytes)_mm512_loadu_si512(from);
 }
 
 INLINE __m128i quarter_of(vbytes v) { return _mm512_castsi512_si128((__m512i)v); }
 INLINE __m256i half_of(vbytes v) { return _mm512_castsi512_si256((__m512i)v); }
 
 INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
-    // Given a constant mask of one lane, clang 22 stores a narrowed element at its old width.
-    if (__builtin_constant_p(bytes) && bytes < most) return (void)memcpy(to, &v, bytes);
-    uint64_t mask = _bzhi_u64(-1, bytes);
-    if (most == 16) return _mm_mask_storeu_epi8(to, mask, quarter_of(v));
-    if (most == 32) return _mm256_mask_storeu_epi8(to, mask, half_of(v));
-    _mm512_mask_storeu_epi8(to, mask, (__m512i)v);
+    if (bytes < most) return _mm512_mask_storeu_epi8(to, _bzhi_u64(-1, bytes), (__m512i)v);
+    if (most == 16) return _mm_storeu_si128(to, quarter_of(v));
+    if (most == 32) return _mm256_storeu_si256(to, half_of(v));
+    _mm512_storeu_si512(to, (__m512i)v);
 }
 
 INLINE vint widen_u8(vbytes v) { return (vint)_mm512_cvtepu8_epi32(quarter_of(v)); }

@@ -12,6 +12,10 @@ struct tensor {
     int32_t zero_point;
 };
 
+INLINE int size_of(enum type type) {
+    return type == F32 || type == S32 ? 4 : type == U8 || type == S8 ? 1 : 2;
+}
+
 INLINE int32_t least_of(enum type type) {
     return type == S8 ? INT8_MIN : type == S16 ? INT16_MIN : type == S32 ? INT32_MIN : 0;
 }
@@ -36,6 +40,13 @@ INLINE vint load_integers(enum type type, const char *data, int64_t at, int64_t 
     case S16: return widen_s16(load_elements(2, data, at, count));
     default: return (vint)load_elements(4, data, at, count);
     }
+}
+
+// From element i of a run that starts at `at`. With a stride of 0, its one element is repeated.
+INLINE vint integer_operand(enum type type, const char *data, int64_t at, int64_t stride, int64_t i,
+                            int64_t count) {
+    return stride ? load_integers(type, data, at + i, count)
+                  : splat_int(load_integers(type, data, at, 1)[0]);
 }
 
 // Keeps the low bits of what does not fit.
