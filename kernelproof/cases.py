@@ -118,8 +118,8 @@ class Case:
         Raises `FieldError` for one bad field and `InvalidConfiguration` for a bad combination.
         """
         op = _read_op(fields)
-        inputs = _read_inputs(fields)
-        outputs = op.infer(inputs, _read_output(fields, inputs))
+        inputs = _read_inputs(fields, op)
+        outputs = op.infer(inputs, _read_output(fields, op, inputs))
         in_place = _read_in_place(fields.get("in_place"), op, inputs, outputs[0])
         pads = _each(fields, "memory_pad", len(inputs) + len(outputs), _read_pad, NO_PAD)
         if in_place is not None:
@@ -242,11 +242,13 @@ def _read_op(fields: Mapping[str, Any]) -> Op:
     return cls(**parameters)
 
 
-def _read_inputs(fields: Mapping[str, Any]) -> tuple[TensorSpec, ...]:
+def _read_inputs(fields: Mapping[str, Any], op: Op) -> tuple[TensorSpec, ...]:
     with _blaming("shape"):
         shapes = [notation.parse_shape(s) for s in notation.split_tensors(_needed(fields, "shape"))]
     count = len(shapes)
     dtypes = _each(fields, "dtype", count, as_dtype, DType.F32)
+    if len(set(dtypes)) == 1:
+        dtypes = list(op.input_types(dtypes[0], count))
     scales = _each(fields, "scale", count, _read_numbers)
     zeros = _each(fields, "zero_point", count, _read_numbers)
     axes = _each(fields, "channel_axis", count, _read_axis)
@@ -270,7 +272,7 @@ def _chosen_quantization(dtype: DType, index: int) -> tuple[float, int]:
     return scale, 0 if dtype.is_symmetric else (least + greatest + 1) // 2 - 11 + 18 * (index % 3)
 
 
-def _read_output(fields: Mapping[str, Any], inputs: Sequence[TensorSpec]) -> TensorInfo:
+def _read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]) -> TensorInfo:
     (dtype,) = _each(fields, "out_dtype", 1, as_dtype)
     if not (dtype or inputs[0].dtype).is_quantized:
         return TensorInfo(dtype=dtype)
@@ -280,6 +282,8 @@ def _read_output(fields: Mapping[str, Any], inputs: Sequence[TensorSpec]) -> Ten
     if scale is None and not inputs[0].dtype.is_quantized:
         scale, chosen_zero = _chosen_quantization(dtype, 0)
         zero = chosen_zero if zero is None else zero
+    elif scale is None:
+        scale = op.usual_scale(*inputs)
     return TensorInfo(None, dtype, scale, zero, axis)
 
 

@@ -9,20 +9,24 @@ import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, DType
-from kernelproof.reference import glsl, storing, sums
+from kernelproof.reference import glsl, storing, sums, typical
+from kernelproof.reference.dots import Dots, Product
 from kernelproof.reference.expected import Expected
 from kernelproof.reference.formats import F32, F64, FORMATS, Format, gamma
 from kernelproof.reference.interval import Interval, image, where
 from kernelproof.tensors import Tensor, TensorSpec
 
-Operand: TypeAlias = Interval | float | Array
+Operand: TypeAlias = Interval | Tensor | float | Array
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
 @attrs.define
 class _History:
-    """What the last rounding to a quantized type needs to know of the steps before it."""
+    """What the last rounding needs to know of the steps before it."""
 
+    values: str | None = None
+    """The generator that the inputs came from, if any."""
+    last_dots: tuple[Interval, typical.Noise] | None = None
     scales: list[Any] = attrs.field(factory=list)
     dyadic: bool = True
     """Whether all factors were powers of two, so that every kernel meets a tie exactly."""
@@ -35,20 +39,21 @@ class Calculator:
     """Works through an op's formula on intervals, for one kernel on one device.
 
     Each step admits its result rounded to any type that the kernel may compute in, or not rounded
-    at all, as in a fused multiply-add. Operands may be intervals or constants.
+    at all, as in a fused multiply-add. Operands may be intervals, input tensors or constants.
     """
 
-    def __init__(self, arithmetic: Arithmetic, dtype: str, history: _History | None = None) -> None:
+    def __init__(self, arithmetic: Arithmetic, dtype: str, values: str | None = None) -> None:
         self.arithmetic = arithmetic
         own = FORMATS.get(dtype, F32)
         self.formats: tuple[Format, ...] = (own,) if own in (F32, F64) else (F32, own)
-        self._history = history or _History()
+        self._history = _History(values)
 
     @property
     def accumulator(self) -> "Calculator":
         """A calculator for the steps that a kernel takes in the type in which it sums."""
-        dtype = self.arithmetic.accumulate or self.formats[0].name
-        return Calculator(self.arithmetic, dtype, self._history)
+        wide = Calculator(self.arithmetic, self.arithmetic.accumulate or self.formats[0].name)
+        wide._history = self._history
+        return wide
 
     @property
     def unit_roundoff(self) -> float:
@@ -62,16 +67,26 @@ class Calculator:
         if not tensor.dtype.is_quantized:
             return self._flushed(Interval.point(stored), tensor.dtype)
         scale, zero = (tensor.spec.along_channels(q) for q in tensor.spec.quantization)
+        return self.rescaled(stored, -zero, scale)
+
+    def rescaled(self, integers: Array, offset: Any, scale: Any) -> Interval:
+        """`(integers + offset) * scale`, such as codes or an integer accumulator as real values."""
         self._history.scales.append(np.max(scale, initial=0))
         self._history.scaled_by(scale)
-        # A kernel may fold the zero point into a bias, so the terms count, not their difference.
-        error = gamma(3, self.unit_roundoff) * scale * (np.abs(stored) + np.abs(zero))
-        return Interval.point((stored - zero) * scale).widened(error)
+        # A kernel may scale the offset by itself, so the terms count, not their sum.
+        error = gamma(3, self.unit_roundoff) * scale * (np.abs(integers) + np.abs(offset))
+        return Interval.point((integers + offset) * scale).widened(error)
+
+    def exact(self, values: Any) -> Interval:
+        """Real values that admit no error but the rounding to the output's type."""
+        return Interval.point(values)
 
     def constant(self, value: Operand) -> Interval:
         """A parameter, which a kernel may round to the type it computes in, if it fits."""
         if isinstance(value, Interval):
             return value
+        if isinstance(value, Tensor):
+            return self.load(value)
         result = Interval.point(value)
         for format in self.formats:
             rounded = format.round(result.exact)
@@ -99,8 +114,12 @@ class Calculator:
         of the integers that a fixed-point kernel would rescale; they default to the inputs'.
         """
         if output.dtype.is_float:
-            result = self._flushed(result, output.dtype)
-            return storing.rounded(result, output.dtype, self.arithmetic)
+            flushed = self._flushed(result, output.dtype)
+            expected = storing.rounded(flushed, output.dtype, self.arithmetic)
+            dots = self._history.last_dots
+            if dots is None or dots[0] is not result or self.arithmetic.tolerance:
+                return expected
+            return typical.with_typical_errors(expected, dots[1], self._history.values)
         self._history.scaled_by(output.scale)
         return storing.quantized(
             result,
@@ -119,7 +138,7 @@ class Calculator:
 
     def mul(self, x: Operand, y: Operand) -> Interval:
         for factor in (x, y):
-            if not isinstance(factor, Interval):
+            if not isinstance(factor, Interval | Tensor):
                 self._history.scaled_by(factor)
         x, y = self.constant(x), self.constant(y)
         product = image(np.multiply, x, y)
@@ -129,48 +148,52 @@ class Calculator:
                 product = attrs.evolve(product, nan=product.nan | undefined)
         return self._step("mul", product)
 
-    def square(self, x: Interval) -> Interval:
-        return self._step("mul", image(np.square, abs(x)))
+    def square(self, x: Operand) -> Interval:
+        return self._step("mul", image(np.square, abs(self.constant(x))))
 
     def div(self, x: Operand, y: Operand) -> Interval:
-        self._history.scaled_by(math.pi if isinstance(y, Interval) else y)
+        self._history.scaled_by(math.pi if isinstance(y, Interval | Tensor) else y)
         divisor = self.constant(y)
         undefined = (divisor.lo <= 0) & (divisor.hi >= 0) & (divisor.lo < divisor.hi)
         if self.arithmetic.glsl:
             undefined = undefined | glsl.undefined_divisor(divisor)
         return self._step("div", image(np.divide, self.constant(x), divisor)).freed(undefined)
 
-    def pow(self, x: Interval, y: Operand) -> Interval:
-        y = self.constant(y)
+    def pow(self, x: Operand, y: Operand) -> Interval:
+        x, y = self.constant(x), self.constant(y)
         undefined = (x.lo <= 0) & (x.lo < x.hi) | (x.lo <= 0) & (y.lo < y.hi)
         return self._function("pow", np.power, x, y).freed(undefined)
 
-    def sqrt(self, x: Interval) -> Interval:
-        return self._function("sqrt", np.sqrt, _within_positive_domain(x))
+    def sqrt(self, x: Operand) -> Interval:
+        return self._function("sqrt", np.sqrt, _within_positive_domain(self.constant(x)))
 
-    def exp(self, x: Interval) -> Interval:
-        return self._function("exp", np.exp, x)
+    def rsqrt(self, x: Operand) -> Interval:
+        return self.div(1.0, self.sqrt(x))
 
-    def log(self, x: Interval) -> Interval:
-        return self._function("log", np.log, _within_positive_domain(x))
+    def exp(self, x: Operand) -> Interval:
+        return self._function("exp", np.exp, self.constant(x))
 
-    def tanh(self, x: Interval) -> Interval:
-        return self._function("tanh", np.tanh, x)
+    def log(self, x: Operand) -> Interval:
+        return self._function("log", np.log, _within_positive_domain(self.constant(x)))
 
-    def erf(self, x: Interval) -> Interval:
+    def tanh(self, x: Operand) -> Interval:
+        return self._function("tanh", np.tanh, self.constant(x))
+
+    def erf(self, x: Operand) -> Interval:
         """Its limit counts in ULP of 1, since the usual approximations bound the absolute error."""
         self._history.dyadic = False
         limit = max(self.arithmetic.limit("erf", f.name) * f.unit_roundoff for f in self.formats)
-        return image(_erf, x).widened(limit)
+        return image(_erf, self.constant(x)).widened(limit)
 
-    def monotone(self, function: Callable[[Array], Array], x: Interval, ulp: float) -> Interval:
+    def monotone(self, function: Callable[[Array], Array], x: Operand, ulp: float) -> Interval:
         """Any rising or falling numpy function, which a kernel computes to within `ulp`."""
         self._history.dyadic = False
-        return self.within_ulp(image(function, x), ulp)
+        return self.within_ulp(image(function, self.constant(x)), ulp)
 
     def within_ulp(self, x: Operand, ulp: float) -> Interval:
         """Admits every value within so many ULP of x; 0.5 is a correct rounding."""
-        return self._rounded(x if isinstance(x, Interval) else Interval.point(x), lambda _: ulp)
+        x = self.constant(x) if isinstance(x, Interval | Tensor) else Interval.point(x)
+        return self._rounded(x, lambda _: ulp)
 
     def minimum(self, x: Operand, y: Operand) -> Interval:
         return -self.maximum(-self.constant(x), -self.constant(y))
@@ -187,15 +210,25 @@ class Calculator:
         ignored = ignored.joined(y, where=x_nan).joined(x, where=y_nan)
         return attrs.evolve(ignored, nan=x_nan & y_nan)
 
-    def by_sign(self, x: Interval, positive: Interval, negative: Interval) -> Interval:
+    def by_sign(self, x: Operand, positive: Operand, negative: Operand) -> Interval:
         """One branch where x is above zero, the other where it is not, either where it may be."""
+        x, positive, negative = map(self.constant, (x, positive, negative))
         above = x.exact > 0
         chosen, other = where(above, positive, negative), where(above, negative, positive)
         return chosen.joined(other, where=(x.lo <= 0) & (x.hi >= 0)).freed(x.free)
 
-    def sum(self, x: Interval, axis: int = -1, keepdims: bool = False) -> Interval:
+    def sum(self, x: Operand, axis: int = -1, keepdims: bool = False) -> Interval:
         """A sum along an axis, in any order, in the accumulator's type."""
-        return self.sum_by(lambda a: np.sum(a, axis, keepdims=keepdims), x, x.shape[axis] - 1)
+        x = self.constant(x)
+        roundings = max(x.shape[axis] - 1, 0)
+        return self.sum_by(lambda a: np.sum(a, axis, keepdims=keepdims), x, roundings)
+
+    def mean(self, x: Operand, axis: int = -1, keepdims: bool = False) -> Interval:
+        """A mean along an axis; a kernel may divide the sum or scale each term."""
+        x = self.constant(x)
+        count = x.shape[axis]
+        total = self.sum_by(lambda a: np.sum(a, axis, keepdims=keepdims), x, count + 1)
+        return self.accumulator.div(total, count)
 
     def sum_by(self, add_up: Callable[[Array], Array], x: Interval, roundings: Any) -> Interval:
         """Sums that `add_up` takes, in which no term meets more than so many roundings."""
@@ -212,6 +245,29 @@ class Calculator:
                 lesser = np.maximum(np.minimum(x.lo, y.lo), -normal)
                 larger = larger.joined(Interval.point(lesser), where=tied)
         return larger
+
+    def dot(self, x: Operand, y: Operand, bias: Operand | None = None) -> Interval:
+        """`x @ y + bias` by numpy's rules, summed in any order in the accumulator's type."""
+        x = self.constant(x)
+        return self.dot_by(np.matmul, x, y, x.shape[-1], bias)
+
+    def dot_by(
+        self, product: Product, x: Operand, y: Operand, terms: int, bias: Operand | None = None
+    ) -> Interval:
+        """Sums of so many products each, which `product(x, y)` takes, as a convolution does."""
+        x, y = self.constant(x), self.constant(y)
+        bias = None if bias is None else self.constant(bias)
+        own, wide = self.formats[-1], self.accumulator.formats[-1]
+        dots = Dots(product, terms, own, wide, self.arithmetic)
+        total, noise = dots.bounded(x, y, bias)
+        if bias is not None and own.precision < wide.precision:
+            # The bias may be added to a sum that is already stored in the tensors' type.
+            stored = self.within_ulp(dots.bounded(x, y, None)[0], 0.5)
+            total = total.joined(self.add(stored, bias))
+            noise = attrs.evolve(noise, other_error=noise.other_error + own.ulp(stored.magnitude))
+        total = self._flushed(total, wide.name)
+        self._history.last_dots = total, noise
+        return total
 
     def _addend(self, x: Operand) -> Interval:
         """In F64 our own products are rounded, where a kernel's fused ones are not."""

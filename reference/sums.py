@@ -41,9 +41,10 @@ def bounded_sum(
 def summation_error(
     magnitude: Any, roundings: Any, accumulator: Format, arithmetic: Arithmetic
 ) -> Any:
-    unit = accumulator.unit_roundoff
+    ulp = max(arithmetic.limit(step, accumulator.name) for step in ("add", "mul"))
     if accumulator is F64 or accumulator.name in arithmetic.truncated:
-        unit *= 2  # in F64 the reference's own sum errs as much as the kernel's
+        ulp = max(ulp, 1)  # in F64 the reference's own sum errs as much as the kernel's
+    unit = 2 * ulp * accumulator.unit_roundoff
     flushes = accumulator.name in arithmetic.flushed
     underflow = 2 * accumulator.smallest_normal if flushes else accumulator.smallest
     return gamma(roundings, unit) * magnitude + np.where(magnitude > 0, roundings * underflow, 0)

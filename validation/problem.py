@@ -30,8 +30,9 @@ class Problem:
 
     def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Question, int, Expected]]:
         """For each piece and each output, the legal results. Only a lone piece's are kept."""
+        values = None if self.case.data else self.case.values
         for piece in self.pieces:
-            expected = self._kept.get(arithmetic) or self.record.expected(piece, arithmetic)
+            expected = self._kept.get(arithmetic) or self.record.expected(piece, arithmetic, values)
             if len(self.pieces) == 1:
                 self._kept[arithmetic] = expected
             yield from ((piece, index, output) for index, output in enumerate(expected))

@@ -34,8 +34,11 @@ class OpRecord:
     halve: Callable[[Question], Halves] | None
     rivals: Mapping[str, Callable[..., Any]]
 
-    def expected(self, question: Question, arithmetic: Arithmetic) -> tuple[Expected, ...]:
-        calc = Calculator(arithmetic, question.inputs[0].dtype)
+    def expected(
+        self, question: Question, arithmetic: Arithmetic, values: str | None = None
+    ) -> tuple[Expected, ...]:
+        """The legal outputs. `values` is the generator that the inputs came from, if any."""
+        calc = Calculator(arithmetic, question.inputs[0].dtype, values)
         with np.errstate(all="ignore"):
             results = self.reference(calc, question.op, *question.inputs, *question.outputs)
             results = results if isinstance(results, tuple) else (results,)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import attrs
 
 from kernelproof import ops
-from kernelproof.dtypes import as_dtype
+from kernelproof.dtypes import DType, as_dtype
 from kernelproof.errors import InvalidConfiguration, require, unknown
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
@@ -85,6 +85,14 @@ class Op:
         )
         self.check_output(output, first)
         return (output, *others)
+
+    def input_types(self, dtype: DType, count: int) -> Sequence[DType]:
+        """The inputs' types in a dataset that gives one type for all."""
+        return [dtype] * count
+
+    def usual_scale(self, *inputs: TensorSpec) -> float | None:
+        """For a dataset that gives none: an output scale at which random data rarely saturates."""
+        return None
 
     def leading_shapes(self, *inputs: TensorSpec) -> Sequence[Shape]:
         """The shapes that a kernel's `rank`, `batch` and `multiple_of` speak of."""

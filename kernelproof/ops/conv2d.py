@@ -1,21 +1,20 @@
 """2D convolution."""
 
+import math
 from collections.abc import Sequence
-from typing import ClassVar
 
 import attrs
 
 from kernelproof.errors import require
 from kernelproof.ops import parameters as p
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.base import Op
-from kernelproof.ops.products import check_bias, check_factors, check_per_tensor
+from kernelproof.ops.products import ProductOp, check_bias, check_factors
 from kernelproof.ops.window import from_nchw, image_shape, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 
 
 @attrs.frozen(cache_hash=True)
-class Conv2d(Op):
+class Conv2d(ProductOp):
     """Cross-correlation, as in torch. The inputs are the image, the weights and optionally a bias.
 
     The weights are (O, C / groups, KH, KW), or (O, KH, KW, C / groups) for NHWC, and the bias is
@@ -27,9 +26,6 @@ class Conv2d(Op):
     S32 in units of `image.scale * weights.scale`. The output has the image's type, and by default
     its scale and zero point.
     """
-
-    arity: ClassVar[tuple[int, int | None]] = (2, 3)
-    per_channel: ClassVar[bool] = True
 
     stride: p.Pair = attrs.field(default=p.UNIT, converter=p.as_stride)
     pad: p.Pad = attrs.field(default=p.NO_PAD, converter=p.as_pad)
@@ -75,6 +71,5 @@ class Conv2d(Op):
         extent = self.output_extent(height, width, kernel)
         return image.with_shape(from_nchw((batch, filters, *extent), self.layout))
 
-    def check_output(self, output: TensorSpec, default: TensorSpec) -> None:
-        check_per_tensor(output)
-        super().check_output(output, default)
+    def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
+        return math.prod(weights.shape[1:])

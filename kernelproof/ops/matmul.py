@@ -7,14 +7,13 @@ import attrs
 
 from kernelproof.errors import require
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.base import Op
 from kernelproof.ops.elementwise import broadcast_shape
-from kernelproof.ops.products import check_bias, check_factors, check_per_tensor
+from kernelproof.ops.products import ProductOp, check_bias, check_factors
 from kernelproof.tensors import Shape, TensorSpec
 
 
 @attrs.frozen(cache_hash=True)
-class MatMul(Op):
+class MatMul(ProductOp):
     """`activation(a @ b + bias)`, by numpy's rules. The inputs are a, b and optionally the bias.
 
     a is (..., M, K), b is (..., K, N) and the bias is (N,). The outer axes broadcast. An operand
@@ -26,8 +25,6 @@ class MatMul(Op):
     """
 
     name: ClassVar[str] = "matmul"
-    arity: ClassVar[tuple[int, int | None]] = (2, 3)
-    per_channel: ClassVar[bool] = True
 
     activation: Activation | None = attrs.field(default=None, converter=as_activation)
 
@@ -46,9 +43,8 @@ class MatMul(Op):
         check_activation(self.activation, a.dtype)
         return a.with_shape((*broadcast_shape(a.shape[:-2], b.shape[:-2]), *rows, *columns))
 
-    def check_output(self, output: TensorSpec, default: TensorSpec) -> None:
-        check_per_tensor(output)
-        super().check_output(output, default)
+    def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
+        return x.shape[-1]
 
     def leading_shapes(self, *inputs: TensorSpec) -> Sequence[Shape]:
         return [inputs[0].shape, inputs[1].shape]

@@ -24,7 +24,7 @@ class Softmax(Op):
         rank, dtype = len(x.shape), x.dtype
         require(-rank <= self.axis < rank, "no such axis", axis=self.axis, shape=x.shape)
         require(not dtype.is_integer, "softmax needs a float or quantized type", dtype=dtype)
-        if dtype.is_float or x.channel_axis is not None:
+        if dtype.is_float:
             return x
         zero_point = 0 if dtype.is_symmetric else dtype.limits[0]
         return TensorSpec(x.shape, dtype, 1 / (dtype.limits[1] + 1 - zero_point), zero_point)

@@ -10,6 +10,7 @@ import torch
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.ops.base import Op
 from kernelproof.tensors import Tensor, TensorSpec
+from kernelproof.validation.oracle import ask
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)  # the other workers have the other cores
@@ -18,7 +19,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 def evaluate(
     oracle: Callable[..., Any], op: Op, inputs: Sequence[Tensor], outputs: Sequence[TensorSpec]
 ) -> list[Array]:
-    results = oracle(op, *map(_real, inputs))
+    results = ask(oracle, (op, *map(_real, inputs)), [tensor.spec for tensor in inputs])
     results = results if isinstance(results, tuple) else (results,)
     return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
 

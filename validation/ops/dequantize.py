@@ -1,0 +1,16 @@
+from kernelproof.fixtures import dequantize as fixtures
+from kernelproof.ops.dequantize import Dequantize
+from kernelproof.reference.dequantize import dequantize
+from kernelproof.validation.oracle import built_in_oracle
+from kernelproof.validation.question import broadcast_halves
+from kernelproof.validation.record import define_op
+
+define_op(
+    Dequantize,
+    reference=dequantize,
+    oracle=built_in_oracle("dequantize"),
+    cases=fixtures.CASES,
+    draft=fixtures.draft,
+    invalid=fixtures.INVALID,
+    halve=broadcast_halves,
+)

@@ -1,0 +1,16 @@
+from kernelproof.fixtures import quantize as fixtures
+from kernelproof.ops.quantize import Quantize
+from kernelproof.reference.quantize import quantize
+from kernelproof.validation.oracle import built_in_oracle
+from kernelproof.validation.question import broadcast_halves
+from kernelproof.validation.record import define_op
+
+define_op(
+    Quantize,
+    reference=quantize,
+    oracle=built_in_oracle("quantize"),
+    cases=fixtures.CASES,
+    draft=fixtures.draft,
+    invalid=fixtures.INVALID,
+    halve=broadcast_halves,
+)
