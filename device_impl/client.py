@@ -7,11 +7,12 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
+import cloudpickle
 
 from kernelproof import device_impl
 from kernelproof.cases import Case
@@ -19,7 +20,8 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.fences import Placement
 from kernelproof.device_impl.loading import portable
-from kernelproof.device_impl.protocol import Channel, Load, Reply, Run
+from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run
+from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.ops.parameters import NO_PAD
@@ -39,8 +41,11 @@ class Execution:
 
 
 class Worker:
-    def __init__(self, target: str, threads: int) -> None:
+    def __init__(self, target: str, threads: int, settings: Mapping[str, str] | None = None):
+        """`settings` are environment variables for the process."""
         self.target = target
+        self._settings = settings or {}
+        self._paused = False
         self._threads = threads
         self._process: subprocess.Popen[bytes] | None = None
         self._keys: dict[Kernel, int] = {}
@@ -62,26 +67,48 @@ class Worker:
         contents: Sequence[Array],
         placement: Placement,
         timeout: float,
+        hold: bool = False,
     ) -> Execution:
-        """Run a kernel once. `contents` are the inputs, then the outputs that are not an input."""
-        if self._process is None or self._process.poll() is not None:
-            self._start()
-        _ = self.info
+        """Run a kernel once. `contents` are the inputs, then the outputs that are not an input.
+
+        With `hold`, the worker's stopwatch can time the run afterwards.
+        """
         pads = case.memory_pad or (NO_PAD,) * len(case.tensors)
-        try:
+
+        def exchange() -> Execution:
             if kernel not in self._keys:
                 load = Load(len(self._keys), portable(kernel), sys.path)
                 reply = self._ask(load, (), max(timeout, _STARTUP_SECONDS))
                 if reply.outcome is not Outcome.PASSED:
                     return self._ended(reply)
                 self._keys[kernel] = load.key
-            key = self._keys[kernel]
-            request = Run(key, case.op, case.inputs, case.outputs, pads, case.in_place, placement)
+            tensors = case.inputs, case.outputs, pads, case.in_place
+            request = Run(self._keys[kernel], case.op, *tensors, placement, hold)
             reply = self._ask(request, contents, timeout)
             following = case.outputs if reply.outcome is Outcome.PASSED else ()
             if reply.modified_input is not None:
                 following = (case.inputs[reply.modified_input],)
             return self._ended(reply, tuple(map(self._channel.receive_array, following)))
+
+        return self._supervised(exchange, timeout)
+
+    def call(self, function: Callable[[Stopwatch], object], timeout: float) -> Reply:
+        """Call a function in the worker. A reply that `PASSED` has its result as the `value`."""
+        request = Call(cloudpickle.dumps(function), sys.path)
+        return self._supervised(lambda: self._ended(self._ask(request, (), timeout)), timeout).reply
+
+    def pause(self) -> None:
+        """Freeze the process until the next request, so that no idle thread of it can spin."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGSTOP)
+            self._paused = True
+
+    def _supervised(self, exchange: Callable[[], Execution], timeout: float) -> Execution:
+        if self._process is None or self._process.poll() is not None:
+            self._start()
+        _ = self.info
+        try:
+            return exchange()
         except TimeoutError:
             message = f"no answer within {timeout:g} s, building included"
             return self._ended(Reply(Outcome.TIMED_OUT, message, fatal=True))
@@ -135,9 +162,12 @@ class Worker:
         checkout = str(Path(device_impl.__file__).parents[2])
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), checkout]))
         pools = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self._threads))
-        return {**pools, **os.environ, "PYTHONPATH": path}
+        return {**pools, **os.environ, **self._settings, "PYTHONPATH": path}
 
     def _ask(self, request: object, arrays: Sequence[Array], timeout: float) -> Any:
+        if self._paused and self._process is not None:
+            self._process.send_signal(signal.SIGCONT)
+            self._paused = False
         self._channel.connection.settimeout(timeout)
         self._channel.send(request, *arrays)
         return self._channel.receive()

@@ -37,6 +37,16 @@ class Run:
     pads: tuple[Pad, ...]
     in_place: int | None
     placement: Placement
+    hold: bool = False
+    """Whether the worker's stopwatch keeps the run, so that it can be timed."""
+
+
+@attrs.frozen
+class Call:
+    """Call a pickled function with the worker's stopwatch. Its `Reply` holds the result."""
+
+    payload: bytes
+    import_path: list[str]
 
 
 @attrs.frozen
@@ -48,6 +58,7 @@ class Reply:
     variant: str = ""
     modified_input: int | None = None
     fatal: bool = False
+    value: Any = None
 
 
 class Channel:

@@ -12,10 +12,10 @@ import socket
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kernelproof.device_impl.backends import open_driver
 from kernelproof.device_impl.declaration import Kernel
@@ -24,7 +24,8 @@ from kernelproof.device_impl.driver import AdapterError, Driver, Fault
 from kernelproof.device_impl.fences import Role, libc
 from kernelproof.device_impl.guard_trap import GuardTrap
 from kernelproof.device_impl.loading import users_traceback
-from kernelproof.device_impl.protocol import Channel, Load, Reply, Run, raw_bytes
+from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, raw_bytes
+from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
 from kernelproof.errors import Unavailable, Unsupported
 from kernelproof.outcomes import Outcome
 
@@ -37,6 +38,7 @@ class Server:
         self._driver = driver
         self._kernels: dict[int, Kernel] = {}
         self._trap = GuardTrap(self._die)
+        self._stopwatch = Stopwatch(driver)
 
     def serve(self) -> None:
         while True:
@@ -44,6 +46,8 @@ class Server:
             try:
                 if isinstance(request, Load):
                     self._load(request)
+                elif isinstance(request, Call):
+                    self._call(request)
                 else:
                     self._run(request)
             except Unsupported as refusal:
@@ -54,16 +58,23 @@ class Server:
                 self._reply(Reply(fault.outcome, str(fault)))
 
     def _load(self, request: Load) -> None:
-        sys.path[:] = dict.fromkeys([*request.import_path, *sys.path])
         with _users_code():
-            self._kernels[request.key] = pickle.loads(request.payload)()
+            self._kernels[request.key] = _unpickled(request)()
         self._reply(Reply(Outcome.PASSED))
+
+    def _call(self, request: Call) -> None:
+        with _users_code():
+            value = _unpickled(request)(self._stopwatch)
+        self._reply(Reply(Outcome.PASSED, value=value))
 
     def _run(self, request: Run) -> None:
         kernel = self._kernels[request.key]
         folder = kernel.file.parent if kernel.file else Path.cwd()
-        device = Device(self._driver, folder, request.placement, self._trap.arm)
-        try:
+        self._stopwatch.clear()
+        kind = RepeatableDevice if request.hold else Device
+        device = kind(self._driver, folder, request.placement, self._trap.arm)
+        with ExitStack() as memory:
+            memory.callback(self._release, device)
             tensors = self._receive_tensors(device, kernel, request)
             kept = [i for i in range(len(request.inputs)) if i != request.in_place]
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
@@ -78,11 +89,15 @@ class Server:
                         Outcome.INPUT_MODIFIED, tensors[index].allocation.name, variant, index
                     )
                     return self._reply(reply, [tensors[index]])
+            if isinstance(device, RepeatableDevice):
+                adapter = partial(kernel.adapter, device, request.op, *tensors)
+                self._stopwatch.hold(device, adapter, memory.pop_all())
             return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(request.inputs) :])
-        finally:
-            self._driver.release()
-            for allocation in device.allocations:
-                allocation.release()
+
+    def _release(self, device: Device) -> None:
+        self._driver.release()
+        for allocation in device.allocations:
+            allocation.release()
 
     def _receive_tensors(self, device: Device, kernel: Kernel, request: Run) -> list[DeviceTensor]:
         first_output = len(request.inputs)
@@ -91,7 +106,7 @@ class Server:
         for index, spec in enumerate(request.inputs + request.outputs):
             if index == first_output and request.in_place is not None:
                 shared = tensors[request.in_place]
-                tensors.append(DeviceTensor(self._driver, shared.allocation, shared.host, spec))
+                tensors.append(DeviceTensor(shared._driver, shared.allocation, shared.host, spec))
                 continue
             written = index >= first_output or index == request.in_place
             role = Role.OUTPUT if written else Role.INPUT
@@ -120,6 +135,11 @@ class Server:
     def _die(self, fault: Fault) -> NoReturn:
         self._reply(Reply(fault.outcome, str(fault), fatal=True))
         os._exit(1)
+
+
+def _unpickled(request: Load | Call) -> Any:
+    sys.path[:] = dict.fromkeys([*request.import_path, *sys.path])
+    return pickle.loads(request.payload)
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from kernelproof.device_impl.fences import Allocation
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 
+_HEAD_START_CYCLES = 6_000_000  # a few milliseconds, enough to queue a sample's calls
+
 
 class CpuDriver(Driver):
     def __init__(self) -> None:
@@ -53,7 +55,9 @@ class CudaDriver(CpuDriver):
         self._copies.clear()
 
     def elapsed(self, launches: Sequence[BoundLaunch]) -> float:
+        """The GPU is kept waiting while the calls are queued, so Python's own time is left out."""
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(_HEAD_START_CYCLES)
         start.record()
         for launch in launches:
             launch()

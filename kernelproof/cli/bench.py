@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelproof.cli import _options as shared
+from kernelproof.cli._options import option
+from kernelproof.validation.bench.settings import Settings, cores
+from kernelproof.validation.options import Options
+
+
+def bench(
+    file: shared.Files = None,
+    op: shared.Ops = None,
+    backend: shared.Backends = None,
+    kernel: shared.Kernels = None,
+    row: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Only rows with such a name.")
+    ] = None,
+    case: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A case that replaces the rows.")
+    ] = None,
+    dataset: shared.Datasets = None,
+    json: Annotated[Path | None, typer.Option(metavar="F", help="Write the results here.")] = None,
+    peers: Annotated[bool, typer.Option(help="Also time torch and ONNX Runtime.")] = True,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="For every contender. Default: all cores.")
+    ] = None,
+    rounds: Annotated[
+        int, typer.Option(metavar="N", help="The turns that each contender takes.")
+    ] = Settings.rounds,
+    megabytes: Annotated[
+        float | None,
+        typer.Option(metavar="MB", help="What a row moves. Default: four times the cache."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Of the values.")] = Settings.seed,
+    timeout: shared.Timeout = Settings.timeout,
+    max_case_bytes: Annotated[int, option("max_case_bytes")] = Options.max_case_bytes,
+) -> None:
+    """Check kernels on large cases, and time them beside a copy and the fastest peers."""
+    options = shared.options_from(locals())
+    settings = Settings(
+        rows=tuple(row or ()),
+        cases=tuple(case or ()),
+        peers=peers,
+        threads=cores() if threads is None else threads,
+        rounds=rounds,
+        megabytes=megabytes,
+        seed=seed,
+        timeout=timeout,
+    )
+    from kernelproof.validation.bench.session import run_bench
+
+    raise typer.Exit(run_bench(options, settings, json))

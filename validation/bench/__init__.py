@@ -1,0 +1,1 @@
+"""`kernelproof bench`: times checked kernels beside a copy and the fastest peers."""

@@ -1,0 +1,218 @@
+"""One piece of hardware, with the workers, copies and peers that compete on it."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+import attrs
+
+from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.client import Worker
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.errors import Unavailable
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.bench import copies
+from kernelproof.validation.bench.peers import Entry, Peer, rivals
+from kernelproof.validation.bench.race import Contender, race
+from kernelproof.validation.bench.results import Absence, Timing
+from kernelproof.validation.bench.rows import Row, bytes_moved, operations
+from kernelproof.validation.bench.settings import Settings
+from kernelproof.validation.bench.workload import Workload
+from kernelproof.validation.replay import replay_line
+
+CACHE_MULTIPLE = 4
+_ASSUMED_CACHE = 128 << 20  # few devices have more
+_CUDA = "torch:cuda"
+_EVEN_GROUND = {
+    # Freed memory stays with the process, so a library that allocates its output faults no pages.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # everyone has the system's default page size
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+
+
+class Crew:
+    """The workers of a run. Each contender has a process of its own, which can be frozen."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._workers: dict[tuple[str, object], Worker] = {}
+
+    def worker(self, target: str, role: object = 0) -> Worker:
+        if (target, role) not in self._workers:
+            settings = {**_EVEN_GROUND, "OMP_NUM_THREADS": str(self._threads)}
+            self._workers[target, role] = Worker(target, self._threads, settings)
+        return self._workers[target, role]
+
+    def pause(self) -> None:
+        for worker in self._workers.values():
+            worker.pause()
+
+    def stop(self) -> None:
+        for worker in self._workers.values():
+            worker.stop()
+
+
+@attrs.frozen(slots=False)
+class Arena:
+    """The host's cores and memory, or one GPU."""
+
+    devices: dict[str, DeviceInfo]
+    """By target."""
+    crew: Crew
+    background: Executor
+    settings: Settings
+
+    @cached_property
+    def gpu(self) -> str | None:
+        return next((info.name for info in self.devices.values() if info.is_gpu), None)
+
+    @cached_property
+    def torch_target(self) -> str | None:
+        """How torch reaches this hardware, if it does. OpenGL adds a suffix to a GPU's name."""
+        if not self.gpu:
+            return "torch:cpu"
+        with suppress(Unavailable):
+            if self.gpu.startswith(self.crew.worker(_CUDA, copies.torch_copy).info.name):
+                return _CUDA
+        return None
+
+    @cached_property
+    def cache_bytes(self) -> int:
+        """Of the last level. NVIDIA's OpenCL reports the first level instead, so CUDA is asked."""
+        if not self.gpu:
+            return _host_cache() or _ASSUMED_CACHE
+        if not self.torch_target:
+            return _ASSUMED_CACHE
+        worker = self.crew.worker(_CUDA, copies.torch_copy)
+        return worker.call(_cuda_cache, self.settings.timeout).value or _ASSUMED_CACHE
+
+    @property
+    def row_bytes(self) -> int:
+        megabytes = self.settings.megabytes
+        return int(megabytes * 1e6) if megabytes else CACHE_MULTIPLE * self.cache_bytes
+
+    @cached_property
+    def peers(self) -> list[Peer]:
+        return rivals(self.torch_target) if self.settings.peers else []
+
+    @cached_property
+    def _copies(self) -> list[Contender]:
+        """They stay ready for the whole run."""
+        targets = [*(self.devices if self.gpu else ["simd"]), self.torch_target]
+        workload = Workload(copies.copy_case(self.row_bytes), self.settings.seed)
+
+        def ready(kernel: Kernel, worker: Worker) -> Contender | None:
+            with suppress(Unavailable):
+                verdict = workload.check(kernel, worker, self.settings.timeout)
+                if verdict.outcome is Outcome.PASSED:
+                    return Contender(kernel.name, worker)
+            return None
+
+        pending = [
+            self.background.submit(ready, kernel, self.crew.worker(target, kernel))
+            for target in dict.fromkeys(filter(None, targets))
+            for kernel in copies.BY_BACKEND[backend_of(target)]
+        ]
+        return [contender for future in pending if (contender := future.result())]
+
+    def measure(self, row: Row, entrants: Sequence[tuple[Kernel, str]]) -> list[Timing | Absence]:
+        """Check these kernels on their targets, and race the right ones against the rest."""
+        settings = self.settings
+        workload = Workload(row.case, settings.seed)
+        preparing: dict[str, Future[Entry]] = {
+            peer.name: self.background.submit(
+                peer.enter, self.crew.worker(peer.target, peer.name), workload.exercise, settings
+            )
+            for peer in self.peers
+        }
+        outcomes: list[Timing | Absence] = []
+        checked: list[tuple[Kernel, Contender]] = []
+        slots: Counter[str] = Counter()
+        for kernel, target in entrants:
+            worker = self.crew.worker(target, slots[target])
+            verdict = workload.check(kernel, worker, settings.timeout)
+            if verdict.outcome is Outcome.PASSED:
+                checked.append((kernel, Contender(verdict.variant, worker)))
+                slots[target] += 1
+            else:
+                outcomes.append(self._absent(row, kernel, target, verdict.outcome, verdict.message))
+        copiers = self._copies if checked and operations(row.case) is None else []
+        entries = {name: future.result() for name, future in preparing.items()}
+        return [*outcomes, *self._timed(row, checked, copiers, entries)] if checked else outcomes
+
+    def _timed(
+        self,
+        row: Row,
+        checked: Sequence[tuple[Kernel, Contender]],
+        copiers: Sequence[Contender],
+        entries: dict[str, Entry],
+    ) -> list[Timing | Absence]:
+        timeout = self.settings.timeout
+        left_out = [c.worker.call(Stopwatch.left_out, timeout).value for _, c in checked]
+        self.crew.pause()
+        teams = [copiers, *(e.contenders for e in entries.values()), *([c] for _, c in checked)]
+        copy, *winners = race(teams, self.settings.rounds, timeout)
+        best = {name: winner for name, winner in zip(entries, winners, strict=False) if winner}
+        copied = bytes_moved(copies.copy_case(self.row_bytes))
+        described = partial(
+            Timing,
+            name=row.name,
+            case=row.case.id,
+            bytes=bytes_moved(row.case),
+            operations=operations(row.case),
+            fits_cache=bytes_moved(row.case) < CACHE_MULTIPLE * self.cache_bytes,
+            copy=copy.title if copy else None,
+            copy_bandwidth=copied / copy.seconds if copy else None,
+            peers={name: winner.seconds for name, winner in best.items()},
+            formulations={name: winner.title for name, winner in best.items()},
+            missing_peers={n: entry.excuse for n, entry in entries.items() if n not in best},
+        )
+        outcomes: list[Timing | Absence] = []
+        for (kernel, contender), on_host in zip(checked, left_out, strict=True):
+            target = contender.worker.target
+            if failure := contender.failure:
+                message = f"when run again: {failure.message}"
+                outcomes.append(self._absent(row, kernel, target, failure.outcome, message))
+                continue
+            timing = described(
+                backend=target,
+                kernel=kernel.name,
+                device=self.devices[target].name,
+                variant=contender.title,
+                seconds=contender.seconds,
+                fastest_seconds=min(contender.samples),
+                spread=contender.spread,
+                untimed_host_work=on_host,
+            )
+            outcomes.append(timing)
+        return outcomes
+
+    def _absent(
+        self, row: Row, kernel: Kernel, target: str, outcome: Outcome, message: str
+    ) -> Absence:
+        replay = replay_line(kernel, target, row.case, self.settings.seed) if outcome.failed else ""
+        return Absence(row.name, target, kernel.name, outcome, message, replay)
+
+
+def _host_cache() -> int:
+    """The sum over the last-level caches of the cores that this process may use."""
+    sizes: dict[tuple[int, str], int] = {}
+    for core in os.sched_getaffinity(0):
+        for file in Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*/size"):
+            level, sharers = (file.with_name(n).read_text() for n in ("level", "shared_cpu_list"))
+            sizes[int(level), sharers] = int(file.read_text().strip().removesuffix("K")) << 10
+    return sum(size for (level, _), size in sizes.items() if level == max(sizes)[0])
+
+
+def _cuda_cache(_stopwatch: Stopwatch) -> int:
+    import torch
+
+    return int(torch.cuda.get_device_properties(0).L2_cache_size)

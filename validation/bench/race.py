@@ -1,0 +1,65 @@
+"""Times contenders in turn, each with the machine to itself."""
+
+import statistics
+from collections.abc import Sequence
+from functools import partial
+
+import attrs
+
+from kernelproof.device_impl.client import Worker
+from kernelproof.device_impl.protocol import Reply
+from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.outcomes import Outcome
+
+# After each of the first rounds: how many times slower than its team's best a contender may be.
+_STAYING_IN = (3.0, 2.0, 1.3)
+
+
+@attrs.define(eq=False)
+class Contender:
+    """A job that a worker holds ready."""
+
+    title: str
+    worker: Worker
+    job: str = Stopwatch.KERNEL
+    samples: list[float] = attrs.field(factory=list)
+    failure: Reply | None = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def spread(self) -> float:
+        """The distance between the quartiles, as a share of the median."""
+        lower, _, upper = statistics.quantiles(self.samples, method="inclusive")
+        return (upper - lower) / self.seconds
+
+    def take_turn(self, timeout: float) -> None:
+        reply = self.worker.call(partial(Stopwatch.turn, job=self.job), timeout)
+        self.worker.pause()
+        if reply.outcome is Outcome.PASSED:
+            self.samples += reply.value
+        else:
+            self.failure = reply
+
+
+def race(
+    teams: Sequence[Sequence[Contender]], rounds: int, timeout: float
+) -> list[Contender | None]:
+    """The fastest of each team, which is some ways to do the same thing; None if all fail."""
+    left = [[attrs.evolve(c, samples=[]) if c.samples else c for c in team] for team in teams]
+    for number in range(rounds):
+        field = [contender for team in left for contender in team]
+        for index in range(len(field)):
+            field[(index + number) % len(field)].take_turn(timeout)
+        left = [[contender for contender in team if not contender.failure] for team in left]
+        if number < len(_STAYING_IN):
+            left = [_within(_STAYING_IN[number], team) for team in left]
+    return [min(team, key=lambda contender: contender.seconds, default=None) for team in left]
+
+
+def _within(factor: float, team: list[Contender]) -> list[Contender]:
+    """By the best samples, which other load on the machine disturbs least."""
+    best = min((min(contender.samples) for contender in team), default=0)
+    return [contender for contender in team if min(contender.samples) <= factor * best]

@@ -1,0 +1,94 @@
+"""What a benchmark finds, and the JSON file that holds it."""
+
+import json
+import os
+import platform
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from kernelproof.device_impl.cache import published
+from kernelproof.device_impl.simd.levels import host_name
+from kernelproof.errors import UsageError
+from kernelproof.outcomes import Outcome
+
+FORMAT = 1
+_PACKAGES = ("kernelproof", "numpy", "torch", "triton", "onnxruntime", "pyopencl")
+
+
+@attrs.frozen(kw_only=True)
+class Timing:
+    """One kernel on one row. Times are medians, for one call."""
+
+    name: str
+    backend: str
+    kernel: str
+    device: str
+    variant: str
+    case: str
+    seconds: float
+    fastest_seconds: float
+    spread: float
+    bytes: int
+    operations: int | None
+    fits_cache: bool
+    """Whether the row moves too little to be sure of timing the memory."""
+    copy: str | None
+    copy_bandwidth: float | None
+    """In bytes a second, read and written."""
+    peers: Mapping[str, float]
+    formulations: Mapping[str, str]
+    missing_peers: Mapping[str, str]
+    untimed_host_work: list[str]
+    """The tensors that the adapter reads or writes on the host, outside the timed launches."""
+
+    @property
+    def bandwidth_share(self) -> float | None:
+        return self.bytes / self.seconds / self.copy_bandwidth if self.copy_bandwidth else None
+
+    @property
+    def gflops(self) -> float | None:
+        return self.operations / self.seconds / 1e9 if self.operations else None
+
+    def to_json(self) -> dict[str, Any]:
+        return attrs.asdict(self) | {"bandwidth_share": self.bandwidth_share, "gflops": self.gflops}
+
+
+@attrs.frozen
+class Absence:
+    """Why a kernel has no time on a row or, where `name` is empty, on any."""
+
+    name: str
+    backend: str
+    kernel: str
+    outcome: Outcome
+    message: str
+    replay: str = ""
+
+
+def save(path: Path | None, contents: Mapping[str, Any]) -> None:
+    """Write the file whole, or leave it as it was."""
+    if path is None:
+        return
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    document = {
+        "format": FORMAT,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "host": {"cpu": host_name(), "cores": len(os.sched_getaffinity(0))},
+        "versions": versions,
+        **contents,
+    }
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with published(path) as draft:
+            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,74 @@
+"""Geometric means over the rows that memory binds, beside the built-in kernels' targets."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import geometric_mean
+
+import attrs
+
+from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.validation.bench.peers import COMPILED, EAGER
+from kernelproof.validation.bench.results import Timing
+from kernelproof.validation.bench.rows import MEMORY_BOUND
+
+SHARE, FASTER_PEER = "share of copy bandwidth", "the faster peer"
+# For each measure, the target of the mean and that of every row.
+_Targets = Mapping[str, tuple[float, float | None]]
+_OPENCL_GPU: _Targets = {SHARE: (0.85, 0.65), EAGER: (2.0, None), COMPILED: (1.0, None)}
+_OPENCL_CPU: _Targets = {SHARE: (0.35, None), EAGER: (1.0, None)}
+_SIMD: _Targets = {SHARE: (0.70, 0.40), FASTER_PEER: (1.5, 0.9)}
+
+
+@attrs.frozen
+class Mean:
+    backend: str
+    kernel: str | None
+    """None for the built-in kernels, which count together."""
+    measure: str
+    """The share of copy bandwidth, or else how many times as fast as this peer."""
+    rows: int
+    mean: float
+    least: float
+    least_row: str
+    mean_target: float | None
+    least_target: float | None
+    met: bool | None
+    """None where there is no target, or where rows are lacking that could decide it."""
+
+
+def means(
+    timings: Sequence[Timing], devices: Mapping[str, DeviceInfo], built_in: bool
+) -> list[Mean]:
+    groups: dict[tuple[str, str | None, str], list[tuple[float, Timing]]] = defaultdict(list)
+    for timing in timings:
+        if timing.operations is None and not timing.untimed_host_work:
+            for measure, value in _measures(timing).items():
+                kernel = None if built_in else timing.kernel
+                groups[timing.backend, kernel, measure].append((value, timing))
+    found = []
+    for (backend, kernel, measure), entries in groups.items():
+        standard = {t.name for _, t in entries if t.name in MEMORY_BOUND and not t.fits_cache}
+        targets = _targets(backend, devices[backend]) if built_in and standard else {}
+        goals = targets.get(measure, (None, None))
+        mean = geometric_mean(value for value, _ in entries)
+        least, worst = min(entries, key=lambda entry: entry[0])
+        met = None
+        if goals[0] and len(standard) == len(MEMORY_BOUND):
+            met = mean >= goals[0] and least >= (goals[1] or 0)
+        found.append(
+            Mean(backend, kernel, measure, len(entries), mean, least, worst.name, *goals, met)
+        )
+    return sorted(found, key=lambda mean: (mean.backend, mean.kernel or ""))
+
+
+def _measures(timing: Timing) -> dict[str, float]:
+    measures = {SHARE: timing.bandwidth_share} if timing.bandwidth_share else {}
+    ratios = {peer: seconds / timing.seconds for peer, seconds in timing.peers.items()}
+    return measures | ratios | ({FASTER_PEER: min(ratios.values())} if ratios else {})
+
+
+def _targets(target: str, device: DeviceInfo) -> _Targets:
+    if backend_of(target) == "opencl":
+        return _OPENCL_GPU if device.is_gpu else _OPENCL_CPU
+    return _SIMD if backend_of(target) == "simd" else {}

@@ -1,0 +1,180 @@
+"""Values for a large case whose results can be checked, in every element, at little cost.
+
+Where an op treats the items of a batch independently, the batch holds a few distinct items over
+and over, in blocks that each have an order of their own. The reference judges the first block, and
+any other that does not give the same bits for the same item.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.cases import Case
+from kernelproof.device_impl.client import Worker
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.fences import Placement
+from kernelproof.dtypes import Array, bits_of
+from kernelproof.errors import InvalidConfiguration
+from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.randomness import Random
+from kernelproof.outcomes import Outcome
+from kernelproof.reference.expected import Expected
+from kernelproof.tensors import Tensor
+from kernelproof.validation.bench.rows import reshaped
+from kernelproof.validation.judging import Verdict, judge
+from kernelproof.validation.poison import poisoned_outputs
+from kernelproof.validation.problem import EXACT, Problem
+from kernelproof.validation.question import Question, sliced
+
+_JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
+_BLOCK_ELEMENTS = 1 << 19
+_LEAST_BLOCK = 3  # items; these have enough orders for a wrong batch index to show
+_KEPT_ELEMENTS = 1 << 24  # up to here the bounds fit in memory
+_CACHE_LINE = 64
+
+
+@attrs.frozen(eq=False)
+class Repetition:
+    """How the large tensors are made from a block's. Without an `order` they are the same."""
+
+    batched: tuple[bool, ...]
+    """For each input, whether its first axis is the batch."""
+    order: Array | None = None
+    """For each item of the batch, the item of the block that it repeats."""
+
+    def inputs(self, block: Sequence[Array]) -> list[Array]:
+        return [self.spread(a) if b else a for a, b in zip(block, self.batched, strict=True)]
+
+    def spread(self, array: Array) -> Array:
+        return array if self.order is None else array[self.order]
+
+    def distinct_blocks(self, outputs: Sequence[Array]) -> Iterator[tuple[int, Sequence[Array]]]:
+        """The first block and each that differs from it, with its start, in the first's order."""
+        if self.order is None:
+            yield 0, outputs
+            return
+        size = self.order.max() + 1
+        yield 0, [output[:size] for output in outputs]
+        for start in range(size, len(self.order), size):
+            items, here = self.order[start : start + size], slice(start, start + size)
+            if all(np.array_equal(bits_of(o[here]), bits_of(o[items])) for o in outputs):
+                continue
+            block = [output[:size].copy() for output in outputs]
+            for part, output in zip(block, outputs, strict=True):
+                part[items] = output[here]
+            yield start, block
+
+
+class _Block(Problem):
+    """Keeps its bounds, which every contender needs."""
+
+    def __init__(self, case: Case, inputs: Sequence[Tensor]) -> None:
+        super().__init__(case, inputs)
+        self._all: dict[Arithmetic, list[tuple[Question, int, Expected]]] = {}
+
+    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Question, int, Expected]]:
+        if self.case.size > _KEPT_ELEMENTS:
+            return super().expectations(arithmetic)
+        if arithmetic not in self._all:
+            self._all[arithmetic] = list(super().expectations(arithmetic))
+        return iter(self._all[arithmetic])
+
+    def exact_outputs(self) -> list[Array]:
+        outputs = self.blank_outputs()
+        for piece, index, expected in super().expectations(EXACT):
+            outputs[index][piece.window] = expected.value
+        return outputs
+
+
+@attrs.frozen(eq=False)
+class Exercise:
+    """What a peer needs of a workload. It is small enough to send to another process."""
+
+    case: Case
+    repetition: Repetition
+    block_inputs: list[Array]
+    block_outputs: list[Array]
+
+
+class Workload:
+    def __init__(self, case: Case, seed: int) -> None:
+        self.case = case
+        self._block, self.exercise = _repeated(case, seed) or _whole(case, seed)
+        self._inputs = self.exercise.repetition.inputs(self.exercise.block_inputs)
+
+    def check(self, kernel: Kernel, worker: Worker, timeout: float) -> Verdict:
+        """Run a kernel between fences and judge it. The worker then holds it, ready to be timed."""
+        case, repetition = self.case, self.exercise.repetition
+        arithmetic = worker.info.arithmetic.overridden(kernel.facts)
+        poison = poisoned_outputs(self._block, arithmetic, 0)
+        apart = case.in_place is None
+        contents = [*self._inputs, *map(repetition.spread, poison if apart else poison[1:])]
+        alignment = max(kernel.alignment, worker.info.buffer_alignment, _CACHE_LINE)
+        placement = Placement(alignment=alignment, overread=kernel.overread)
+        execution = worker.run(kernel, case, contents, placement, timeout, hold=True)
+        reply = execution.reply
+        if reply.outcome is not Outcome.PASSED:
+            return Verdict(reply.outcome, reply.message, printed=execution.printed)
+        for start, outputs in repetition.distinct_blocks(execution.arrays):
+            verdict = judge(self._block, arithmetic, outputs, poison if apart else None)
+            if verdict.outcome is Outcome.PASSED:
+                continue
+            if self._block.dispute:
+                return Verdict(Outcome.REFERENCE_DISPUTED, self._block.dispute)
+            where = f"in the block from batch item {start} on, which repeats the first: "
+            return Verdict(verdict.outcome, where * bool(start) + verdict.message)
+        return Verdict(Outcome.PASSED, variant=reply.variant)
+
+
+def _whole(case: Case, seed: int) -> tuple[_Block, Exercise]:
+    block = _Block(case, inputs_of(case, seed))
+    inputs = [tensor.array for tensor in block.question.inputs]
+    return block, Exercise(case, Repetition((False,) * len(inputs)), inputs, block.exact_outputs())
+
+
+def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
+    if case.data or case.size <= _JUDGED_WHOLE or not case.outputs[0].shape:
+        return None
+    batch = case.outputs[0].shape[0]
+    size = max(_LEAST_BLOCK, _BLOCK_ELEMENTS * batch // case.size)
+    if size >= batch:
+        return None
+    matching = tuple(spec.shape[:1] == (batch,) for spec in case.inputs)
+    for batched in dict.fromkeys([matching, matching[:1] + (False,) * (len(matching) - 1)]):
+        several, single = (_with_batch(case, batched, count) for count in (size, 1))
+        if not (several and single):
+            continue
+        block = _Block(several, inputs_of(several, seed))
+        outputs = block.exact_outputs()
+        if _items_are_independent(block, outputs, single, batched):
+            keys = Random(f"{seed} order").bits((batch // size, size))
+            order = np.concatenate([np.arange(size), keys.argsort().ravel()])[:batch]
+            inputs = [tensor.array for tensor in block.question.inputs]
+            return block, Exercise(case, Repetition(batched, order), inputs, outputs)
+    return None
+
+
+def _with_batch(case: Case, batched: Sequence[bool], count: int) -> Case | None:
+    """The case with this many items, if its outputs then have as many."""
+    pairs = zip(case.inputs, batched, strict=True)
+    try:
+        smaller = reshaped(case, [(count, *s.shape[1:]) if b else s.shape for s, b in pairs])
+    except InvalidConfiguration:
+        return None
+    wanted = [(count, *spec.shape[1:]) for spec in case.outputs]
+    return smaller if [spec.shape for spec in smaller.outputs] == wanted else None
+
+
+def _items_are_independent(
+    block: Problem, outputs: Sequence[Array], single: Case, batched: Sequence[bool]
+) -> bool:
+    """Whether, by the reference, the last item gives the same result when it stands alone."""
+    last = len(outputs[0]) - 1
+    pairs = zip(block.question.inputs, batched, strict=True)
+    alone = Problem(single, [sliced(t, 0 if b else None, last, last + 1) for t, b in pairs])
+    return all(
+        np.all(expected.admits(outputs[index][last:][piece.window]) | expected.untouched)
+        for piece, index, expected in alone.expectations(EXACT)
+    )
