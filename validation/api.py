@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from typing import Any
 
-from kernelproof.cases import Case
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.errors import UsageError
 from kernelproof.validation.findings import Finding, findings
@@ -12,6 +11,7 @@ from kernelproof.validation.options import Options
 from kernelproof.validation.plan import plan
 from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
+from kernelproof.validation.saving import save_failures
 from kernelproof.validation.status import Status, status_of
 from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
 
@@ -19,8 +19,9 @@ from kernelproof.validation.terminal.summary import plain_console, print_finding
 class Results(list[Result]):
     """A list of results. It is true if the run passed, and prints as the terminal summary."""
 
-    def __init__(self, results: Iterable[Result], options: Options) -> None:
+    def __init__(self, results: Iterable[Result], options: Options, notices: list[str]) -> None:
         super().__init__(results)
+        self.notices = notices
         self._options = options
 
     @property
@@ -44,38 +45,37 @@ class Results(list[Result]):
         with console.capture() as captured:
             print_findings(console, list(self))
             print_overview(console, list(self))
-        return captured.get() + status_of(self, self._options)[1]
+        return captured.get() + "\n".join([*self.notices, status_of(self, self._options)[1]])
 
 
 def check(
     *kernels: Kernel,
     cases: Iterable[Any] | None = None,
+    dataset: str | PathLike[str] | None = None,
+    fuzz: float | None = None,
+    save: str | PathLike[str] | None = None,
     tier: str = "precommit",
     backend: str | Sequence[str] = (),
     seed: int = 0,
     timeout: float = Options.timeout,
     known_failures: str | PathLike[str] | None = None,
 ) -> Results:
-    """Check kernels on a tier, or on `cases`: ids, `Case` objects or rows of dataset fields."""
+    """Check kernels on a tier, or on `cases`: ids, `Case` objects or rows of dataset fields.
+
+    `dataset`, `fuzz` and `save` are as on the command line.
+    """
     if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
         raise UsageError("check takes one or more functions that are decorated with @kp.kernel")
     options = Options(
+        dataset=() if dataset is None else (fspath(dataset),),
+        fuzz=fuzz,
+        save=None if save is None else fspath(save),
         tier=tier,
         backend=(backend,) if isinstance(backend, str) else tuple(backend),
         seed=seed,
         timeout=timeout,
         known_failures=known_failures and fspath(known_failures),
     )
-    given = (
-        None
-        if cases is None
-        else [_case(c) for c in ([cases] if isinstance(cases, str) else cases)]
-    )
-    runner = Runner(options)
-    return Results((r for item in plan(kernels, options, given) for r in item.run(runner)), options)
-
-
-def _case(given: Any) -> Case:
-    if isinstance(given, Case):
-        return given
-    return Case.parse(given) if isinstance(given, str) else Case.from_fields(given)
+    items, runner = plan(kernels, options, cases), Runner(options)
+    results = [result for item in items for result in item.run(runner)]
+    return Results(results, options, items.notices + save_failures(results, options))

@@ -43,6 +43,8 @@ class Check:
     kernel: Kernel | None
     target: str
     case: Case
+    for_want_of_any: bool = False
+    """The check only reports that no kernel of the plan takes the case."""
 
     @property
     def name(self) -> str:
@@ -169,6 +171,20 @@ def checks_of(
     return Plan(checks, filed_notices(options.tier) + added.notices)
 
 
+def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
+    """The items of several plans as one plan would hold them; None for each that it would not."""
+    settled = {item.case for item in items if isinstance(item, Check) and not item.for_want_of_any}
+    wanting = [item for item in items if isinstance(item, Check) and item.for_want_of_any]
+    wanting.sort(key=lambda check: check.kernel is not None)
+    telling = {(check.case, check.target): check for check in wanting if check.case not in settled}
+    for item in items:
+        if isinstance(item, Search):
+            yield attrs.evolve(item, searches=len(items))
+        else:
+            needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item
+            yield item if needed else None
+
+
 def _prepared(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
     validate(options)
     load_installed_packages()
@@ -215,4 +231,4 @@ def _offered(cases: Sequence[Case], kernels: Sequence[Kernel], options: Options)
             taking = [kernel for kernel in candidates if kernel in takers]
             yield from (Check(kernel, target, case) for kernel in taking)
             if not taking and (target in complete or (not takers and (candidates or not distinct))):
-                yield Check(candidates[0] if candidates else None, target, case)
+                yield Check(next(iter(candidates), None), target, case, target not in complete)

@@ -43,10 +43,13 @@ def check(
     """Check kernels against the reference."""
     options = shared.options_from(locals())
     if list_only:
-        from kernelproof.validation.plan import declared_kernels, plan
+        from kernelproof.validation.plan import checks_of, declared_kernels
 
-        for case in dict.fromkeys(c.case for c in plan(declared_kernels(options.file), options)):
+        checks = checks_of(declared_kernels(options.file), options)
+        for case in dict.fromkeys(check.case for check in checks):
             print(case.id)
+        for notice in checks.notices:
+            typer.echo(notice, err=True)
         return
     from kernelproof.validation.plugin.front import Workers, run_checks
 

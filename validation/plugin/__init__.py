@@ -103,3 +103,5 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
         from kernelproof.validation.plugin.collecting import checks_of_files
 
         items += checks_of_files(session)
+    if collecting := sys.modules.get(f"{__name__}.collecting"):
+        collecting.join_plans(items)

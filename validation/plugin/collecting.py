@@ -8,7 +8,7 @@ import pytest
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.loading import kernels_of
 from kernelproof.errors import UsageError
-from kernelproof.validation.plan import declared_kernels, plan, require_distinct_names
+from kernelproof.validation.plan import Check, declared_kernels, joined, plan, require_distinct_names
 from kernelproof.validation.plugin import DONE, OPTIONS
 from kernelproof.validation.plugin.items import CheckItem, running_for
 
@@ -35,7 +35,7 @@ def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> li
         collected += kernels
         require_distinct_names(collected)
         checks = plan(kernels, options)
-        running_for(config)
+        running_for(config).notices += checks.notices
     except UsageError as error:
         refusal = {"refusal": str(error)}
         report = pytest.CollectReport(parent.nodeid, "failed", str(error), [], kernelproof=refusal)
@@ -47,5 +47,18 @@ def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> li
         CheckItem.from_parent(parent, name=check.name, check=check)
         for check in checks
         # By case, so that a case stays in its shard as others come and go.
-        if zlib.crc32(check.case.id.encode()) % shards == number - 1 and check.name not in done
+        for key in [check.case.id if isinstance(check, Check) else check.name]
+        if zlib.crc32(key.encode()) % shards == number - 1 and check.name not in done
     ]
+
+
+def join_plans(items: list[pytest.Item]) -> None:
+    """Each test file is planned by itself, but one file's kernel may take what another's do not."""
+    own = [item for item in items if isinstance(item, CheckItem)]
+    needless = set()
+    for item, check in zip(own, joined([item.check for item in own]), strict=True):
+        if check:
+            item.check = check
+        else:
+            needless.add(id(item))
+    items[:] = [item for item in items if id(item) not in needless]

@@ -17,6 +17,7 @@ from kernelproof.validation.plugin import CONTROLLER, DONE, OPTIONS, refuse
 from kernelproof.validation.plugin.machines import Machines
 from kernelproof.validation.report.recorder import Recorder, StorageError
 from kernelproof.validation.results import Result
+from kernelproof.validation.saving import save_failures
 from kernelproof.validation.status import Status
 from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
 
@@ -36,6 +37,7 @@ class Controller:
         self.refusal = ""
         """The bad input that ended the run."""
         self.tracebacks: list[str] = []
+        self._notices: dict[str, None] = {}
         self._resumed = list(self.recorder.run.entries)
         self._machines = Machines()
         self._pending: dict[str, set[str]] = {}
@@ -86,6 +88,7 @@ class Controller:
         if "refusal" in news:
             self._refuse(news["refusal"])
         elif "results" in news:
+            self._notices |= dict.fromkeys(news["notices"])
             self._record(news, machine)
         elif "error" in news:
             self.tracebacks.append(report.longreprtext)
@@ -121,12 +124,19 @@ class Controller:
             self._finished = True
             kind = "checks" if self.recorder.run.info.command == "check" else "checks and tests"
             missing = [f"{self.pending:,} {kind} have no result"] if self.pending else []
+            try:
+                saved = save_failures(self.recorder.run.results, self.options)
+                self._notices |= dict.fromkeys(saved)
+            except UsageError as error:
+                self.problems.append(str(error))
             self.recorder.finish([*self.problems, *missing])
 
     def print_summary(self, console: Console) -> None:
         run = self.recorder.run
         print_findings(console, run.results)
         print_overview(console, run.results)
+        for notice in self._notices:
+            console.print(notice)
         if self.recorder.page:
             console.print(f"report: {self.recorder.page}")
         status, reason = self.recorder.status

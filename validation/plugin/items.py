@@ -16,6 +16,7 @@ from kernelproof.device_impl.client import stop_workers
 from kernelproof.device_impl.fences import libc
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.fuzzing import Search
 from kernelproof.validation.plan import Check
 from kernelproof.validation.plugin import OPTIONS
 from kernelproof.validation.report.environment import versions
@@ -27,7 +28,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class CheckItem(pytest.Item):
-    def __init__(self, *, check: Check, **node: Any) -> None:
+    def __init__(self, *, check: Check | Search, **node: Any) -> None:
         super().__init__(**node)
         self.check = check
         self.results: list[Result] = []
@@ -49,6 +50,7 @@ def running_for(config: pytest.Config) -> "_Running":
 class _Running:
     def __init__(self, config: pytest.Config) -> None:
         self.runner = Runner(config.stash[OPTIONS])
+        self.notices: list[str] = []
         self._told: set[str] = set()
         self._bare = not config.pluginmanager.has_plugin("terminal")
         worker_input = getattr(config, "workerinput", {})
@@ -99,9 +101,10 @@ class _Running:
                 target: {"name": info.name, "version": info.version, "emulated": info.emulated}
                 for target, info in new.items()
             },
+            "notices": self.notices,
             **self._greeting,
         }
-        self._greeting = {}
+        self._greeting, self.notices = {}, []
         telling = max(results, key=lambda r: (r.outcome.failed, r.outcome.ran))
         text = f"{telling.outcome}: {telling.message}"
         if telling.outcome.failed:
@@ -123,11 +126,12 @@ def _report(
     return pytest.TestReport(item.nodeid, item.location, {}, outcome, text, call.when, **extra)
 
 
-def _skipped(check: Check, reason: str) -> Result:
+def _skipped(check: Check | Search, reason: str) -> Result:
+    case = check.case if isinstance(check, Check) else None
     return Result(
-        case=check.case.id,
-        op=check.case.op.name,
-        dtype=check.case.dtype.value,
+        case=case.id if case else "",
+        op=case.op.name if case else "",
+        dtype=case.dtype.value if case else "",
         kernel=check.kernel.name if check.kernel else "",
         backend=check.target,
         device="",
