@@ -8,7 +8,13 @@ import pytest
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.loading import kernels_of
 from kernelproof.errors import UsageError
-from kernelproof.validation.plan import Check, declared_kernels, joined, plan, require_distinct_names
+from kernelproof.validation.plan import (
+    Check,
+    declared_kernels,
+    joined,
+    plan,
+    require_distinct_names,
+)
 from kernelproof.validation.plugin import DONE, OPTIONS
 from kernelproof.validation.plugin.items import CheckItem, running_for
 
