@@ -14,6 +14,7 @@ from kernelproof.device_impl.backends import backend_of
 from kernelproof.device_impl.client import Worker
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.protocol import Reply
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
@@ -24,6 +25,7 @@ from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
+from kernelproof.validation.judging import Verdict
 from kernelproof.validation.replay import replay_line
 
 CACHE_MULTIPLE = 4
@@ -109,19 +111,21 @@ class Arena:
         targets = [*(self.devices if self.gpu else ["simd"]), self.torch_target]
         workload = Workload(copies.copy_case(self.row_bytes), self.settings.seed)
 
-        def ready(kernel: Kernel, worker: Worker) -> Contender | None:
-            with suppress(Unavailable):
+        def ready(kernel: Kernel, worker: Worker) -> Contender:
+            try:
                 verdict = workload.check(kernel, worker, self.settings.timeout)
-                if verdict.outcome is Outcome.PASSED:
-                    return Contender(kernel.name, worker)
-            return None
+            except Unavailable as reason:
+                verdict = Verdict(Outcome.UNAVAILABLE, str(reason))
+            passed = verdict.outcome is Outcome.PASSED
+            failure = None if passed else Reply(verdict.outcome, verdict.message)
+            return Contender(kernel.name, worker, failure=failure)
 
         pending = [
             self.background.submit(ready, kernel, self.crew.worker(target, kernel))
             for target in dict.fromkeys(filter(None, targets))
             for kernel in copies.BY_BACKEND[backend_of(target)]
         ]
-        return [contender for future in pending if (contender := future.result())]
+        return [future.result() for future in pending]
 
     def measure(self, row: Row, entrants: Sequence[tuple[Kernel, str]]) -> list[Timing | Absence]:
         """Check these kernels on their targets, and race the right ones against the rest."""
@@ -171,6 +175,7 @@ class Arena:
             fits_cache=bytes_moved(row.case) < CACHE_MULTIPLE * self.cache_bytes,
             copy=copy.title if copy else None,
             copy_bandwidth=copied / copy.seconds if copy else None,
+            missing_copies={c.title: c.excuse for c in copiers if c.failure},
             peers={name: winner.seconds for name, winner in best.items()},
             formulations={name: winner.title for name, winner in best.items()},
             missing_peers={n: entry.excuse for n, entry in entries.items() if n not in best},

@@ -64,6 +64,9 @@ class RowTable:
 
     def _note(self, timing: Timing) -> None:
         notes = [f"{peer} cannot do it ({why})" for peer, why in timing.missing_peers.items()]
+        notes += [
+            f"The copy by {c} did not run ({why})" for c, why in timing.missing_copies.items()
+        ]
         if timing.untimed_host_work:
             tensors = ", ".join(timing.untimed_host_work)
             notes.append(

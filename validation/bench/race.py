@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import attrs
 
@@ -13,6 +14,11 @@ from kernelproof.outcomes import Outcome
 
 # After each of the first rounds: how many times slower than its team's best a contender may be.
 _STAYING_IN = (3.0, 2.0, 1.3)
+_LONGEST_EXCUSE = 160
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:_LONGEST_EXCUSE]
 
 
 @attrs.define(eq=False)
@@ -35,6 +41,10 @@ class Contender:
         lower, _, upper = statistics.quantiles(self.samples, method="inclusive")
         return (upper - lower) / self.seconds
 
+    @property
+    def excuse(self) -> str:
+        return first_line(self.failure.message) if self.failure else ""
+
     def take_turn(self, timeout: float) -> None:
         reply = self.worker.call(partial(Stopwatch.turn, job=self.job), timeout)
         self.worker.pause()
@@ -48,9 +58,11 @@ def race(
     teams: Sequence[Sequence[Contender]], rounds: int, timeout: float
 ) -> list[Contender | None]:
     """The fastest of each team, which is some ways to do the same thing; None if all fail."""
-    left = [[attrs.evolve(c, samples=[]) if c.samples else c for c in team] for team in teams]
+    left = [[contender for contender in team if not contender.failure] for team in teams]
+    for contender in chain(*left):
+        contender.samples.clear()
     for number in range(rounds):
-        field = [contender for team in left for contender in team]
+        field = list(chain(*left))
         for index in range(len(field)):
             field[(index + number) % len(field)].take_turn(timeout)
         left = [[contender for contender in team if not contender.failure] for team in left]

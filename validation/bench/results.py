@@ -41,6 +41,7 @@ class Timing:
     copy: str | None
     copy_bandwidth: float | None
     """In bytes a second, read and written."""
+    missing_copies: Mapping[str, str]
     peers: Mapping[str, float]
     formulations: Mapping[str, str]
     missing_peers: Mapping[str, str]

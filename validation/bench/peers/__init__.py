@@ -18,12 +18,11 @@ from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.bench.race import Contender
+from kernelproof.validation.bench.race import Contender, first_line
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Exercise
 
 EAGER, COMPILED, ONNX_RUNTIME = "torch eager", "torch.compile", "ONNX Runtime"
-_LONGEST_REASON = 160
 
 
 @attrs.frozen
@@ -48,8 +47,8 @@ class Entry:
     @property
     def excuse(self) -> str:
         """Why the peer has no time, if it has none."""
-        failures = [c.failure.message for c in self.contenders if c.failure]
-        return _first_line([*failures, *self.objections, "it has no formulation of this op"][0])
+        failures = [c.excuse for c in self.contenders if c.failure]
+        return first_line([*failures, *self.objections, "it has no formulation of this op"][0])
 
 
 @attrs.frozen
@@ -124,7 +123,3 @@ def does_the_work(exercise: Exercise, output: Array) -> bool:
         or np.allclose(block.astype(float), wanted.astype(float), 0, slack, equal_nan=True)
         for _, (block,) in exercise.repetition.distinct_blocks([output])
     )
-
-
-def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0][:_LONGEST_REASON]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -132,7 +133,14 @@ def _im2col(case: Case) -> dict[str, Function]:
         rows = windows(padded(x, op, zero_point), op).reshape(shape)
         return with_bias(rows) if bias else rows.contiguous()
 
-    return {"pad and strided copy": strided_copy}
+    functions: dict[str, Function] = {"pad and strided copy": strided_copy}
+    source = case.inputs[0]
+    if op.layout == "NHWC" and source.dtype.itemsize == 1 and source.shape[-1] % 4 == 0:
+        word = int(np.full(4, zero_point, source.dtype.storage).view(np.int32)[0])
+        functions["pad and strided copy, in words"] = lambda x: (
+            windows(padded(x.view(torch.int32), op, word), op).reshape(*outer, -1).view(x.dtype)
+        )
+    return functions
 
 
 def _concatenate(case: Case) -> dict[str, Function]:
