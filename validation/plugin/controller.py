@@ -137,6 +137,8 @@ class Controller:
         print_overview(console, run.results)
         for notice in self._notices:
             console.print(notice)
+        if self.recorder.comparison:
+            console.print(self.recorder.comparison, style="bold")
         if self.recorder.page:
             console.print(f"report: {self.recorder.page}")
         status, reason = self.recorder.status

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.report.stored import INFO, RunInfo, read_info
+from kernelproof.validation.report.stored import INFO, RESULTS, RunInfo, read_info
 
 LATEST = "latest"
 
@@ -14,18 +14,23 @@ def runs_in(history: Path) -> dict[Path, RunInfo]:
     runs = {}
     for file in history.glob(f"*/{INFO}"):
         with contextlib.suppress(UsageError):
-            if (info := read_info(file.parent)).id == file.parent.name:
+            info = read_info(file.parent)
+            if info.id == file.parent.name and file.with_name(RESULTS).exists():
                 runs[file.parent] = info
     return dict(sorted(runs.items(), key=lambda run: run[1].started))
 
 
-def run_folder(given: str | Path) -> Path:
-    """The run that a path stands for: its own, or the newest of a history."""
+def run_folders(given: str | Path) -> list[Path]:
+    """What a path stands for: a run, the newest of a history, or all runs gathered in a folder."""
     folder = Path(given).resolve()
     if (folder / INFO).exists():
-        return folder
+        return [folder]
     if runs := runs_in(folder):
-        return [*runs][-1]
+        newest = {info.asked.part(): run for run, info in runs.items()}
+        _, shards = [*runs.values()][-1].asked.part()
+        return [run for part, run in sorted(newest.items()) if part[1] == shards]
+    if gathered := sorted(file.parent for file in folder.glob(f"*/{INFO}")):
+        return gathered
     cause = f"it holds no {INFO}" if folder.is_dir() else "there is no such folder"
     raise UsageError(f"{given} is not a stored run: {cause}")
 

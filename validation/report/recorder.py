@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import platform
 import secrets
+import statistics
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,11 +17,17 @@ from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.report.folder import RunFolder
-from kernelproof.validation.report.history import LATEST, run_folder
+from kernelproof.validation.report.history import LATEST, run_folders
+from kernelproof.validation.report.model import Report, baseline_of
+from kernelproof.validation.report.publishing import homes, publish
 from kernelproof.validation.report.resuming import folder_to_resume, resumed_options
 from kernelproof.validation.report.stored import PAGE, Device, Entry, Run, RunInfo, read_run
 from kernelproof.validation.results import Result
 from kernelproof.validation.status import Status, status_of
+
+# While a run goes on its report is rewritten, for whoever finds it after a `kill -9`.
+_LEAST_SECONDS_BETWEEN_REPORTS = 60
+_MOST_TIME_ON_REPORTS = 0.02
 
 
 class StorageError(UsageError):
@@ -38,6 +45,9 @@ class Recorder:
     def __init__(self, options: Options, command: str = "check") -> None:
         self._folders: list[RunFolder] = []
         self._clock: float | None = None
+        self._next_report = 0.0
+        self.comparison = ""
+        """Once the run has ended: what has changed since its baseline, if it has one."""
         if options.resume:
             folder = folder_to_resume(options)
             with self._writing():
@@ -49,7 +59,9 @@ class Recorder:
             self.options = options.seeded()
             self.run = Run(_new_info(self.options, command), [])
         # Found now, since this run is about to become the newest of its history.
-        self._baseline = [run_folder(given) for given in options.baseline]
+        self._baseline = [run for given in options.baseline for run in run_folders(given)]
+        for run in self._baseline:
+            read_run(run)
 
     def __enter__(self) -> Self:
         self.start()
@@ -64,7 +76,7 @@ class Recorder:
 
     @property
     def page(self) -> Path | None:
-        return self._folders[-1].path / PAGE if self._folders else None
+        return self._homes()[-1] / PAGE if self.run.folder else None
 
     def start(self) -> None:
         info, options = self.run.info, self.options
@@ -82,6 +94,7 @@ class Recorder:
             self._clock = time.monotonic() - info.seconds
             if options.history and not options.resume:
                 _point_at(self._folders[0].path)
+            self._publish()
 
     def add(self, result: Result, machine: str = "") -> None:
         self.run.entries.append(entry := Entry(result, machine))
@@ -90,6 +103,8 @@ class Recorder:
             with self._writing():
                 for folder in self._folders:
                     folder.append(line)
+                if time.monotonic() > self._next_report:
+                    self._publish()
 
     def add_devices(self, devices: Mapping[str, DeviceInfo], machine: str = "") -> None:
         """By target, as `Runner.devices` holds them."""
@@ -111,11 +126,13 @@ class Recorder:
         if self._clock is not None:
             info.seconds = round(time.monotonic() - self._clock, 1)
             info.counts = dict(Counter(result.outcome.value for result in self.run.results))
+            shares = [result.bound_used for result in self.run.results if result.bound_used]
+            info.bound_used = round(statistics.fmean(shares), 4) if shares else None
             try:
                 self._conclude()
-            except StorageError as error:
+            except UsageError as error:
                 info.problems = list(dict.fromkeys([*info.problems, str(error)]))
-                with contextlib.suppress(StorageError):
+                with contextlib.suppress(UsageError):
                     self._conclude()
         for folder in self._folders:
             folder.close()
@@ -126,6 +143,19 @@ class Recorder:
         info.finished = not info.problems
         info.status = status.name.lower() if info.finished else "incomplete"
         self.save_info()
+        with self._writing():
+            self._publish(baseline_of([self.run]))
+
+    def _homes(self) -> list[Path]:
+        return [*homes(self.run), *(folder.path for folder in self._folders[1:])]
+
+    def _publish(self, baseline: Sequence[Run] = ()) -> None:
+        if self._folders:
+            start = time.monotonic()
+            publish(report := Report([self.run], baseline), self._homes())
+            self.comparison = report.comparison
+            pause = (time.monotonic() - start) / _MOST_TIME_ON_REPORTS
+            self._next_report = start + max(pause, _LEAST_SECONDS_BETWEEN_REPORTS)
 
     def _claim_folders(self) -> None:
         history, report = (

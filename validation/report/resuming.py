@@ -6,7 +6,7 @@ from pathlib import Path
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 from kernelproof.validation.report.environment import fingerprints
-from kernelproof.validation.report.history import run_folder, runs_in
+from kernelproof.validation.report.history import run_folders, runs_in
 from kernelproof.validation.report.stored import RunInfo
 
 # These do not bear on which checks run or on what they are given.
@@ -17,8 +17,12 @@ def folder_to_resume(options: Options) -> Path:
     if not (given := options.history or options.report):
         raise UsageError("--resume needs the --report DIR or --history DIR of the run to finish")
     runs = runs_in(Path(given).resolve()) if options.history else {}
-    unfinished = [folder for folder, info in runs.items() if not info.finished]
-    return unfinished[-1] if unfinished else run_folder(given)
+    unfinished = [
+        folder
+        for folder, info in runs.items()
+        if not info.finished and options.shard in (None, info.asked.shard)
+    ]
+    return (unfinished or run_folders(given))[-1]
 
 
 def resumed_options(given: Options, command: str, info: RunInfo) -> Options:

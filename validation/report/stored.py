@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
+from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
 from kernelproof.errors import UsageError
@@ -68,6 +69,7 @@ class RunInfo:
     resumed: int = attrs.field(default=0, validator=instance_of(int))
     planned: int | None = attrs.field(default=None, validator=optional(instance_of(int)))
     counts: dict[str, int] = attrs.field(factory=dict, validator=_table(instance_of(int)))
+    bound_used: float | None = attrs.field(default=None, converter=converters.optional(float))
     versions: dict[str, str] = attrs.field(factory=dict, validator=_table(_text))
     remote_versions: dict[str, dict[str, str]] = attrs.field(
         factory=dict, validator=_table(_table(_text))
@@ -77,6 +79,11 @@ class RunInfo:
     @property
     def asked(self) -> Options:
         return Options.from_values(self.options)
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why the run is incomplete, if it is."""
+        return self.problems or ([] if self.finished else ["it was killed, or is still going"])
 
     def to_text(self) -> str:
         return json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
@@ -117,7 +124,7 @@ def read_info(folder: Path) -> RunInfo:
     with document(folder / INFO) as content:
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
         info = RunInfo(**known_fields(RunInfo, content) | {"devices": devices})
-        _ = info.asked
+        info.asked.part()
         return info
 
 
@@ -136,12 +143,10 @@ def read_run(folder: Path) -> Run:
             damaged.append(number)
     recorded = sum(info.counts.values())
     losses = [f"line {number} of {RESULTS} is damaged" for number in damaged[:3]]
-    if info.finished and len(entries) != recorded:
+    if info.finished and len(entries) < recorded:
         losses.append(f"{RESULTS} holds {len(entries):,} results, and the run gave {recorded:,}")
-    if not (info.finished or info.problems):
-        info.problems.append("it was killed, or is still going")
     if losses:
-        info.problems += losses
+        info.problems = info.shortfalls + losses
         info.finished, info.status = False, "incomplete"
     return Run(info, entries, folder)
 

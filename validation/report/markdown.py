@@ -1,0 +1,97 @@
+"""A summary short enough for a CI job's page or a comment on a pull request."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kernelproof.validation.report.changes import KINDS
+from kernelproof.validation.report.matrix import ALL_TYPES, matrix
+from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.wording import clipped, counted, printable, setting, when
+
+_MOST = 8  # entries in a list
+_LONGEST_LINE, _LONGEST_BLOCK = 200, 1500
+_STATES = {"failed": "failed", "passed": "passed", "known": "known", "not_run": "not run"}
+
+
+def markdown(report: Report) -> str:
+    mark = {"passed": "✅", "failed": "❌"}.get(report.verdict.kind, "⚠️")
+    blocks = [
+        f"## {mark} kernelproof: {report.verdict.headline}",
+        _list([_code(reason) for reason in report.verdict.reasons]),
+        f"{_cell(report.counts)} ({_code(setting(report.runs))}, {when(report.runs)})",
+        *_changes(report),
+        _table(report),
+        *_findings(report),
+        *(f"**{c.title}**\n\n{_list([*map(_code, c.lines)])}" for c in report.caveats),
+    ]
+    return printable("\n\n".join(filter(None, blocks))) + "\n"
+
+
+def _code(text: str) -> str:
+    """Users' text goes in code spans, where no markup, link or mention takes effect."""
+    line = clipped(" ".join(printable(text).split()), _LONGEST_LINE)
+    fence = _fence(line, 1)
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
+def _block(text: str, language: str = "") -> str:
+    fence = _fence(text := printable(text), 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _list(entries: Sequence[str]) -> str:
+    more = [f"and {len(entries) - _MOST:,} more"] if len(entries) > _MOST else []
+    return "\n".join(f"- {entry}" for entry in [*entries[:_MOST], *more])
+
+
+def _changes(report: Report) -> Iterator[str]:
+    if not report.changes:
+        return
+    yield f"### Since {when(report.baseline)}: {report.changes}"
+    yield _list(
+        [
+            f"**{len(change.rows):,} {name}**: {_code(change.example.result.kernel)} "
+            f"on {_code(change.example.column.label)}, {_code(change.detail)}"
+            for kind, name in KINDS.items()
+            for change in report.changes.by_kind[kind]
+        ]
+    )
+    if versions := report.changed_versions:
+        yield "Changed in between:"
+        yield _list([f"{_code(name)}: {_code(old)} → {_code(new)}" for name, old, new in versions])
+
+
+def _cell(counts: Counter[str]) -> str:
+    parts = {state: f"{counts[state]:,} {name}" for state, name in _STATES.items() if counts[state]}
+    return ", ".join(f"**{p}**" if s == "failed" else p for s, p in parts.items()) or "not run"
+
+
+def _table(report: Report) -> str:
+    if not report.columns:
+        return ""
+    lines = [
+        ["op", *(_code(column.label) for column in report.columns)],
+        ["---"] * (len(report.columns) + 1),
+        *([_code(op), *map(_cell, by[ALL_TYPES])] for op, by in matrix(report).items()),
+    ]
+    return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
+
+
+def _findings(report: Report) -> Iterator[str]:
+    for finding, rows in report.findings[:_MOST]:
+        devices = ", ".join(sorted({row.column.label for row in rows}))
+        new = " (new)" if any(row.change for row in rows) else ""
+        what = f"{finding.outcome} in {counted(len(rows), 'check')}{new}"
+        yield f"### {_code(finding.kernel)} on {_code(devices)}: {what}"
+        yield _list([*map(_code, finding.diagnosis)])
+        yield _block(clipped(finding.exhibit.message, _LONGEST_BLOCK), "text")
+        if len(replay := finding.exhibit.replay) > _LONGEST_BLOCK:  # from a case's literal values
+            replay = finding.example.replay
+        yield _block(replay, "sh")
+    if len(report.findings) > _MOST:
+        yield f"The page has {counted(len(report.findings) - _MOST, 'more finding')}."

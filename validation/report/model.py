@@ -1,0 +1,135 @@
+"""All that a report says, whichever form it is written in."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import attrs
+
+from kernelproof.validation.findings import Finding, findings
+from kernelproof.validation.report.caveats import Caveat, caveats
+from kernelproof.validation.report.changes import Changes, changed_versions, compare
+from kernelproof.validation.report.figures import read_figures
+from kernelproof.validation.report.history import earlier_runs, history_of, previous_run
+from kernelproof.validation.report.rows import Column, Row, rows_of, states
+from kernelproof.validation.report.stored import INFO, Run, RunInfo, read_run
+from kernelproof.validation.report.wording import counted, when
+
+_LONGEST_TREND = 30
+
+
+@attrs.frozen
+class Verdict:
+    kind: str
+    """passed, regressed, failed, nothing_ran or incomplete."""
+    headline: str
+    reasons: list[str] = attrs.field(factory=list)
+
+
+class Report:
+    """With `whole`, the runs are all that there is, so a missing shard is a loss."""
+
+    def __init__(
+        self, runs: Sequence[Run], baseline: Sequence[Run] = (), whole: bool = False
+    ) -> None:
+        self.runs = [run.info for run in runs]
+        self.baseline = [run.info for run in baseline]
+        self.folders = [run.folder for run in runs if run.folder]
+        self.figures = read_figures(self.folders)
+        self.rows = rows_of(runs)
+        self.rows_before = rows_of(baseline)
+        self.changes: Changes | None = compare(self.rows, self.rows_before) if baseline else None
+        self.changed_versions = changed_versions(self.runs, self.baseline) if baseline else []
+        self.counts = states(self.rows)
+        self._histories = [history_of(run.folder, run.info) for run in runs]
+        self._missing_shards = _missing_shards(self.runs) if whole else []
+
+    @cached_property
+    def all_rows(self) -> list[Row]:
+        """With those that only the baseline has."""
+        return self.rows + (self.changes.absent if self.changes else [])
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return sorted({row.column for row in self.all_rows})
+
+    @cached_property
+    def findings(self) -> list[tuple[Finding, list[Row]]]:
+        """Each with the rows of its failures. What is new comes first."""
+        row_of = {id(row.result): row for row in self.rows}
+        found = findings([row.result for row in self.rows]) if self.counts["failed"] else []
+        with_rows = [(f, [row_of[id(failure)] for failure in f.failures]) for f in found]
+        return sorted(with_rows, key=lambda pair: not any(row.change for row in pair[1]))
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        unread = [Caveat("Unreadable figures", self.figures.errors)] if self.figures.errors else []
+        return caveats(self.rows, self.runs) + unread
+
+    @cached_property
+    def trend(self) -> list[Sequence[RunInfo]]:
+        """Oldest first; each point has a run for each of the report's runs."""
+        if not any(self._histories):
+            return [self.baseline, self.runs] if self.baseline else []
+        series = [
+            [info, *reversed(earlier_runs(history, info).values())]
+            for history, info in zip(self._histories, self.runs, strict=True)
+            if history
+        ]
+        return [*zip(*series, strict=False)][:_LONGEST_TREND][::-1]
+
+    @property
+    def comparison(self) -> str:
+        return f"since {when(self.baseline)}: {self.changes}" if self.changes else ""
+
+    @property
+    def regressed(self) -> bool:
+        """Without a baseline every failure is new. A run that broke off has always regressed."""
+        if self.verdict.kind in ("incomplete", "nothing_ran"):
+            return True
+        return self.changes.regressed if self.changes else self.verdict.kind == "failed"
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        failed, ran = self.counts["failed"], len(self.rows) - self.counts["not_run"]
+        problems = [problem for info in self.runs for problem in info.shortfalls]
+        if problems := problems + self._missing_shards:
+            planned = sum(info.planned or 0 for info in self.runs)
+            so_far = f"{len(self.rows):,} of {planned:,}" if planned > len(self.rows) else "some"
+            headline = f"Incomplete: {so_far} checks have a result"
+            return Verdict("incomplete", headline, list(dict.fromkeys(problems)))
+        new, gone = (self.changes.count(k) if self.changes else 0 for k in ("new", "gone"))
+        if new:
+            return Verdict("failed", f"{counted(new, 'check')} newly failing")
+        if failed:
+            still = "still " if self.changes else ""
+            return Verdict("failed", f"{failed:,} of {counted(ran, 'check')} {still}failing")
+        if reasons := [info.reason for info in self.runs if info.status == "failed"]:
+            return Verdict("failed", "Failed, for what did not run", reasons)
+        if not ran:
+            return Verdict("nothing_ran", "Nothing ran")
+        if gone:
+            return Verdict("regressed", f"No failures, but {counted(gone, 'check')} no longer run")
+        return Verdict("passed", f"{counted(self.counts['passed'], 'check')} passed")
+
+
+def baseline_of(runs: Sequence[Run]) -> list[Run]:
+    """The baseline that each run was given, if it is still there, or else the previous run."""
+    folders: list[Path] = []
+    for run in runs:
+        chosen = [Path(path) for path in run.info.asked.baseline if Path(path, INFO).exists()]
+        if not chosen and (history := history_of(run.folder, run.info)):
+            chosen = [*filter(None, [previous_run(earlier_runs(history, run.info))])]
+        folders += chosen
+    return [read_run(folder) for folder in dict.fromkeys(folders)]
+
+
+def _missing_shards(runs: Sequence[RunInfo]) -> list[str]:
+    present = Counter(info.asked.part() for info in runs)
+    return [
+        f"shard {number}/{shards} is missing"
+        for shards in {shards for _, shards in present}
+        for number in range(1, shards + 1)
+        if not present[number, shards]
+    ][:10]

@@ -1,0 +1,66 @@
+"""The report as one self-contained HTML file."""
+
+import math
+from functools import cache
+
+import jinja2
+
+from kernelproof.validation.report import wording
+from kernelproof.validation.report.changes import KINDS, versions_of
+from kernelproof.validation.report.matrix import matrix
+from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.page import coverage, plots
+from kernelproof.validation.report.page.cases import packed_cases
+
+_LARGEST_PAGE = 9_000_000  # bytes, so that it can be mailed
+_END = "</body>\n</html>\n"
+
+
+def page(report: Report) -> str:
+    bounds, exact = plots.bound_use(report)
+    shown = (
+        _templates()
+        .get_template("page.jinja")
+        .render(
+            report=report,
+            kinds=KINDS,
+            matrix=matrix(report),
+            emulated={row.column for row in report.rows if row.result.emulated},
+            finding_of={row: n for n, (_, rows) in enumerate(report.findings, 1) for row in rows},
+            bounds=bounds,
+            exact=exact,
+            trend=plots.trend(report),
+            variants=coverage.variants(report.rows),
+            parameters=coverage.parameters(report.rows),
+            unexercised={
+                r.result.kernel: r.result.unexercised for r in report.rows if r.result.unexercised
+            },
+            versions=versions_of(report.runs),
+        )
+    )
+    cases = packed_cases(report, _LARGEST_PAGE - len((shown := wording.printable(shown)).encode()))
+    return f'{shown}\n<script type="text/plain" id="packed">{cases}</script>\n{_END}'
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": "{:.0%}".format,
+        "short": "{:.3g}".format,
+        "product": math.prod,
+        "heat_map": plots.heat_map,
+        "clipped": wording.clipped,
+        "counted": wording.counted,
+        "duration": wording.duration,
+        "setting": wording.setting,
+        "when": wording.when,
+    }
+    return environment
