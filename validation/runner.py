@@ -85,7 +85,7 @@ class Runner:
         )
         if not (kernel and problem and result.outcome.ran):
             return result
-        result = self._with_known_failures(result, case)
+        result = self.with_known_failures(result, case)
         self._costly[kernel, target].add(result.outcome)
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
@@ -110,7 +110,7 @@ class Runner:
         reason = self._costly[kernel, target].reason_to_give_up
         return Verdict(Outcome.UNAVAILABLE, reason) if reason else None
 
-    def _with_known_failures(self, result: Result, case: Case) -> Result:
+    def with_known_failures(self, result: Result, case: Case) -> Result:
         covering = [k for k in self._known if k.covers(result.kernel, result.backend, case)]
         for known in covering:
             if result.outcome in known.outcomes:
