@@ -155,7 +155,7 @@ def checks_of(
     kernels = _prepared(kernels, options)
     if cases is not None or options.dataset:
         own = named_cases(options) if cases is None else given_cases(cases, options)
-        return Plan(_offered(_of_selected_ops(own.cases, options), kernels, options), own.notices)
+        return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
     added = added_cases(options)
     built_in = [kernel for kernel in kernels if is_built_in(kernel)]
     ops = dict.fromkeys(kernel.constraints.op.name for kernel in built_in)
@@ -166,7 +166,7 @@ def checks_of(
             targets = targets_of(kernel, options)
             checks += [Check(kernel, t, c) for c in _fitted(kernel, options.tier) for t in targets]
     if added.cases:
-        extra = _offered(_of_selected_ops(added.cases, options), kernels, options)
+        extra = _offered(of_selected_ops(added.cases, options), kernels, options)
         checks = list(dict.fromkeys([*checks, *extra]))
     return Plan(checks, filed_notices(options.tier) + added.notices)
 
@@ -192,7 +192,7 @@ def _prepared(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
     return selected_kernels(kernels, options)
 
 
-def _of_selected_ops(cases: Sequence[Case], options: Options) -> list[Case]:
+def of_selected_ops(cases: Sequence[Case], options: Options) -> list[Case]:
     ops = [op_class(name).name for name in listed(options.op)]
     return [case for case in cases if not ops or case.op.name in ops]
 
