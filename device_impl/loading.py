@@ -59,7 +59,7 @@ def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return traceback.StackSummary.extract(
         (frame, line)
         for frame, line in walked
-        if not _is_framework(frame.f_globals.get("__name__", ""))
+        if not _is_framework(getattr(frame.f_globals.get("__spec__"), "name", ""))
     )
 
 

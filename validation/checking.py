@@ -61,7 +61,8 @@ class _Check:
 
     def verdict(self) -> Verdict:
         verdict = self._of_both_runs()
-        if verdict.outcome is Outcome.CRASHED and self._alignment < _WIDEST_ALIGNMENT:
+        may_be_misaligned = verdict.outcome is Outcome.CRASHED and "SIGABRT" not in verdict.message
+        if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
             return self._with_alignment(verdict)
         if verdict.outcome is Outcome.UNWRITTEN and self._problem.case.in_place is not None:
             return self._out_of_place(verdict)

@@ -86,6 +86,7 @@ def _of_memory(case: Case) -> dict[str, bool]:
     smaller = [broadcasts and spec.size < case.outputs[0].size for spec in case.inputs]
     return {
         "a tensor is empty": any(spec.size == 0 for spec in case.tensors),
+        "an input has rank 0": any(not spec.shape for spec in case.inputs),
         "a tensor is strided": bool(case.memory_pad),
         "working in place": case.in_place is not None,
         f"working in place on input {case.in_place}": case.in_place is not None,

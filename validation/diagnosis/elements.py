@@ -60,10 +60,10 @@ def _border(mismatch: Mismatch) -> Any:
 def _contents(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:
     dtype = mismatch.expected.dtype
     expected, actual = mismatch.expected.value.astype(float), mismatch.actual.astype(float)
-    yield "by holding 0", actual == 0
+    yield "in elements that hold 0", actual == 0
     if dtype.is_float:
         yield "where the right result is infinite or NaN", ~np.isfinite(expected)
-        yield "by holding an infinity or NaN", ~np.isfinite(actual)
+        yield "in elements that hold an infinity or NaN", ~np.isfinite(actual)
     else:
         yield "by one step", np.abs(actual - expected) == 1
         yield "where the right result saturates", np.isin(expected, dtype.limits)

@@ -17,8 +17,9 @@ from kernelproof.validation.rivals.trial import Rival, Trial
 
 REPRODUCED = "reproduced by a definition that "
 """Starts each statement about a rival definition."""
-_MOST_ELEMENTS = 400_000  # past this, trying every rival would take seconds
-_CONTRADICTIONS_TO_RETIRE = 12
+_CHEAP_ELEMENTS = 20_000
+# A rival's standing falls by one for each failure that contradicts it.
+_WEIGHT_OF_A_MATCH, _RETIRED, _ESTABLISHED = 3, -12, 60
 _STRAYED = re.compile(r"(wrote)?.*? byte offset -?\d+ of (.+?), (before its start|past its end|in)")
 
 
@@ -26,7 +27,7 @@ class Witness:
     """Gathers evidence on one kernel, and stops trying the rivals that it keeps contradicting."""
 
     def __init__(self) -> None:
-        self._balance: Counter[str] = Counter()
+        self._standing: Counter[str] = Counter()
 
     def evidence(
         self, problem: Problem, verdict: Verdict, arithmetic: Arithmetic
@@ -41,14 +42,23 @@ class Witness:
             return found | _of_a_large_case(problem, mismatch)
         written = verdict.outcome is Outcome.MISMATCH
         found |= patterns(mismatch, written)
-        if written and problem.case.size <= _MOST_ELEMENTS and INCONSISTENT_TIES not in found:
-            for words in dict.fromkeys([*problem.record.rivals, *numeric.RIVALS]):
-                if self._balance[words] > -_CONTRADICTIONS_TO_RETIRE:
-                    borne_out = reproduces(REPRODUCED + words, problem, verdict, arithmetic)
-                    if borne_out is not None:
-                        found[REPRODUCED + words] = borne_out
-                        self._balance[words] += 3 if borne_out else -1
+        if not written or INCONSISTENT_TIES in found:
+            return found
+        for words in self._worth_trying(problem):
+            borne_out = reproduces(REPRODUCED + words, problem, verdict, arithmetic)
+            if borne_out is not None:
+                found[REPRODUCED + words] = borne_out
+                self._standing[words] += _WEIGHT_OF_A_MATCH if borne_out else -1
+            if borne_out and self._standing[words] >= _ESTABLISHED:
+                break
         return found
+
+    def _worth_trying(self, problem: Problem) -> list[str]:
+        """The best rivals come first, and a large case is spent only on those that have matched."""
+        rivals = dict.fromkeys([*problem.record.rivals, *numeric.RIVALS])
+        least = 1 if problem.case.size > _CHEAP_ELEMENTS and self._standing else _RETIRED
+        standing = self._standing
+        return sorted((w for w in rivals if standing[w] >= least), key=lambda w: -standing[w])
 
 
 def reproduces(

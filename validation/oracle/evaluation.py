@@ -1,7 +1,7 @@
 """Takes stored values to an oracle, and its results back to stored values."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,25 @@ from kernelproof.ops.base import Op
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.oracle import ask
 
-if "PYTEST_XDIST_WORKER" in os.environ:
-    torch.set_num_threads(1)  # the other workers have the other cores
-
 
 def evaluate(
     oracle: Callable[..., Any], op: Op, inputs: Sequence[Tensor], outputs: Sequence[TensorSpec]
 ) -> list[Array]:
-    results = ask(oracle, (op, *map(_real, inputs)), [tensor.spec for tensor in inputs])
-    results = results if isinstance(results, tuple) else (results,)
-    return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
+    with _one_thread():
+        results = ask(oracle, (op, *map(_real, inputs)), [tensor.spec for tensor in inputs])
+        results = results if isinstance(results, tuple) else (results,)
+        return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """torch's idle threads spin, on the cores that kernels and other workers need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _real(tensor: Tensor) -> torch.Tensor:
