@@ -83,7 +83,7 @@ class Worker:
                     return self._ended(reply)
                 self._keys[kernel] = load.key
             tensors = case.inputs, case.outputs, pads, case.in_place
-            request = Run(self._keys[kernel], case.op, *tensors, placement, hold)
+            request = Run(self._keys[kernel], case.op.arguments(), *tensors, placement, hold)
             reply = self._ask(request, contents, timeout)
             following = case.outputs if reply.outcome is Outcome.PASSED else ()
             if reply.modified_input is not None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from kernelproof.device_impl.fences import Placement
 from kernelproof.dtypes import Array
-from kernelproof.ops.base import Op
 from kernelproof.ops.parameters import Pad
 from kernelproof.outcomes import Outcome
 from kernelproof.tensors import TensorSpec
@@ -31,7 +30,8 @@ class Run:
     """Followed by each input, then the first contents of each output that is not an input."""
 
     key: int
-    op: Op
+    parameters: dict[str, Any]
+    """Of the kernel's op, whose class a worker may know only through the kernel."""
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     pads: tuple[Pad, ...]

@@ -27,6 +27,7 @@ from kernelproof.device_impl.loading import users_traceback
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, raw_bytes
 from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
 from kernelproof.errors import Unavailable, Unsupported
+from kernelproof.ops.base import Op
 from kernelproof.outcomes import Outcome
 
 _PR_SET_PDEATHSIG = 1
@@ -69,6 +70,7 @@ class Server:
 
     def _run(self, request: Run) -> None:
         kernel = self._kernels[request.key]
+        op = kernel.constraints.op(**request.parameters)
         folder = kernel.file.parent if kernel.file else Path.cwd()
         self._stopwatch.clear()
         kind = RepeatableDevice if request.hold else Device
@@ -78,7 +80,7 @@ class Server:
             tensors = self._receive_tensors(device, kernel, request)
             kept = [i for i in range(len(request.inputs)) if i != request.in_place]
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
-            self._call_adapter(kernel, device, request, tensors)
+            self._call_adapter(kernel, device, op, request, tensors)
             variant = "+".join(device.variants)
             breach = self._trap.breach or _broken_fence(device)
             if breach:
@@ -90,7 +92,7 @@ class Server:
                     )
                     return self._reply(reply, [tensors[index]])
             if isinstance(device, RepeatableDevice):
-                adapter = partial(kernel.adapter, device, request.op, *tensors)
+                adapter = partial(kernel.adapter, device, op, *tensors)
                 self._stopwatch.hold(device, adapter, memory.pop_all())
             return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(request.inputs) :])
 
@@ -115,14 +117,14 @@ class Server:
         return tensors
 
     def _call_adapter(
-        self, kernel: Kernel, device: Device, request: Run, tensors: Sequence[DeviceTensor]
+        self, kernel: Kernel, device: Device, op: Op, request: Run, tensors: Sequence[DeviceTensor]
     ) -> None:
         _check_signature(kernel, len(request.inputs), len(request.outputs))
         self._trap.watch(device.allocations)
         self._trap.arm()
         with _users_code():
             try:
-                kernel.adapter(device, request.op, *tensors)
+                kernel.adapter(device, op, *tensors)
             finally:
                 self._driver.finish()
             for allocation in device.allocations:

@@ -8,10 +8,14 @@ _EXPORTS = {
     "constraints": ["ANY"],
     "cases": ["Case"],
     "dtypes": ["DType"],
-    "errors": ["InvalidConfiguration", "KernelFailure", "Unavailable", "Unsupported", "UsageError"],
+    "errors": [
+        *("InvalidConfiguration", "KernelFailure", "Unavailable", "Unsupported", "UsageError"),
+        "require",
+    ],
     "outcomes": ["Outcome"],
-    "tensors": ["Tensor", "TensorInfo"],
+    "tensors": ["Tensor", "TensorInfo", "TensorSpec"],
     "ops.activation": ["Activation"],
+    "ops.base": ["Op"],
     "ops.concatenate": ["Concatenate"],
     "ops.conv2d": ["Conv2d"],
     "ops.depthwise_im2col": ["DepthwiseIm2Col"],
@@ -28,6 +32,9 @@ _EXPORTS = {
     "validation.catalogue": ["register_dataset"],
     "device_impl.launch": ["Source"],
     "validation.api": ["check"],
+    "reference.calculator": ["Calculator"],
+    "reference.interval": ["Interval"],
+    "validation.record": ["define_op"],
     "validation.running": ["run"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array
 from kernelproof.ops.conv2d import Conv2d
+from kernelproof.ops.parameters import Pair
 from kernelproof.reference.calculator import Calculator
 from kernelproof.reference.expected import Expected
 from kernelproof.reference.formats import FORMATS
@@ -35,7 +36,7 @@ def conv2d(calc: Calculator, op: Conv2d, image: Tensor, weights: Tensor, *rest: 
 def correlated(op: Conv2d, image: Array, weights: Array, padding: float = 0) -> Array:
     image, weights = as_nchw(image, op.layout), as_nchw(weights, op.layout)
     batch, (filters, depth, height, width) = len(image), weights.shape
-    kernel = op.window(as_layout(weights, op.layout).shape)
+    kernel = Pair(height, width)
     positions = op.output_extent(image.shape[2], image.shape[3], kernel)
     taps = windows(image, positions, kernel, op.stride, op.pad, op.dilation, padding)
     places, per_group = math.prod(positions), filters // op.groups

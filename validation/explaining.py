@@ -6,6 +6,7 @@ from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
+from kernelproof.validation.definitions import DefinitionError
 from kernelproof.validation.diagnosis.evidence import REPRODUCED, Witness, reproduces
 from kernelproof.validation.exhibits import exhibit
 from kernelproof.validation.findings import complaint
@@ -48,7 +49,10 @@ class Explainer:
         timeout = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
 
         def fails_alike(candidate: Problem) -> Verdict | None:
-            other = check_problem(self._kernel, target, candidate, timeout)
+            try:
+                other = check_problem(self._kernel, target, candidate, timeout)
+            except DefinitionError:  # a user's op need not state every rule that its shapes obey
+                return None
             if other.outcome is not verdict.outcome:
                 return None
             if not causes:

@@ -13,7 +13,7 @@ from kernelproof.reference.expected import Expected
 from kernelproof.tensors import Tensor
 from kernelproof.validation.mismatch import Mismatch
 from kernelproof.validation.question import Question
-from kernelproof.validation.record import record_of
+from kernelproof.validation.record import OpRecord, record_of
 
 EXACT = Arithmetic(nan="propagate")
 """The arithmetic under which the reference's value is the op's definition."""
@@ -72,6 +72,10 @@ class Problem:
             yield from self._cut(half)
 
 
-@lru_cache(maxsize=1)  # the checks of one case follow one another
 def problem_of(case: Case, seed: int) -> Problem:
+    return _problem_of(case, seed, record_of(case.op))  # a notebook may define an op anew
+
+
+@lru_cache(maxsize=1)  # the checks of one case follow one another
+def _problem_of(case: Case, seed: int, _record: OpRecord) -> Problem:
     return Problem(case, inputs_of(case, seed))

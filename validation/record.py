@@ -2,24 +2,25 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import attrs
-import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.cases import FIELDS
 from kernelproof.errors import UsageError, unknown
-from kernelproof.fixtures.combinators import Rows
+from kernelproof.fixtures.combinators import Rows, as_dataset
 from kernelproof.fixtures.draft import Draft
-from kernelproof.fixtures.fitting import CaseSource, draft_as_written
-from kernelproof.ops.base import Op
+from kernelproof.fixtures.fitting import CaseSource
+from kernelproof.fixtures.written import draft_as_written
+from kernelproof.ops.base import Op, is_built_in_name
 from kernelproof.reference.calculator import Calculator
 from kernelproof.reference.expected import Expected
-from kernelproof.reference.interval import Interval
-from kernelproof.tensors import TensorSpec, as_stored
 from kernelproof.validation import ops
+from kernelproof.validation.definitions import by_reference, guarded_oracle
 from kernelproof.validation.options import TIERS
 from kernelproof.validation.question import Halves, Question
 
@@ -39,24 +40,7 @@ class OpRecord:
     ) -> tuple[Expected, ...]:
         """The legal outputs. `values` is the generator that the inputs came from, if any."""
         calc = Calculator(arithmetic, question.inputs[0].dtype, values)
-        with np.errstate(all="ignore"):
-            results = self.reference(calc, question.op, *question.inputs, *question.outputs)
-            results = results if isinstance(results, tuple) else (results,)
-            shapes = [np.shape(r.value) if isinstance(r, Expected) else r.shape for r in results]
-            if shapes != [spec.shape for spec in question.outputs]:
-                raise UsageError(
-                    f"the reference of {self.op.name} gives shapes {shapes}, "
-                    f"but its outputs are {[spec.shape for spec in question.outputs]}"
-                )
-            return tuple(map(_as_expected, [calc] * len(results), results, question.outputs))
-
-
-def _as_expected(calc: Calculator, result: Any, output: TensorSpec) -> Expected:
-    if isinstance(result, Expected):
-        return result
-    if isinstance(result, Interval):
-        return calc.store(result, output)
-    return calc.copy(as_stored(result, output.dtype), output.dtype)
+        return by_reference(self.reference, calc, question)
 
 
 _RECORDS: dict[str, OpRecord] = {}
@@ -76,8 +60,8 @@ def define_op(
     """Make an op known, so that kernels can be checked against it.
 
     Args:
-        reference: `reference(calc, op, *inputs, *outputs)` gives, for each output, an interval from
-            `calc` or an array of stored values that must match exactly.
+        reference: `reference(calc, op, *inputs, *outputs)` gives, for each output, a result of
+            `calc` or, for an integer or quantized type, an array of the exact stored values.
         cases: rows of dataset fields, or such rows by the tier that adds them.
         oracle: `oracle(op, *inputs)` does the same work in torch, on real values in float64.
         draft: completes a case from a row of hints, where rows are not whole cases.
@@ -85,13 +69,33 @@ def define_op(
         halve: cuts a large case in two, so that judging it takes little memory.
         rivals: wrong definitions by the words that describe them, for the diagnosis.
     """
+    _check_class(op)
+    for role, function in (("reference", reference), ("oracle", oracle or reference)):
+        if not callable(function):
+            raise UsageError(f"the {role} of {op.name} must be a function, not {function!r}")
     by_tier = isinstance(cases, Mapping) and "shape" not in cases
     rows: Any = cases if by_tier else {"precommit": cases}
     for tier in rows:
         if tier not in TIERS:
             raise UsageError(unknown("tier", tier, TIERS))
-    source = CaseSource(rows, draft)
+    source = CaseSource({tier: as_dataset(rows[tier]) for tier in rows}, draft)
+    oracle = oracle and guarded_oracle(oracle)
     _RECORDS[op.name] = OpRecord(op, reference, oracle, source, tuple(invalid), halve, rivals or {})
+
+
+def _check_class(op: type[Op]) -> None:
+    if not (isinstance(op, type) and issubclass(op, Op)):
+        raise UsageError(f"define_op takes a subclass of kp.Op first, not {op!r}")
+    if not op.is_built_in() and is_built_in_name(op.name):
+        raise UsageError(f'{op.name} is a built-in op; give {op.__name__} another `name = "..."`')
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", op.name):
+        raise UsageError(f"an op's name is a lower-case word such as rms_norm, not {op.name!r}")
+    for name in op.parameters():
+        if name in FIELDS or hasattr(Op, name):
+            raise UsageError(
+                f"the parameter {name} of {op.__name__} needs another name, "
+                f"since every {'case' if name in FIELDS else 'op'} already has a `{name}`"
+            )
 
 
 @cache
@@ -104,6 +108,6 @@ def built_in_ops() -> tuple[str, ...]:
 
 def record_of(op: Op | type[Op]) -> OpRecord:
     built_in_ops()
-    if op.name not in _RECORDS:
+    if op.name not in _RECORDS or _RECORDS[op.name].op.is_built_in() != op.is_built_in():
         raise UsageError(f"the op {op.name} has no reference; give it one with kp.define_op")
     return _RECORDS[op.name]

@@ -17,10 +17,11 @@ def unexercised(constraints: Constraints) -> list[str]:
     ]
     quantized = any(dtype.is_quantized for dtype in constraints.dtypes)
     broadcasts = any(op.broadcasts(case.op, *case.inputs) for case in cases)
+    overwrites = any(case.op.may_overwrite(0) for case in cases)
     others = {
         "strided tensors": not constraints.strided,
         "empty tensors": not constraints.empty,
-        "working in place": not constraints.in_place and cases[0].op.may_overwrite(0),
+        "working in place": not constraints.in_place and overwrites,
         "broadcasting": not constraints.broadcast and broadcasts,
         f"other than {_joined(constraints.inputs)} inputs": constraints.inputs,
         f"ranks other than {_joined(constraints.rank)}": constraints.rank,

@@ -3,8 +3,10 @@
 import importlib
 import pkgutil
 import re
+import traceback
 from collections.abc import Sequence
 from functools import cache
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import attrs
@@ -12,13 +14,17 @@ import attrs
 from kernelproof import ops
 from kernelproof.dtypes import DType, as_dtype
 from kernelproof.errors import InvalidConfiguration, require, unknown
+from kernelproof.ops import annotated
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
 _BY_NAME: dict[str, type["Op"]] = {}
 
 
 class Op:
-    """An operation with its parameters: a frozen value."""
+    """An operation with its parameters: a frozen value.
+
+    A subclass annotates its parameters, as a dataclass does, and overrides `outputs`.
+    """
 
     __slots__ = ()
     __attrs_attrs__: ClassVar[Any] = ()
@@ -26,7 +32,7 @@ class Op:
     name: ClassVar[str]
     """The op's name in datasets and results. It defaults to the class name in snake case."""
     arity: ClassVar[tuple[int, int | None]] = (1, 1)
-    """The least and the greatest number of inputs."""
+    """The least and the greatest number of inputs. It defaults to those that `outputs` names."""
     requantizes: ClassVar[bool] = True
     """Whether the output may have a scale and zero point of its own."""
     per_channel: ClassVar[bool] = False
@@ -37,12 +43,47 @@ class Op:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        if cls.name:
+        if isinstance(arity := vars(cls).get("arity"), int):
+            cls.arity = (arity, arity)
+        elif arity is None and "outputs" in vars(cls):
+            cls.arity = annotated.arity_of(cls.outputs) or cls.arity
+        if cls.name and (cls.is_built_in() or not is_built_in_name(cls.name)):
             _BY_NAME[cls.name] = cls
 
+    def __new__(cls, *_args: Any, **_kwargs: Any) -> Self:
+        cls.parameters()
+        return super().__new__(cls)
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith(f"{ops.__name__}.")
+
     def outputs(self, *inputs: TensorSpec) -> TensorSpec | tuple[TensorSpec, ...]:
-        """Check the inputs against the op's rules and describe its default outputs."""
+        """Check the inputs against the op's rules, with `require`, and describe the outputs.
+
+        An output is an input's description, maybe `with_shape`, or a shape for the first's type.
+        """
         return inputs[0]
+
+    def default_outputs(self, *inputs: TensorSpec) -> tuple[TensorSpec, ...]:
+        try:
+            given: Any = self.outputs(*inputs)
+        except Exception as error:
+            if self.is_built_in() or isinstance(error, InvalidConfiguration):
+                raise
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            problem = f"{type(self).__name__}.outputs raised {error!r}"
+            raise InvalidConfiguration(f"{problem} at {place.filename}:{place.lineno}") from None
+        if isinstance(given, TensorSpec):
+            return (given,)
+        if isinstance(given, tuple) and all(isinstance(extent, Integral) for extent in given):
+            return (inputs[0].with_shape([int(extent) for extent in given]),)
+        require(
+            isinstance(given, tuple) and all(isinstance(spec, TensorSpec) for spec in given),
+            f"{type(self).__name__}.outputs must give a shape, or a description for each output",
+            given=given,
+        )
+        return tuple(given)
 
     def check_output(self, output: TensorSpec, default: TensorSpec) -> None:
         """Check a first output that was asked for in place of the default."""
@@ -70,8 +111,7 @@ class Op:
             f"the number of inputs to {self.name} must be {least if least == greatest else count}",
             inputs=len(inputs),
         )
-        defaults = self.outputs(*inputs)
-        first, *others = defaults if isinstance(defaults, tuple) else (defaults,)
+        first, *others = self.default_outputs(*inputs)
         output = first if out is None else _laid_over(out, first)
         require(
             self.per_channel or all(spec.channel_axis is None for spec in (*inputs, output)),
@@ -106,14 +146,24 @@ class Op:
         """Whether the output may be this input itself, given the same shape and type."""
         return False
 
+    def arguments(self) -> dict[str, Any]:
+        """The parameters' values, by name."""
+        return {name: getattr(self, name) for name in self.parameters()}
+
     def replace(self, **parameters: Any) -> Self:
         """A copy with some parameters changed."""
-        return type(self)(**attrs.asdict(self, recurse=False) | parameters)
+        return type(self)(**self.arguments() | parameters)
 
     @classmethod
     @cache
     def parameters(cls) -> dict[str, "attrs.Attribute[Any]"]:
-        return attrs.fields_dict(cls)
+        # Not when the class is made, since a decorator of the user's may still be to come.
+        if "__attrs_attrs__" not in vars(cls):
+            annotated.freeze(cls, reserved=Op.__annotations__)
+        fields = attrs.fields_dict(cls)
+        required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
+        cls.opt_in = tuple(name for name in cls.opt_in if name not in required)
+        return fields
 
     @classmethod
     def normalised(cls, parameter: str, value: Any) -> Any:
@@ -154,6 +204,10 @@ def op_classes() -> dict[str, type[Op]]:
     """The built-in ops and those that users have defined so far, by name."""
     _import_built_in_ops()
     return _BY_NAME
+
+
+def is_built_in_name(name: str) -> bool:
+    return name in op_classes() and _BY_NAME[name].is_built_in()
 
 
 def op_class(name: str) -> type[Op]:

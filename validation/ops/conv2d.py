@@ -4,6 +4,7 @@ from kernelproof.reference.conv2d import conv2d
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import Halves, Question, halves_along, row_halves, sliced
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.conv2d import RIVALS
 
 
 def _halve(question: Question) -> Halves:
@@ -43,4 +44,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=_halve,
+    rivals=RIVALS,
 )

@@ -4,6 +4,7 @@ from kernelproof.reference.matmul import matmul
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import Halves, Question, halves_along
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.matmul import RIVALS
 
 
 def _halve(question: Question) -> Halves:
@@ -29,4 +30,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=_halve,
+    rivals=RIVALS,
 )

@@ -4,6 +4,7 @@ from kernelproof.reference.quantize import quantize
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import broadcast_halves
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.channels import RIVALS
 
 define_op(
     Quantize,
@@ -13,4 +14,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=broadcast_halves,
+    rivals=RIVALS,
 )

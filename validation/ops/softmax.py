@@ -4,6 +4,7 @@ from kernelproof.reference.softmax import softmax
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.question import broadcast_halves
 from kernelproof.validation.record import define_op
+from kernelproof.validation.rivals.softmax import RIVALS
 
 define_op(
     Softmax,
@@ -13,4 +14,5 @@ define_op(
     draft=fixtures.draft,
     invalid=fixtures.INVALID,
     halve=lambda question: broadcast_halves(question, whole_axes=[question.op.axis]),
+    rivals=RIVALS,
 )

@@ -19,7 +19,7 @@ class Bent:
         self._op = trial.op
         size = to_nchw(trial.inputs[0].shape, trial.op.layout)[2:]
         self.__dict__.update(parameters)
-        self.output_extent = lambda *_: trial.op.output_extent(*size)
+        self.output_extent = lambda _h, _w, *kernel: trial.op.output_extent(*size, *kernel)
         self.window = lambda *_: self.kernel or Pair(*size)
 
     def __getattr__(self, name: str) -> Any:

@@ -25,8 +25,7 @@ def varied(
     specs = tuple(tensor.spec for tensor in inputs)
     out = out or case.outputs[0]
     try:
-        default = case.op.outputs(*specs) if out.channel_axis is not None else None
-        shape = (default[0] if isinstance(default, tuple) else default).shape if default else ()
+        shape = () if out.channel_axis is None else case.op.default_outputs(*specs)[0].shape
         scale, zero = (q[: shape[out.channel_axis]] if shape else q for q in out.quantization)
         info = TensorInfo(None, out.dtype, scale, zero, out.channel_axis)
         outputs = case.op.infer(specs, info if case.op.requantizes else None)
