@@ -1,5 +1,4 @@
-// Fused activations. Those with a transcendental function take long to compile and need many
-// registers, so they exist only where TRANSCENDENTAL is set.
+// Fused activations. They are chosen at run time, so that one build serves all.
 #pragma once
 #include "vectors.h"
 
@@ -45,7 +44,6 @@ static floats activate(floats t, activation f) {
         return t * t;
     case HARD_SWISH:
         return t * clamp(t + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f);
-#if TRANSCENDENTAL
     case SQRT:
         return sqrt(t);
     case LOGISTIC:
@@ -60,7 +58,6 @@ static floats activate(floats t, activation f) {
         return 0.5f * t * (1.0f + erf(t * M_SQRT1_2_F));
     case SWISH:
         return t / (1.0f + exp(-f.a * t));
-#endif
     default:
         return t;
     }

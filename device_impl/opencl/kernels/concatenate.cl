@@ -1,53 +1,48 @@
-// Lays the rows of two inputs side by side, one vector of the output for each work item. Taking
+// Lays the rows of two inputs side by side, a vector of the output at a time. Taking
 // two at once saves memory traffic: where they meet, a cache line is written once and in full.
-#include "rows.h"
+#include "walk.h"
 #include "vectors.h"
 
 #ifdef REQUANTIZE
 #include "reals.h"
 #endif
 
-typedef struct {
-    index_t first, both;
-} widths;
-
 // The vector at a column of the joined row.
-static elements load_joined(const global element *first, const global element *second, widths width,
-                            index_t column) {
+static elements load_joined(const global element *first, const global element *second,
+                            index_t first_width, place at) {
+    index_t column = at.column;
 #if ALIGNED_LOADS
-    return load(column < width.first ? first + column : second + (column - width.first), LANES);
+    return load(column < first_width ? first + column : second + (column - first_width), LANES);
 #else
-    if (column + LANES <= width.first) return load_whole(first + column);
-    if (column >= width.first) return load(second + (column - width.first), width.both - column);
+    if (column + LANES <= first_width) return load_whole(first + column);
+    if (column >= first_width) return load(second + (column - first_width), at.count);
     element lanes[LANES];
-    for (int lane = 0; lane < LANES; lane++) {
-        index_t at = min(column + lane, width.both - 1);
-        lanes[lane] = at < width.first ? first[at] : second[at - width.first];
+    for (index_t lane = 0; lane < LANES; lane++) {
+        index_t x = column + min(lane, at.count - 1);
+        lanes[lane] = x < first_width ? first[x] : second[x - first_width];
     }
     return LOAD(lanes);
 #endif
 }
 
+// The walk's steps are 0 for the inputs, so that it stays at the starts of their rows.
 kernel void concatenate(const global element *first, const global element *second,
-                        global element *dst, index_t dst_offset, rows layout, widths width,
+                        global element *dst, index_t dst_offset, index_t first_width,
 #ifdef REQUANTIZE
                         quantization first_q, quantization second_q, quantization dst_q,
 #endif
-                        axis vectors, index_t items) {
-    index_t item = get_global_id(0);
-    if (item >= items) return;
-    index_t column = split_off(&item, vectors) * LANES;
-    offsets row = row_start(layout, item);
-
-    elements values = load_joined(first + row.first, second + row.second, width, column);
+                        walk tensors) {
+    FOR_EACH_VECTOR(at, tensors) {
+        elements values = load_joined(first + at.first, second + at.second, first_width, at);
 #ifdef REQUANTIZE
 #if ALIGNED_LOADS
-    floats reals = to_real(values, column < width.first ? first_q : second_q);
+        floats reals = to_real(values, at.column < first_width ? first_q : second_q);
 #else
-    ints in_first = LANE_NUMBERS < (int)clamp(width.first - column, (index_t)0, (index_t)LANES);
-    floats reals = in_first ? to_real(values, first_q) : to_real(values, second_q);
+        ints in_first = lanes_below(first_width - at.column);
+        floats reals = in_first ? to_real(values, first_q) : to_real(values, second_q);
 #endif
-    values = from_real(reals, dst_q);
+        values = from_real(reals, dst_q);
 #endif
-    store(values, dst + dst_offset + row.dst + column, width.both - column);
+        store(values, dst + dst_offset + at.dst, at.count);
+    }
 }

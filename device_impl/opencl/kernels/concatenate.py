@@ -1,4 +1,3 @@
-import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -7,7 +6,7 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.device_impl.opencl.kernels.rows import merged, row_and_outer, rows_struct
+from kernelproof.device_impl.opencl.kernels.rows import Axis, Walk, merged, row_and_outer
 from kernelproof.ops.concatenate import Concatenate
 
 
@@ -52,13 +51,13 @@ def _write(
     lanes = cl.lanes_for(launcher.device, dst.dtype)
     src_strides = [stride for axis in outer for stride in axis.strides[:2]]
     dst_strides = [axis.strides[2] for axis in outer]
+    walk = Walk(launcher, lanes, Axis(width, (0, 0, 1)), outer)
     defines = {
-        "LANES": lanes,
+        **walk.defines,
         "ALIGNED_LOADS": launcher.aligned(lanes, first_width, width, *src_strides),
         "ALIGNED_STORES": launcher.aligned(lanes, offset, width, *dst_strides),
     }
-    args: list[Any] = [first, second, dst, offset, rows_struct(launcher, outer)]
-    args.append(launcher.indices(first_width, width))
+    args: list[Any] = [first, second, dst, offset, first_width]
     if all(cl.quantization(src) == cl.quantization(dst) for src in sources):
         variant, defines = "copy", defines | cl.bits_defines(dst.dtype)
     else:
@@ -67,7 +66,5 @@ def _write(
             {**defines, **cl.type_defines(dst.dtype), "REQUANTIZE": True},
         )
         args += [cl.packed(*cl.quantization(tensor)) for tensor in (first, second, dst)]
-    vectors = cl.pieces(width, lanes)
-    items = math.prod(axis.extent for axis in outer) * vectors
-    args += [launcher.axis(vectors), items]
-    launcher.launch("concatenate.cl", "concatenate", args, items, defines, variant)
+    args.append(walk.struct)
+    launcher.launch("concatenate.cl", "concatenate", args, walk.items, defines, variant)

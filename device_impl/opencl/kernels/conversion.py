@@ -4,7 +4,7 @@ import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides
+from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides, row_and_outer
 from kernelproof.dtypes import DType
 
 
@@ -30,9 +30,9 @@ def _launch(
     launcher = cl.Launcher(device, src, dst)
     lanes = cl.lanes_for(device, DType.F32)
     table_strides = channel_strides(len(dst.shape), stored.channel_axis)
-    walk = Walk(launcher, lanes, dst.shape, src.strides, table_strides, dst.strides)
+    walk = Walk(launcher, lanes, *row_and_outer(dst.shape, src.strides, table_strides, dst.strides))
     args = [src, table, dst, len(scales), walk.struct]
-    defines = {**cl.type_defines(stored.dtype), "LANES": lanes}
+    defines = {**cl.type_defines(stored.dtype), **walk.defines}
     variant = "per_tensor" if stored.channel_axis is None else "per_channel"
     variant = "convert" if stored.dtype.is_float else variant
     launcher.launch("quantize.cl", entry, args, walk.items, defines, variant)

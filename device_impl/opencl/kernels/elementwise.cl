@@ -1,5 +1,5 @@
 // A binary op on one vector for each work item, with broadcasting.
-#include "rows.h"
+#include "walk.h"
 #include "activation.h"
 #include "reals.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     quantization x, y, dst;
 } operation;
 
-#ifdef INTEGER
+#ifdef UNSIGNED // plain integers, and the unsigned type of their size
 
 // Signed overflow is undefined, so whatever may wrap is computed without a sign.
 typedef VECTOR(UNSIGNED) naturals;
@@ -80,10 +80,8 @@ static floats combine(floats x, floats y, int kind) {
         return fmax(x, y);
     case SQUARED_DIFF:
         return (x - y) * (x - y);
-#if TRANSCENDENTAL
     case POWER:
         return pow(x, y);
-#endif
     default:
         return x > 0.0f ? x : x * y;
     }
@@ -98,9 +96,9 @@ static elements apply(elements x, elements y, operation op) {
 
 kernel void elementwise(const global element *x, const global element *y, global element *dst,
                         operation op, walk tensors) {
-    if (get_global_id(0) >= tensors.items) return;
-    place at = vector_place(tensors, get_global_id(0));
-    elements first = load_or_repeat(x + at.first, tensors.steps.first, at.count);
-    elements second = load_or_repeat(y + at.second, tensors.steps.second, at.count);
-    store(apply(first, second, op), dst + at.dst, at.count);
+    FOR_EACH_VECTOR(at, tensors) {
+        elements first = load_or_repeat(x + at.first, tensors.steps.first, at.count);
+        elements second = load_or_repeat(y + at.second, tensors.steps.second, at.count);
+        store(apply(first, second, op), dst + at.dst, at.count);
+    }
 }

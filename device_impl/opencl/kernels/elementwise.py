@@ -1,8 +1,10 @@
+from itertools import compress
+
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.device_impl.opencl.kernels.rows import Walk, broadcast_strides
+from kernelproof.device_impl.opencl.kernels.rows import Walk, broadcast_strides, row_and_outer
 from kernelproof.ops.elementwise import KINDS, Elementwise
 
 
@@ -25,16 +27,14 @@ def opencl_elementwise(
     launcher = cl.Launcher(device, x, y, dst)
     strides = [broadcast_strides(tensor, len(dst.shape)) for tensor in (x, y, dst)]
     lanes = cl.lanes_for(device, dst.dtype)
-    walk = Walk(launcher, lanes, dst.shape, *strides)
-    defines = {**cl.type_defines(dst.dtype), **cl.vector_defines(lanes, walk.aligned)}
+    row, outer = row_and_outer(dst.shape, *strides)
+    walk = Walk(launcher, lanes, row, outer)
+    vector_strides = [stride for axis in outer for stride in compress(axis.strides, row.strides)]
+    aligned = launcher.aligned(lanes, row.extent, *vector_strides)
+    defines = {**cl.type_defines(dst.dtype), **walk.defines, **cl.vector_defines(lanes, aligned)}
+    variant = "quantized" if dst.dtype.is_quantized else "float"
     if dst.dtype.is_integer:
-        variant = "integer"
-        defines |= {"INTEGER": None, "UNSIGNED": cl.bits_defines(dst.dtype)["ELEMENT"]}
-    elif op.kind == "power" or cl.is_transcendental(op.activation):
-        variant = "transcendental"
-        defines["TRANSCENDENTAL"] = True
-    else:
-        variant = "arithmetic"
+        variant, defines["UNSIGNED"] = "integer", cl.bits_defines(dst.dtype)["ELEMENT"]
     operation = cl.packed(
         *(KINDS.index(op.kind), op.overflow == "saturate", op.int_division == "floor"),
         *cl.activation_fields(op.activation),

@@ -20,10 +20,10 @@ INTEGERS = ("U8", "S8", "U16", "S16", "U32", "S32")
 
 _GPU_VECTOR_BYTES = 16  # the most that a GPU's work item moves in one access
 _CPU_LANES = 16  # the widest vector of OpenCL C
+_CPU_RUN = 512
 _GPU_GROUP_SIZE, _CPU_GROUP_SIZE = 128, 64
 _LARGEST_FOR_INT = 1 << 30  # leaves room for rounding up and for padding
 _C_TYPES = {1: "char", 2: "short", 4: "int", 8: "long"}
-_TRANSCENDENTAL = ("sqrt", "logistic", "tanh", "soft_relu", "elu", "gelu", "swish")
 
 
 def on_gpu(device: Device) -> bool:
@@ -45,6 +45,10 @@ class Launcher:
         largest = max(tensor.allocation.memory.size for tensor in tensors)
         self._index_bytes = 4 if largest <= _LARGEST_FOR_INT else 8
 
+    def run(self, lanes: int) -> int:
+        """How many elements of a row one work item takes."""
+        return lanes if self.on_gpu else _CPU_RUN
+
     def aligned(self, lanes: int, *counts: int) -> bool:
         """Whether to use aligned vectors on rows with these lengths, offsets and strides."""
         return self.on_gpu and lanes > 1 and not any(count % lanes for count in counts)
@@ -65,7 +69,7 @@ class Launcher:
         return self.indices(*to_nchw(shape, layout)[1:], *to_nchw(strides, layout))
 
     def window(self, size: Pair, stride: Pair, pad: Pad, dilation: Pair = UNIT) -> np.void:
-        return self.indices(*size, *stride, *dilation, *pad)
+        return self.indices(*size, *stride, *dilation, pad.top, pad.left)
 
     def launch(
         self,
@@ -135,7 +139,3 @@ def activation_fields(activation: Activation | None) -> tuple[int, float, float]
     if activation is None:
         return 0, 0.0, 0.0
     return list(ACTIVATIONS).index(activation.name), activation.a, activation.b
-
-
-def is_transcendental(activation: Activation | None) -> bool:
-    return activation is not None and activation.name in _TRANSCENDENTAL

@@ -1,6 +1,6 @@
 // Turns the sums of a matrix product into its output: bias, scale, activation and the last
 // rounding.
-#include "rows.h"
+#include "walk.h"
 #include "activation.h"
 #include "reals.h"
 #include "words.h"
@@ -12,16 +12,16 @@ kernel void finish(const global int *sums, const global int *bias, const global 
 kernel void finish(const global float *sums, const global element *bias,
 #endif
                    global element *dst, quantization dst_q, activation fused, walk tensors) {
-    if (get_global_id(0) >= tensors.items) return;
-    place at = vector_place(tensors, get_global_id(0));
-    index_t step = tensors.steps.second;
+    FOR_EACH_VECTOR(at, tensors) {
+        index_t step = tensors.steps.second;
 #ifdef LEAST
-    ints total = load_ints(sums + at.first, 1, at.count);
-    if (bias) total += load_ints(bias + at.second, step, at.count);
-    floats result = CONVERT(float, total) * load_floats(scales + at.second, step, at.count);
+        ints total = load_ints(sums + at.first, 1, at.count);
+        if (bias) total += load_ints(bias + at.second, step, at.count);
+        floats result = CONVERT(float, total) * load_floats(scales + at.second, step, at.count);
 #else
-    floats result = load_floats(sums + at.first, 1, at.count);
-    if (bias) result += to_real(load_or_repeat(bias + at.second, step, at.count), dst_q);
+        floats result = load_floats(sums + at.first, 1, at.count);
+        if (bias) result += to_real(load_or_repeat(bias + at.second, step, at.count), dst_q);
 #endif
-    store(from_real(activate(result, fused), dst_q), dst + at.dst, at.count);
+        store(from_real(activate(result, fused), dst_q), dst + at.dst, at.count);
+    }
 }

@@ -44,10 +44,10 @@ def write_patches(
     if op.layout == "NHWC":
         lanes = cl.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
-        vectors = cl.pieces(max(channels, 1), lanes)
-        items = batch * positions * vectors
-        args += [launcher.axis(vectors), items]
-        defines |= cl.vector_defines(lanes, aligned)
+        runs = cl.pieces(max(channels, 1), launcher.run(lanes))
+        items = batch * positions * runs
+        args += [launcher.axis(runs), items]
+        defines |= {**cl.vector_defines(lanes, aligned), "RUN": launcher.run(lanes)}
         launcher.launch("im2col_nhwc.cl", "im2col_nhwc", args, items, defines, f"nhwc_{variant}")
     # A 1x1 window makes im2col a transposition, for which a CPU too is better off with tiles.
     elif launcher.on_gpu or variant == "1x1":

@@ -1,10 +1,11 @@
 // Pooling over any window. A work item makes one output for each of LANES channels, which in NCHW
 // is one channel.
+#define WITH_L2
 #include "pools.h"
 #include "activation.h"
 
 kernel void pool(const global element *restrict src, global element *restrict dst, images in,
-                 images out, window w, pooling op, activation fused,
+                 images out, window w, area counted, pooling op, activation fused,
 #ifdef INDICES
                  global uint *restrict indices, images indices_out, images dense_in,
 #endif
@@ -22,16 +23,22 @@ kernel void pool(const global element *restrict src, global element *restrict ds
     index_t image = item, count = in.channels - channel;
     index_t top = top_of(w, output_y), left = left_of(w, output_x);
 
-    totals total = NEUTRAL;
+#ifdef SIZE
+    area cells = {top, top + SIZE, left, left + SIZE};
+#else
+    area cells = {max(top, (index_t)0), min(top + w.height, in.height), max(left, (index_t)0),
+                  min(left + w.width, in.width)};
+#endif
 #ifdef INDICES
     // A window always holds a real cell, and the first of them stands until a larger one comes.
-    index_t first_y = max(top, (index_t)0), first_x = max(left, (index_t)0);
-    uints winner = offset_of(dense_in, 0, channel, first_y, first_x);
+    uints winner = offset_of(dense_in, 0, channel, cells.top, cells.left);
 #endif
-    for (index_t ky = 0; ky < HEIGHT(w); ky++) {
-        for (index_t kx = 0; kx < WIDTH(w); kx++) {
-            index_t y = top + ky, x = left + kx;
+    totals total = NEUTRAL;
+    for (index_t y = cells.top; y < cells.bottom; y++) {
+        for (index_t x = cells.left; x < cells.right; x++) {
+#ifdef SIZE
             if (!has_cell(in, y, x)) continue;
+#endif
             totals cell = term(load(src + offset_of(in, image, channel, y, x), count), op);
 #ifdef INDICES
             winner = cell > total ? (uints)offset_of(dense_in, 0, channel, y, x) : winner;
@@ -40,9 +47,9 @@ kernel void pool(const global element *restrict src, global element *restrict ds
         }
     }
 
-    index_t cells = counted(top, HEIGHT(w), in.height, w.pad_bottom, op) *
-                    counted(left, WIDTH(w), in.width, w.pad_right, op);
-    elements pooled = from_real(activate(result(total, cells, op), fused), op.dst);
+    index_t divisor = OVERLAP(top, HEIGHT(w), counted.top, counted.bottom) *
+                      OVERLAP(left, WIDTH(w), counted.left, counted.right);
+    elements pooled = from_real(activate(result(total, divisor, op), fused), op.dst);
     store(pooled, dst + offset_of(out, image, channel, output_y, output_x), count);
 #ifdef INDICES
     uint winners[LANES];

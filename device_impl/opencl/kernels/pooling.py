@@ -5,7 +5,7 @@ from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.fences import padded_layout
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.ops.parameters import NO_PAD
+from kernelproof.ops.parameters import NO_PAD, Pair
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
 
@@ -30,51 +30,61 @@ def opencl_pooling(
         return
     launcher = cl.Launcher(device, src, dst, *indices)
     batch, channels, down, across = to_nchw(dst.shape, op.layout)
-    window = op.window(*to_nchw(src.shape, op.layout)[2:])
+    image = Pair(*to_nchw(src.shape, op.layout)[2:])
+    window = op.window(*image)
     dense_strides = padded_layout(src.shape, NO_PAD)[0]
-    plain = not (op.indices or op.activation) and window.height == window.width
-    size = window.height if plain else None
+    variant = _variant(op, window)
 
-    args: list[Any] = [
-        src,
-        dst,
-        *(launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)),
-    ]
-    args.append(launcher.window(window, op.stride, op.pad))
-    args.append(
-        cl.packed(op.kind == "l2", op.exclude_padding, *cl.quantization(src), *cl.quantization(dst))
-    )
+    args: list[Any] = [src, dst]
+    args += [launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)]
+    args += [launcher.window(window, op.stride, op.pad), launcher.indices(*_counted(op, image))]
+    args.append(cl.packed(op.kind == "l2", *cl.quantization(src), *cl.quantization(dst)))
     defines = {**cl.type_defines(src.dtype), op.layout: None}
     if op.kind == "max":
         defines["MAXIMUM"] = None
-    in_strips = size == 3 and op.stride in ((1, 1), (2, 2))
+    if variant not in ("NxN", "indices"):
+        defines["SIZE"] = window.height
+
+    lanes, aligned = cl.lanes_for(device, src.dtype), False
     if op.layout == "NHWC":
-        lanes = cl.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
         channels = cl.pieces(channels, lanes)
-    else:
-        lanes = cl.lanes_for(device, src.dtype) if in_strips and not launcher.on_gpu else 1
-        aligned = False
+    elif variant == "3x3_strips" and not launcher.on_gpu:
         across = cl.pieces(across, lanes)
+    else:
+        lanes = 1  # a GPU joins the accesses of neighbouring work items by itself
     defines |= cl.vector_defines(lanes, aligned)
 
-    if in_strips:
-        source, entry, variant = "pooling_strips.cl", "pool_strips", "3x3_strips"
-        defines |= {"SIZE": size, "STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
+    if variant == "3x3_strips":
+        source, entry = "pooling_strips.cl", "pool_strips"
+        defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
         args.append(src.size if src.strides == dense_strides else 0)
         down = cl.pieces(down, _STRIP_ROWS)
     else:
-        source, entry, variant = "pooling.cl", "pool", "NxN"
+        source, entry = "pooling.cl", "pool"
         args.append(cl.packed(*cl.activation_fields(op.activation)))
-        if op.layout == "NCHW" and size in _UNROLLED_SIZES:
-            variant, defines["SIZE"] = f"{size}x{size}", size
-        if cl.is_transcendental(op.activation):
-            defines["TRANSCENDENTAL"] = True
-        for places in indices:
-            variant, defines["INDICES"] = "indices", None
-            args += [places, launcher.images(places.shape, places.strides, op.layout)]
-            args.append(launcher.images(src.shape, dense_strides, op.layout))
+    for places in indices:
+        defines["INDICES"] = None
+        args += [places, launcher.images(places.shape, places.strides, op.layout)]
+        args.append(launcher.images(src.shape, dense_strides, op.layout))
     items = batch * channels * down * across
     args += [*map(launcher.axis, (channels, down, across)), items]
     variant = f"nhwc_{variant}" if op.layout == "NHWC" else variant
     launcher.launch(source, entry, args, items, defines, variant)
+
+
+def _variant(op: Pooling, window: Pair) -> str:
+    if op.indices:
+        return "indices"
+    in_strips = window == (3, 3) and op.stride in ((1, 1), (2, 2))
+    if in_strips and op.kind != "l2" and op.activation is None:
+        return "3x3_strips"
+    if op.layout == "NCHW" and window.height == window.width in _UNROLLED_SIZES:
+        return f"{window.height}x{window.width}"
+    return "NxN"
+
+
+def _counted(op: Pooling, image: Pair) -> tuple[int, int, int, int]:
+    """The `area` whose cells count in an average. Those beyond the padding never do."""
+    pad = NO_PAD if op.exclude_padding else op.pad
+    return -pad.top, image.height + pad.bottom, -pad.left, image.width + pad.right

@@ -1,12 +1,12 @@
-// Pooling with a small square window and one STRIDE. A work item makes a strip of ROWS outputs,
-// one below another, and reduces only once the rows that their windows share. Its lanes are
-// neighbouring channels in NHWC and neighbouring windows in NCHW.
+// Maximum or average pooling with a small square window and one STRIDE. A work item makes a strip
+// of ROWS outputs, one below another, and reduces only once the rows that their windows share. Its
+// lanes are neighbouring channels in NHWC and neighbouring windows in NCHW.
 #include "pools.h"
 
 #define INPUT_ROWS ((ROWS - 1) * STRIDE + SIZE)
 
-// In place of padding the nearest real cell is loaded, so no branch keeps loads from overlapping.
-// That cell lies in the same window, where it cannot change a maximum.
+// Where the nearest real cell is loaded in place of padding, no branch keeps loads from
+// overlapping. That cell lies in the same window, where it cannot change a maximum.
 static totals unless_padding(totals cells, bool real) {
 #ifdef MAXIMUM
     return cells;
@@ -15,7 +15,9 @@ static totals unless_padding(totals cells, bool real) {
 #endif
 }
 
-#if defined(NHWC) || LANES == 1
+#ifdef NHWC
+
+#define LANE_COLUMNS(x) (x)
 
 static totals cells_at(const global element *src, index_t row, index_t x, images in,
                        index_t readable, index_t count, pooling op) {
@@ -24,50 +26,48 @@ static totals cells_at(const global element *src, index_t row, index_t x, images
     return unless_padding(cells, x == nearest);
 }
 
-static floats counted_columns(index_t left, images in, window w, pooling op) {
-    return counted(left, SIZE, in.width, w.pad_right, op);
+#else
+
+#define LANE_COLUMNS(x) ((x) + CONVERT(INDEX, LANE_NUMBERS) * STRIDE)
+
+#if LANES == 1
+
+static elements load_columns(const global element *src, index_t row, index_t x, index_t width,
+                             index_t readable) {
+    return within(x, width) ? (src + row)[x] : 0;
 }
 
 #else
 
-// How many lanes, STRIDE apart and starting at column x, lie left of a column.
-static ints left_of_column(index_t x, index_t column) {
-    return LANE_NUMBERS * STRIDE < (int)clamp(column - x, (index_t)0, (index_t)(LANES * STRIDE));
+static RARE elements gather_columns(const global element *row, index_t x, index_t width) {
+    element lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++, x += STRIDE)
+        lanes[lane] = within(x, width) ? row[x] : 0;
+    return LOAD(lanes);
 }
 
 // Whole vectors may run over into the next row, but only within the first `readable` elements.
-static totals cells_at(const global element *src, index_t row, index_t x, images in,
-                       index_t readable, index_t count, pooling op) {
-    elements cells;
-    if (STRIDE <= 2 && row + x >= 0 && row + x + LANES * STRIDE <= readable) {
-        cells = load_whole(src + (row + x));
-        if (STRIDE == 2) cells = (elements)(cells.even, load_whole(src + (row + x + LANES)).even);
-    } else {
-        element lanes[LANES];
-#pragma unroll 1
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] = src[row + clamp(x + lane * STRIDE, (index_t)0, in.width - 1)];
-        cells = LOAD(lanes);
-    }
-    return left_of_column(x, in.width) && !left_of_column(x, 0) ? term(cells, op) : (totals)NEUTRAL;
+static elements load_columns(const global element *src, index_t row, index_t x, index_t width,
+                             index_t readable) {
+    if (row + x < 0 || row + x + LANES * STRIDE > readable)
+        return gather_columns(src + row, x, width);
+    elements low = load_whole(src + row + x);
+    return STRIDE == 1 ? low : (elements)(low.even, load_whole(src + row + x + LANES).even);
 }
 
-static floats counted_columns(index_t left, images in, window w, pooling op) {
-    index_t first = op.excludes_padding ? 0 : -w.pad_left;
-    index_t end = op.excludes_padding ? in.width : in.width + w.pad_right;
-    floats columns = 0.0f;
-    for (int kx = 0; kx < SIZE; kx++)
-        columns += left_of_column(left + kx, end) && !left_of_column(left + kx, first)
-                       ? (floats)1.0f
-                       : (floats)0.0f;
-    return columns;
+#endif
+
+static totals cells_at(const global element *src, index_t row, index_t x, images in,
+                       index_t readable, index_t count, pooling op) {
+    ints real = CONVERT(int, LANE_COLUMNS(x) >= 0 && LANE_COLUMNS(x) < in.width);
+    return real ? term(load_columns(src, row, x, in.width, readable), op) : (totals)NEUTRAL;
 }
 
 #endif
 
 kernel void pool_strips(const global element *restrict src, global element *restrict dst, images in,
-                        images out, window w, pooling op, index_t readable, axis channels,
-                        axis strips, axis across, index_t items) {
+                        images out, window w, area counted, pooling op, index_t readable,
+                        axis channels, axis strips, axis across, index_t items) {
     index_t item = get_global_id(0);
     if (item >= items) return;
 #ifdef NHWC
@@ -84,22 +84,27 @@ kernel void pool_strips(const global element *restrict src, global element *rest
     index_t image = item, top = top_of(w, output_y), left = left_of(w, output_x);
 
     totals row_totals[INPUT_ROWS];
+#pragma unroll
     for (int i = 0; i < INPUT_ROWS; i++) {
         index_t nearest = clamp(top + i, (index_t)0, in.height - 1);
         index_t row = offset_of(in, image, channel, nearest, 0);
         totals total = cells_at(src, row, left, in, readable, count, op);
+#pragma unroll
         for (int kx = 1; kx < SIZE; kx++)
             total = combine(total, cells_at(src, row, left + kx, in, readable, count, op));
         row_totals[i] = unless_padding(total, top + i == nearest);
     }
 
-    floats columns = counted_columns(left, in, w, op);
-    dst += offset_of(out, image, channel, output_y, output_x);
-    for (int i = 0; i < ROWS && output_y + i < out.height; i++) {
+    VECTOR(INDEX) lefts = LANE_COLUMNS(left);
+    floats columns = CONVERT(float, OVERLAP(lefts, SIZE, counted.left, counted.right));
+    index_t at = offset_of(out, image, channel, output_y, output_x);
+    for (int i = 0; i < ROWS && output_y + i < out.height; i++, at += out.row_stride) {
         totals total = row_totals[i * STRIDE];
+#pragma unroll
         for (int ky = 1; ky < SIZE; ky++)
             total = combine(total, row_totals[i * STRIDE + ky]);
-        floats cells = columns * counted(top + i * STRIDE, SIZE, in.height, w.pad_bottom, op);
-        store(from_real(result(total, cells, op), op.dst), dst + i * out.row_stride, count);
+        floats cells =
+            columns * (float)OVERLAP(top + i * STRIDE, SIZE, counted.top, counted.bottom);
+        store(from_real(result(total, cells, op), op.dst), dst + at, count);
     }
 }

@@ -4,10 +4,17 @@
 #include "windows.h"
 
 typedef struct {
-    int takes_root; // L2 pooling is an average of squares, and then a root
-    int excludes_padding;
+    int is_l2; // an average of squares, and then a root; only with WITH_L2
     quantization src, dst;
 } pooling;
+
+// Rows and columns, without `bottom` and `right` themselves.
+typedef struct {
+    index_t top, bottom, left, right;
+} area;
+
+// How many cells of a window lie from `first` up to `end` on one axis. `start` may be a vector.
+#define OVERLAP(start, size, first, end) (min((start) + (size), end) - max(start, first))
 
 #if defined(MAXIMUM) && defined(LEAST)
 
@@ -32,19 +39,18 @@ static floats result(totals total, floats cells, pooling op) { return total; }
 
 typedef floats totals;
 #define NEUTRAL 0.0f
+#ifdef WITH_L2
+#define IS_L2(op) (op).is_l2
+#else
+#define IS_L2(op) false
+#endif
 static totals term(elements cells, pooling op) {
     floats values = to_real(cells, op.src);
-    return op.takes_root ? values * values : values;
+    return IS_L2(op) ? values * values : values;
 }
 static totals combine(totals a, totals b) { return a + b; }
 static floats result(totals total, floats cells, pooling op) {
-    return op.takes_root ? sqrt(total / cells) : total / cells;
+    return IS_L2(op) ? sqrt(total / cells) : total / cells;
 }
 
 #endif
-
-// How many of a window's cells count along one axis. Those beyond the padding never do.
-static index_t counted(index_t start, index_t size, index_t extent, index_t pad_after, pooling op) {
-    if (op.excludes_padding) return min(start + size, extent) - max(start, (index_t)0);
-    return min(size, extent + pad_after - start);
-}

@@ -12,6 +12,7 @@ from kernelproof.device_impl.opencl.kernels.rows import (
     Walk,
     broadcast_strides,
     merged,
+    row_and_outer,
     rows_struct,
 )
 from kernelproof.dtypes import DType
@@ -105,7 +106,7 @@ def finish(
     data, weights, *bias = inputs
     launcher = cl.Launcher(device, sums, dst)
     lanes = cl.lanes_for(device, DType.F32)
-    walk = Walk(launcher, lanes, dst.shape, sums.strides, channels, dst.strides)
+    walk = Walk(launcher, lanes, *row_and_outer(dst.shape, sums.strides, channels, dst.strides))
     args: list[Any] = [sums, bias[0] if bias else None]
     if dst.dtype.is_quantized:
         count = 1 + sum((n - 1) * step for n, step in zip(dst.shape, channels, strict=True))
@@ -113,7 +114,7 @@ def finish(
             device.tensor(np.full(count, np.multiply(data.scale, weights.scale), np.float32))
         )
     args += [dst, cl.packed(*cl.quantization(dst)), cl.packed(*cl.activation_fields(activation))]
-    defines = {**cl.type_defines(dst.dtype), "LANES": lanes, "TRANSCENDENTAL": True}
+    defines = {**cl.type_defines(dst.dtype), **walk.defines}
     launcher.launch(
         "matmul_finish.cl", "finish", [*args, walk.struct], walk.items, defines, "finish"
     )

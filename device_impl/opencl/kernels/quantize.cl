@@ -1,6 +1,6 @@
 // Between F32 and a stored type, one vector for each work item.
 #define PARAMETER floats
-#include "rows.h"
+#include "walk.h"
 #include "reals.h"
 #include "words.h"
 
@@ -14,23 +14,16 @@ static quantization look_up(const global float *table, index_t channels, index_t
 
 kernel void quantize(const global float *src, const global float *table, global element *dst,
                      index_t channels, walk tensors) {
-    if (get_global_id(0) >= tensors.items) return;
-    place at = vector_place(tensors, get_global_id(0));
-    quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
-    store(from_real(load_floats(src + at.first, 1, at.count), q), dst + at.dst, at.count);
+    FOR_EACH_VECTOR(at, tensors) {
+        quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
+        store(from_real(load_floats(src + at.first, 1, at.count), q), dst + at.dst, at.count);
+    }
 }
 
 kernel void dequantize(const global element *src, const global float *table, global float *dst,
                        index_t channels, walk tensors) {
-    if (get_global_id(0) >= tensors.items) return;
-    place at = vector_place(tensors, get_global_id(0));
-    quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
-    float lanes[LANES];
-    STORE(to_real(load(src + at.first, at.count), q), lanes);
-    if (at.count >= LANES) {
-        STORE(LOAD(lanes), dst + at.dst);
-        return;
+    FOR_EACH_VECTOR(at, tensors) {
+        quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
+        store_floats(to_real(load(src + at.first, at.count), q), dst + at.dst, at.count);
     }
-    for (int lane = 0; lane < at.count; lane++)
-        dst[at.dst + lane] = lanes[lane];
 }

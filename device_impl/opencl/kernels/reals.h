@@ -45,7 +45,7 @@ static elements from_real(floats values, quantization q) {
 #else
 
 // Floats near 1.5 * 2^23 are one apart, so adding this rounds to the nearest even integer and
-// leaves it in the low bits. That is faster than a conversion on GPUs and CPUs alike.
+// leaves it in the low bits. The bits of floats out of range, read as ints, are out of range too.
 #define ROUNDER 0x1.8p23f
 
 static floats to_real(elements codes, quantization q) {
@@ -53,8 +53,9 @@ static floats to_real(elements codes, quantization q) {
 }
 
 static elements from_real(floats values, quantization q) {
-    floats steps = clamp(values * q.inverse_scale, LEAST - q.zero_point, GREATEST - q.zero_point);
-    return CONVERT(ELEMENT, AS(int, steps + ROUNDER) - AS(int, (floats)(ROUNDER - q.zero_point)));
+    ints rounded = AS(int, values *q.inverse_scale + ROUNDER);
+    ints code_0 = AS(int, (floats)(ROUNDER - q.zero_point));
+    return CONVERT(ELEMENT, clamp(rounded, code_0 + (int)LEAST, code_0 + (int)GREATEST) - code_0);
 }
 
 #endif

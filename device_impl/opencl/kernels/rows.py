@@ -1,8 +1,7 @@
-"""The host's side of rows.h: merges the axes of three tensors into as few as will do."""
+"""The host's side of rows.h and walk.h: merges the axes of three tensors into as few as will do."""
 
 import math
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -66,17 +65,14 @@ def _rows_fields(launcher: Launcher, outer: Sequence[Axis]) -> list[int]:
 
 
 class Walk:
-    """The rows of three tensors with these strides, cut into vectors."""
+    """Rows cut into the runs of walk.h. The row's strides are the steps along it."""
 
-    def __init__(
-        self, launcher: Launcher, lanes: int, shape: Sequence[int], *strides: Sequence[int]
-    ) -> None:
-        row, outer = row_and_outer(shape, *strides)
-        vectors = pieces(row.extent, lanes)
-        self.items = math.prod(axis.extent for axis in outer) * vectors
+    def __init__(self, launcher: Launcher, lanes: int, row: Axis, outer: Sequence[Axis]) -> None:
+        run = launcher.run(lanes)
+        runs = pieces(row.extent, run)
+        self.items = math.prod(axis.extent for axis in outer) * runs
         self.struct = launcher.indices(
             *_rows_fields(launcher, outer),
-            *(*row.strides, row.extent, *launcher.axis_fields(vectors), self.items),
+            *(*row.strides, row.extent, *launcher.axis_fields(runs), self.items),
         )
-        row_starts = [s for axis in outer for s in compress(axis.strides, row.strides)]
-        self.aligned = launcher.aligned(lanes, row.extent, *row_starts)
+        self.defines = {"LANES": lanes, "RUN": run}

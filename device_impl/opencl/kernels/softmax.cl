@@ -1,30 +1,26 @@
 // Softmax in three passes: the maximum, the sum of exp(x - maximum), and the quotients.
-#include "rows.h"
+#include "walk.h"
 #include "reals.h"
 
 // Lanes past `count` get the logit whose share is 0.
 static floats logits(const global element *from, index_t count, quantization q) {
-    ints present = LANE_NUMBERS < (int)min(count, (index_t)LANES);
-    return present ? to_real(load(from, count), q) : (floats)(-INFINITY);
+    return lanes_below(count) ? to_real(load(from, count), q) : (floats)(-INFINITY);
 }
 
-// Along an outer axis each lane has a softmax to itself. `steps` lead along that axis.
+// Along an outer axis each lane has a softmax to itself. `along` holds that axis's strides.
 kernel void softmax_outer(const global element *src, global element *dst, quantization src_q,
-                          quantization dst_q, index_t length, offsets steps, walk tensors) {
-    if (get_global_id(0) >= tensors.items) return;
-    place at = vector_place(tensors, get_global_id(0));
-    index_t count = at.count;
-    src += at.first;
-    dst += at.dst;
-
-    floats largest = -INFINITY, total = 0.0f;
-    for (index_t i = 0; i < length; i++)
-        largest = fmax(largest, to_real(load(src + i * steps.first, count), src_q));
-    for (index_t i = 0; i < length; i++)
-        total += exp(to_real(load(src + i * steps.first, count), src_q) - largest);
-    for (index_t i = 0; i < length; i++) {
-        floats share = exp(to_real(load(src + i * steps.first, count), src_q) - largest) / total;
-        store(from_real(share, dst_q), dst + i * steps.dst, count);
+                          quantization dst_q, index_t length, offsets along, walk tensors) {
+    FOR_EACH_VECTOR(at, tensors) {
+        const global element *line = src + at.first;
+        floats largest = -INFINITY, total = 0.0f;
+        for (index_t i = 0; i < length; i++)
+            largest = fmax(largest, logits(line + i * along.first, at.count, src_q));
+        for (index_t i = 0; i < length; i++)
+            total += exp(logits(line + i * along.first, at.count, src_q) - largest);
+        for (index_t i = 0; i < length; i++) {
+            floats share = exp(logits(line + i * along.first, at.count, src_q) - largest) / total;
+            store(from_real(share, dst_q), dst + at.dst + i * along.dst, at.count);
+        }
     }
 }
 

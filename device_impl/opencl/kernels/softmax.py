@@ -1,7 +1,7 @@
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import launching as cl
-from kernelproof.device_impl.opencl.kernels.rows import Walk, merged, rows_struct
+from kernelproof.device_impl.opencl.kernels.rows import Walk, merged, row_and_outer, rows_struct
 from kernelproof.dtypes import DType
 from kernelproof.ops.softmax import Softmax
 
@@ -24,13 +24,13 @@ def opencl_softmax(device: Device, op: Softmax, src: DeviceTensor, dst: DeviceTe
     strides = src.strides, (0,) * len(lines), dst.strides
     lanes = cl.lanes_for(device, DType.F32)
     group_size = launcher.group_size if launcher.on_gpu else 1
-    defines = {**cl.type_defines(src.dtype), "LANES": lanes, "GROUP_SIZE": group_size}
+    walk = Walk(launcher, lanes, *row_and_outer(lines, *strides))
+    defines = {**cl.type_defines(src.dtype), **walk.defines, "GROUP_SIZE": group_size}
     args = [src, dst, cl.packed(*cl.quantization(src)), cl.packed(*cl.quantization(dst)), length]
     if steps == (1, 0, 1):
         args.append(rows_struct(launcher, merged(lines, *strides)))
         items = dst.size // length * group_size
         launcher.launch("softmax.cl", "softmax_inner", args, items, defines, "inner", group_size)
     else:
-        walk = Walk(launcher, lanes, lines, *strides)
         args += [launcher.indices(*steps), walk.struct]
         launcher.launch("softmax.cl", "softmax_outer", args, walk.items, defines, "outer")

@@ -12,7 +12,7 @@ typedef struct {
     index_t height, width;
     index_t stride_y, stride_x;
     index_t dilation_y, dilation_x;
-    index_t pad_top, pad_bottom, pad_left, pad_right;
+    index_t pad_top, pad_left;
 } window;
 
 // The variants for one SIZE of window let the compiler unroll its loops.

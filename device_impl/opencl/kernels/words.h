@@ -18,3 +18,14 @@ static floats load_floats(const global float *from, index_t step, index_t count)
 static ints load_ints(const global int *from, index_t step, index_t count) {
     return AS(int, load_words((const global uint *)from, step, count));
 }
+
+static void store_floats(floats values, global float *to, index_t count) {
+    if (count >= LANES) {
+        STORE(values, to);
+        return;
+    }
+    float lanes[LANES];
+    STORE(values, lanes);
+    for (int lane = 0; lane < count; lane++)
+        to[lane] = lanes[lane];
+}
