@@ -36,6 +36,8 @@ def _wraps(trial: Trial) -> Expected | None:
     if real is None or not dtype.is_quantized:
         return None
     codes = np.ceil(real.lo - 0.5), np.floor(real.hi + 0.5)
+    if not np.any((codes[0] < dtype.limits[0]) | (codes[1] > dtype.limits[1])):
+        return None
     lo, hi = (code.astype(np.int64).astype(dtype.storage) for code in codes)
     return Expected(dtype, np.where(trial.actual == hi, hi, lo), free=trial.expected.free)
 
