@@ -2,9 +2,9 @@
 
 from enum import StrEnum
 from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -41,7 +41,14 @@ class DType(StrEnum):
     @cached_property
     def storage(self) -> np.dtype[Any]:
         """The numpy type of the stored values."""
+        if self is DType.BF16:  # the import takes over half a second, which only BF16 should cost
+            return np.dtype(import_module("ml_dtypes").bfloat16)
         return np.dtype(_STORAGE[self])
+
+    @cached_property
+    def finfo(self) -> Any:
+        """Of a float type, what `numpy.finfo` tells."""
+        return (import_module("ml_dtypes") if self is DType.BF16 else np).finfo(self.storage)
 
     @cached_property
     def itemsize(self) -> int:
@@ -70,7 +77,7 @@ class DType(StrEnum):
     def limits(self) -> tuple[Any, Any]:
         """The least and the greatest finite stored value."""
         if self.is_float:
-            largest = float(ml_dtypes.finfo(self.storage).max)
+            largest = float(self.finfo.max)
             return -largest, largest
         return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
 
@@ -85,7 +92,6 @@ _STORAGE: dict[str, type[np.generic]] = {
     "U64": np.uint64,
     "S64": np.int64,
     "F16": np.float16,
-    "BF16": ml_dtypes.bfloat16,
     "F32": np.float32,
     "F64": np.float64,
     "QASYMM8": np.uint8,
@@ -97,9 +103,9 @@ _STORAGE: dict[str, type[np.generic]] = {
 }
 _SPELLINGS = (
     {dtype.lower(): dtype for dtype in DType}
-    | {dtype.storage.name: dtype for dtype in DType if not dtype.is_quantized}
+    | {np.dtype(kind).name: DType(n) for n, kind in _STORAGE.items() if not n.startswith("Q")}
     | {"fp16": DType.F16, "half": DType.F16, "fp32": DType.F32, "float": DType.F32}
-    | {"fp64": DType.F64, "double": DType.F64}
+    | {"fp64": DType.F64, "double": DType.F64, "bfloat16": DType.BF16}
 )
 
 

@@ -1,6 +1,5 @@
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kernelproof.ops.window import to_nchw
@@ -35,7 +34,7 @@ def _starts_near_zero(trial: Trial) -> list[Expected]:
     dtype = trial.inputs[0].dtype
     if not dtype.is_float:
         return _starting_at(trial, 0, trial.inputs[0].zero_point)
-    least_positive = (ml_dtypes.finfo(t).smallest_normal for t in (dtype.storage, np.float32))
+    least_positive = (info.smallest_normal for info in (dtype.finfo, np.finfo(np.float32)))
     return _starting_at(trial, 0, *least_positive)
 
 
