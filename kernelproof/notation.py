@@ -27,7 +27,8 @@ def parse_value(value: Any) -> Any:
     if _INTEGER.fullmatch(text):
         return int(text.partition(".")[0])
     if _NUMBER.fullmatch(text):
-        return float(text)
+        number = float(text)
+        return int(number) if number.is_integer() and 0 < abs(number) < 2**53 else number
     if _EXTENTS.fullmatch(text) or _TUPLE.fullmatch(text):
         return tuple(int(extent) for extent in re.findall(r"-?\d+", text))
     return _WORDS.get(text.lower(), text)
