@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.driver import BoundLaunch, Driver
@@ -17,6 +18,15 @@ _MOST_REPEATS = 16
 _TURN_SECONDS = 0.015
 _SAMPLES_PER_TURN = 4
 _NEEDS_NO_WARM_UP = 0.05  # waking threads and filling caches is lost in a call this long
+_WARM_UP_SECONDS = 0.01  # the scheduler needs a tick or two to spread threads that have just woken
+_TOLERABLE_WAIT = 0.2  # of a sample's length; waking a thread takes a little even on an idle core
+
+
+class Sample(NamedTuple):
+    seconds: float
+    """For one call."""
+    disturbed: bool
+    """Whether threads had to wait for a core meanwhile."""
 
 
 class _WatchedDriver(Driver):
@@ -108,20 +118,40 @@ class Stopwatch:
         """The tensors that the held kernel's adapter worked on outside the timed launches."""
         return self._left_out
 
-    def turn(self, job: str) -> list[float]:
-        """Warm a job up and take a few samples of the seconds for one call."""
-        timed = self._jobs[job]
-        first = timed(1)
-        if first > _NEEDS_NO_WARM_UP:
-            return [first]
-        repeats = min(_MOST_REPEATS, math.ceil(_SAMPLE_SECONDS / first)) if first else 1
+    def turn(self, job: str) -> list[Sample]:
+        """Warm a job up and take a few samples."""
+        warm = time.perf_counter() + _WARM_UP_SECONDS
+        last = self._sample(job, 1)
+        if last.seconds > _NEEDS_NO_WARM_UP:
+            return [last]
+        while time.perf_counter() < warm:
+            last = self._sample(job, 1)
+        repeats = math.ceil(_SAMPLE_SECONDS / max(last.seconds, _SAMPLE_SECONDS / _MOST_REPEATS))
         end = time.perf_counter() + _TURN_SECONDS
-        samples = [timed(repeats)]
+        samples = [self._sample(job, repeats)]
         while len(samples) < _SAMPLES_PER_TURN and time.perf_counter() < end:
-            samples.append(timed(repeats))
+            samples.append(self._sample(job, repeats))
         return samples
+
+    def _sample(self, job: str, repeats: int) -> Sample:
+        if self.driver.info.is_gpu:
+            return Sample(self._jobs[job](repeats), disturbed=False)
+        before = _seconds_without_a_core()
+        seconds = self._jobs[job](repeats)
+        after = _seconds_without_a_core()
+        waited = max((after[thread] - before.get(thread, 0) for thread in after), default=0)
+        return Sample(seconds, disturbed=waited > _TOLERABLE_WAIT * seconds * repeats)
 
     def clear(self) -> None:
         self._jobs.clear()
         self._left_out = []
         self._held.close()
+
+
+def _seconds_without_a_core() -> dict[str, float]:
+    """How long each of this process's threads has so far been ready to run but not running."""
+    seconds = {}
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # the thread has ended, or the kernel keeps no such count
+            seconds[thread.name] = int((thread / "schedstat").read_bytes().split()[1]) / 1e9
+    return seconds

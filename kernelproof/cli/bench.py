@@ -5,6 +5,7 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
+from kernelproof.errors import UsageError
 from kernelproof.validation.bench.settings import Settings, cores
 from kernelproof.validation.options import Options
 
@@ -36,9 +37,19 @@ def bench(
     seed: Annotated[int, typer.Option(metavar="N", help="Of the values.")] = Settings.seed,
     timeout: shared.Timeout = Settings.timeout,
     max_case_bytes: Annotated[int, option("max_case_bytes")] = Options.max_case_bytes,
+    framework: Annotated[
+        bool, typer.Option("--framework", help="Time kernelproof itself, on a tier, instead.")
+    ] = False,
+    tier: shared.Tier = Options.tier,
 ) -> None:
     """Check kernels on large cases, and time them beside a copy and the fastest peers."""
     options = shared.options_from(locals())
+    if framework:
+        from kernelproof.validation.bench.framework import run_framework_bench
+
+        raise typer.Exit(run_framework_bench(options, json))
+    if tier != Options.tier:
+        raise UsageError("--tier belongs to --framework; choose rows with --row, --op or --dataset")
     settings = Settings(
         rows=tuple(row or ()),
         cases=tuple(case or ()),

@@ -169,6 +169,7 @@ class Arena:
         described = partial(
             Timing,
             name=row.name,
+            standard=row.standard,
             case=row.case.id,
             bytes=bytes_moved(row.case),
             operations=operations(row.case),
@@ -193,8 +194,9 @@ class Arena:
                 device=self.devices[target].name,
                 variant=contender.title,
                 seconds=contender.seconds,
-                fastest_seconds=min(contender.samples),
+                fastest_seconds=contender.fastest,
                 spread=contender.spread,
+                disturbed=any(c.disturbed for c in (contender, copy, *best.values()) if c),
                 untimed_host_work=on_host,
             )
             outcomes.append(timing)

@@ -52,6 +52,7 @@ class RowTable:
         remarks = [f"{timing.gflops:,.1f} GFLOP/s"] if timing.gflops else []
         remarks += [f"copy {copy / 1e9:.1f}"] if copy else []
         remarks += ["host work left out"] if timing.untimed_host_work else []
+        remarks += ["disturbed"] if timing.disturbed else []
         self._line(timing.name, label, cells, remark="; ".join(remarks))
         self._note(timing)
 
@@ -73,6 +74,8 @@ class RowTable:
                 f"Only the launches of {timing.kernel} are timed, not its adapter's read and "
                 f"write of {tensors}, so no mean counts it"
             )
+        if timing.disturbed:
+            notes.append("Threads had to wait for cores, so the figures may be far off")
         if timing.fits_cache and not timing.operations:
             notes.append("Small enough to be served in part by the cache")
         for note in notes:
@@ -110,15 +113,16 @@ def print_means(means: Sequence[Mean]) -> None:
             return f"{value:.0%}" if mean.measure == SHARE else f"{value:.2f}x"
 
         undecided = mean.mean_target and mean.met is None
+        verdict = "needs all rows" if undecided else VERDICTS[mean.met]
         return [
             " on ".join(filter(None, [mean.kernel, mean.backend])),
             mean.measure if mean.measure == SHARE else f"against {mean.measure}",
             str(mean.rows),
             *map(shown, (mean.mean, mean.mean_target, mean.least, mean.least_target)),
             mean.least_row[:_WIDEST_NAME],
-            "needs all rows" if undecided else VERDICTS[mean.met],
+            ", ".join(filter(None, [verdict, "disturbed" * mean.disturbed])),
         ]
 
-    if means:
+    if means := [mean for mean in means if mean.rows > 1]:
         headings = ["", "", "rows", "geometric mean", "target", "worst", "target", "worst row", ""]
         print_table(headings, [cells(mean) for mean in means])

@@ -85,11 +85,14 @@ def _widened(case: Case, constraints: Constraints) -> Case:
 def _enlarged(case: Case, constraints: Constraints, least_bytes: int) -> Case:
     """Stretch the outermost axes that allow it. Whole factors keep `multiple_of` true."""
     for axis in range(len(case.inputs[0].shape)):
-        factor = math.ceil(_shortfall(case, least_bytes))
-        while factor > 1:
-            larger = _stretched(case, axis, factor, constraints)
-            case = larger or case
-            factor = math.ceil(_shortfall(case, least_bytes)) if larger else factor // 2
+        start, factor = case, 1
+        while (shortfall := _shortfall(case, least_bytes)) > 1:
+            wanted = math.ceil(factor * shortfall)
+            while wanted > factor and not (larger := _stretched(start, axis, wanted, constraints)):
+                wanted //= 2
+            if wanted <= factor or not larger:
+                break
+            case, factor = larger, wanted
     return case
 
 

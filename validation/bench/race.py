@@ -9,11 +9,12 @@ import attrs
 
 from kernelproof.device_impl.client import Worker
 from kernelproof.device_impl.protocol import Reply
-from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.device_impl.timing import Sample, Stopwatch
 from kernelproof.outcomes import Outcome
 
 # After each of the first rounds: how many times slower than its team's best a contender may be.
 _STAYING_IN = (3.0, 2.0, 1.3)
+_ENOUGH_SAMPLES = 3
 _LONGEST_EXCUSE = 160
 
 
@@ -28,17 +29,27 @@ class Contender:
     title: str
     worker: Worker
     job: str = Stopwatch.KERNEL
-    samples: list[float] = attrs.field(factory=list)
+    samples: list[Sample] = attrs.field(factory=list)
     failure: Reply | None = None
 
     @property
+    def disturbed(self) -> bool:
+        """Whether so few samples had the cores to themselves that the others must count too."""
+        quiet = sum(not sample.disturbed for sample in self.samples)
+        return quiet < min(_ENOUGH_SAMPLES, len(self.samples))
+
+    @property
     def seconds(self) -> float:
-        return statistics.median(self.samples)
+        return statistics.median(self._counted())
+
+    @property
+    def fastest(self) -> float:
+        return min(sample.seconds for sample in self.samples)
 
     @property
     def spread(self) -> float:
         """The distance between the quartiles, as a share of the median."""
-        lower, _, upper = statistics.quantiles(self.samples, method="inclusive")
+        lower, _, upper = statistics.quantiles(self._counted(), method="inclusive")
         return (upper - lower) / self.seconds
 
     @property
@@ -52,6 +63,10 @@ class Contender:
             self.samples += reply.value
         else:
             self.failure = reply
+
+    def _counted(self) -> list[float]:
+        anyway = self.disturbed
+        return [sample.seconds for sample in self.samples if anyway or not sample.disturbed]
 
 
 def race(
@@ -73,5 +88,5 @@ def race(
 
 def _within(factor: float, team: list[Contender]) -> list[Contender]:
     """By the best samples, which other load on the machine disturbs least."""
-    best = min((min(contender.samples) for contender in team), default=0)
-    return [contender for contender in team if min(contender.samples) <= factor * best]
+    best = min((contender.fastest for contender in team), default=0)
+    return [contender for contender in team if contender.fastest <= factor * best]

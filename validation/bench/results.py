@@ -1,7 +1,6 @@
 """What a benchmark finds, and the JSON file that holds it."""
 
 import json
-import os
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from kernelproof.device_impl.cache import published
 from kernelproof.device_impl.simd.levels import host_name
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.bench.settings import cores
 
 FORMAT = 1
 _PACKAGES = ("kernelproof", "numpy", "torch", "triton", "onnxruntime", "pyopencl")
@@ -26,6 +26,8 @@ class Timing:
     """One kernel on one row. Times are medians, for one call."""
 
     name: str
+    standard: bool
+    """Whether the row is one of the standard ones, for which there are targets."""
     backend: str
     kernel: str
     device: str
@@ -34,6 +36,8 @@ class Timing:
     seconds: float
     fastest_seconds: float
     spread: float
+    disturbed: bool
+    """Whether the threads of the kernel, the copy or a peer had to wait for cores."""
     bytes: int
     operations: int | None
     fits_cache: bool
@@ -83,7 +87,7 @@ def save(path: Path | None, contents: Mapping[str, Any]) -> None:
     document = {
         "format": FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "host": {"cpu": host_name(), "cores": len(os.sched_getaffinity(0))},
+        "host": {"cpu": host_name(), "cores": cores()},
         "versions": versions,
         **contents,
     }

@@ -44,12 +44,13 @@ MEMORY_BOUND = tuple(name for name, template in _STANDARD.items() if "{N}" in te
 class Row:
     name: str
     case: Case
+    standard: bool = False
 
 
 @cache
 def standard_rows(least_bytes: int) -> list[Row]:
     """Each with the least batch that moves this many bytes."""
-    return [Row(name, sized(template, least_bytes)) for name, template in _STANDARD.items()]
+    return [Row(name, sized(template, least_bytes), True) for name, template in _STANDARD.items()]
 
 
 def sized(template: str, least_bytes: int) -> Case:

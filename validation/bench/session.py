@@ -16,6 +16,7 @@ from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.loading import is_built_in
 from kernelproof.device_impl.simd.levels import host_name
 from kernelproof.errors import Unavailable, UsageError, unknown
+from kernelproof.ops.base import op_class
 from kernelproof.outcomes import Outcome
 from kernelproof.validation import plan
 from kernelproof.validation.bench import display
@@ -25,6 +26,7 @@ from kernelproof.validation.bench.results import Absence, Timing, save
 from kernelproof.validation.bench.rows import Row, bytes_moved, standard_rows
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.targets import Mean, means
+from kernelproof.validation.catalogue import named_cases
 from kernelproof.validation.options import Options, listed
 from kernelproof.validation.status import Status
 from kernelproof.validation.terminal.summary import plain_console
@@ -50,6 +52,11 @@ def _given_rows(options: Options, settings: Settings) -> list[Row]:
                 f"'{case.id}' has {bytes_moved(case):,} bytes; "
                 f"--max-case-bytes allows {options.max_case_bytes:,}"
             )
+    from_files = named_cases(options)
+    for notice in from_files.notices:
+        plain_console().print(notice)
+    ops = [op_class(name).name for name in listed(options.op)]
+    cases = [case for case in (*cases, *from_files.cases) if not ops or case.op.name in ops]
     return [Row(case.name or case.id, case) for case in dict.fromkeys(cases)]
 
 
@@ -103,7 +110,13 @@ class _Session:
 
     def _run_on(self, arena: Arena) -> None:
         self._cache_bytes |= dict.fromkeys(arena.devices, arena.cache_bytes)
-        schedule = self._schedule(arena)
+        offered = self._schedule(arena)
+        schedule = {row: entrants for row, entrants in offered.items() if entrants}
+        for row in offered:
+            if row not in schedule and not row.standard:
+                targets = ", ".join(arena.devices)
+                reason = "no kernel takes it" if row.case.outputs[0].size else "it is empty"
+                self._absent(Absence(row.name, targets, "", Outcome.UNSUPPORTED, reason))
         if not schedule:
             return
         host = f"{host_name()}, {self._settings.threads} thread(s)"
@@ -129,16 +142,16 @@ class _Session:
         for kernel, target in self._entrants:
             if target not in arena.devices:
                 continue
-            rows = [row for row in offered if not kernel.constraints.objection(row.case)]
+            taken = (row for row in offered if not kernel.constraints.objection(row.case))
+            rows = [row for row in taken if row.case.outputs[0].size]
             if not (rows or is_built_in(kernel)):
                 rows = self._row_of_its_own(kernel, target, arena)
             for row in rows:
                 schedule.setdefault(row, []).append((kernel, target))
-        return {
-            row: entrants
-            for row, entrants in schedule.items()
-            if entrants and any(fnmatchcase(row.name, p) for p in self._patterns or ["*"])
-        }
+        return {row: entrants for row, entrants in schedule.items() if self._is_wanted(row)}
+
+    def _is_wanted(self, row: Row) -> bool:
+        return any(fnmatchcase(row.name, pattern) for pattern in self._patterns or ["*"])
 
     def _row_of_its_own(self, kernel: Kernel, target: str, arena: Arena) -> list[Row]:
         case = None if self._replaced else large_case(kernel.constraints, arena.row_bytes)
@@ -156,7 +169,7 @@ class _Session:
         display.print_absence(absence)
 
     def _means(self) -> list[Mean]:
-        return means(self._timings, self._devices, self._built_in and not self._replaced)
+        return means(self._timings, self._devices, self._built_in)
 
     def _status(self) -> tuple[Status, str]:
         if failed := sum(absence.outcome.failed for absence in self._absences):

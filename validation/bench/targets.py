@@ -33,6 +33,7 @@ class Mean:
     least_row: str
     mean_target: float | None
     least_target: float | None
+    disturbed: bool
     met: bool | None
     """None where there is no target, or where rows are lacking that could decide it."""
 
@@ -48,16 +49,27 @@ def means(
                 groups[timing.backend, kernel, measure].append((value, timing))
     found = []
     for (backend, kernel, measure), entries in groups.items():
-        standard = {t.name for _, t in entries if t.name in MEMORY_BOUND and not t.fits_cache}
+        standard = {t.name for _, t in entries if t.standard and not t.fits_cache}
         targets = _targets(backend, devices[backend]) if built_in and standard else {}
         goals = targets.get(measure, (None, None))
         mean = geometric_mean(value for value, _ in entries)
         least, worst = min(entries, key=lambda entry: entry[0])
-        met = None
+        disturbed, met = any(timing.disturbed for _, timing in entries), None
         if goals[0] and len(standard) == len(MEMORY_BOUND):
             met = mean >= goals[0] and least >= (goals[1] or 0)
         found.append(
-            Mean(backend, kernel, measure, len(entries), mean, least, worst.name, *goals, met)
+            Mean(
+                backend,
+                kernel,
+                measure,
+                len(entries),
+                mean,
+                least,
+                worst.name,
+                *goals,
+                disturbed,
+                met,
+            )
         )
     return sorted(found, key=lambda mean: (mean.backend, mean.kernel or ""))
 

@@ -12,12 +12,14 @@ from kernelproof.dtypes import Array, bits_of
 from kernelproof.ops.window import span
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Ready
+from kernelproof.validation.oracle import ask
 from kernelproof.validation.oracle.activation import activated
 from kernelproof.validation.oracle.im2col import with_bias
 from kernelproof.validation.oracle.padding import pad_argument
 from kernelproof.validation.record import record_of
 
 Function: TypeAlias = Callable[..., torch.Tensor]
+ORACLE = "the op's oracle"
 
 torch.backends.cuda.matmul.allow_tf32 = False
 torch.backends.cudnn.allow_tf32 = False
@@ -204,7 +206,14 @@ def binary_function(kind: str) -> Function | None:
 
 def _oracle(case: Case) -> dict[str, Function]:
     op, oracle = case.op, record_of(case.op).oracle
-    return {"the op's oracle": _on_reals(case, lambda *xs: oracle(op, *xs))} if oracle else {}
+    if oracle is None:
+        return {}
+
+    def result(*inputs: torch.Tensor) -> Any:
+        given = ask(oracle, (op, *inputs), case.inputs)
+        return given[0] if isinstance(given, tuple) else given
+
+    return {ORACLE: _on_reals(case, result)}
 
 
 _BY_OP = {
