@@ -266,7 +266,8 @@ class Calculator:
             total = total.joined(self.add(stored, bias))
             noise = attrs.evolve(noise, other_error=noise.other_error + own.ulp(stored.magnitude))
         total = self._flushed(total, wide.name)
-        self._history.last_dots = total, noise
+        # Factors that earlier steps have shaped are no longer the generator's random values.
+        self._history.last_dots = (total, noise) if x.is_point and y.is_point else None
         return total
 
     def _addend(self, x: Operand) -> Interval:

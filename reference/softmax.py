@@ -5,7 +5,7 @@ from kernelproof.ops.softmax import Softmax
 from kernelproof.reference.calculator import Calculator
 from kernelproof.reference.expected import Expected
 from kernelproof.reference.formats import gamma
-from kernelproof.reference.interval import Interval, where
+from kernelproof.reference.interval import Interval, image, where
 from kernelproof.tensors import Tensor, TensorSpec
 
 _VANISHED = -1000.0  # exp is 0 from here down, in every type
@@ -14,7 +14,7 @@ _VANISHED = -1000.0  # exp is 0 from here down, in every type
 def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Expected:
     wide, logits = calc.accumulator, calc.load(x)
     peak = np.max(logits.exact, op.axis, keepdims=True, initial=-np.inf)
-    shifted = calc.sub(logits, calc.exact(peak)).moved(lambda d: np.maximum(d, _VANISHED))
+    shifted = image(lambda d: np.maximum(d, _VANISHED), calc.sub(logits, calc.exact(peak)))
     # exp(d) as exp2(d * log2(e)) rounds the constant and the product.
     powers = calc.exp(shifted.widened(gamma(2, wide.unit_roundoff) * shifted.magnitude))
     # Vector exponentials build 2^n from exponent bits, and so cut off near the least normal value.

@@ -85,10 +85,15 @@ def truncating(sums, multiplier):
     return np.trunc(sums * multiplier)
 
 
+def by_channel(tensor, values):
+    axes = range(len(tensor.shape))
+    return np.reshape(values, [-1 if axis == tensor.channel_axis else 1 for axis in axes])
+
+
 def factor(tensor, corrected=True):
     if tensor.dtype.is_float:
         return tensor.array.astype(f32)
-    zero = tensor.spec.along_channels(tensor.zero_point)
+    zero = by_channel(tensor, tensor.zero_point)
     return tensor.array.astype(int) - zero * corrected
 
 
@@ -217,7 +222,7 @@ declare(kp.Softmax, "softmax_unguarded", softmax(lambda x: online(x, -np.inf)), 
 
 def quantize(steps_of, channels=lambda values: values):
     def adapter(device, op, x, out):
-        scale, zero = (f32(out.spec.along_channels(channels(q))) for q in out.spec.quantization)
+        scale, zero = (f32(by_channel(out, channels(q))) for q in (out.scale, out.zero_point))
         codes = steps_of(x.array.astype(f32), scale, zero)
         out.array[...] = np.clip(np.nan_to_num(codes), *out.dtype.limits)
 
@@ -233,7 +238,7 @@ def by_reciprocal(x, scale, zero):
 
 
 def dequantize(device, op, x, out):
-    out.array[...] = factor(x).astype(f32) * f32(x.spec.along_channels(x.scale))
+    out.array[...] = factor(x).astype(f32) * f32(by_channel(x, x.scale))
 
 
 ALL = [*FLOATS, *CODES, "QSYMM16"]

@@ -1,0 +1,90 @@
+"""The bounds of dot products, from just inside and just outside."""
+
+import numpy as np
+import pytest
+
+import kernelproof as kp
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.validation.judging import judge
+from kernelproof.validation.problem import problem_of
+
+LONG = "matmul shape=32x4096+4096x32"
+U = 2.0**-24
+
+
+def verdict(case, compute, **facts):
+    """On `compute(a, b)`, which gets the inputs in float64."""
+    problem = problem_of(kp.Case.parse(case), 0)
+    result = compute(*(tensor.array.astype(float) for tensor in problem.question.inputs))
+    stored = np.asarray(result).astype(problem.case.dtype.storage)
+    return judge(problem, Arithmetic(**facts), [stored])
+
+
+def off_by(steps):
+    """So many times the most that one F32 rounding can add."""
+    return lambda a, b: a @ b + steps * U * (abs(a) @ abs(b))
+
+
+def narrowed(a, b):
+    return a.astype(np.float16).astype(float) @ b.astype(np.float16).astype(float)
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [(99, "passed"), (-99, "passed"), (101, "mismatch")])
+def test_each_term_may_add_one_rounding(steps, outcome):
+    assert verdict("matmul shape=3x100+100x3", off_by(steps)).outcome == outcome
+
+
+def test_whole_numbers_admit_no_error():
+    case = "matmul shape=2x5000+5000x2 values=small"
+    assert verdict(case, np.matmul).outcome == "passed"
+    assert verdict(case, lambda a, b: a @ b + 1e-3).outcome == "mismatch"
+
+
+def test_variance_catches_narrow_factors_that_the_worst_case_admits():
+    assert "variance" in verdict("matmul shape=32x2048+2048x32", narrowed).message
+    assert verdict(LONG, narrowed, multiply="TF32").outcome == "passed"
+
+
+@pytest.mark.parametrize(("steps", "words"), [(7, ""), (10, "too high"), (-10, "too low")])
+def test_drift_is_caught(steps, words):
+    found = verdict(LONG, off_by(steps))
+    assert found.outcome == ("mismatch" if words else "passed")
+    assert words in found.message
+
+
+@pytest.mark.parametrize(
+    ("case", "facts"),
+    [
+        (f"{LONG} values=wide", {}),
+        ("matmul shape=31x4096+4096x32", {}),
+        (LONG, {"truncated": frozenset(["F32"])}),
+        (LONG, {"multiply": "TF32"}),
+    ],
+)
+def test_errors_are_not_tested_together_where_they_need_not_be_independent(case, facts):
+    assert verdict(case, off_by(1000), **facts).outcome == "passed"
+
+
+def test_a_bound_that_admits_zeros_is_flagged():
+    case = "matmul shape=2x9000+9000x2 dtype=F16"
+    assert verdict(case, np.matmul, accumulate="F16").weak
+    assert not verdict(case, np.matmul).weak
+
+
+def test_a_partial_sum_may_overflow_only_where_one_can():
+    for data, outcome in (("[3e38,3e38,-3e38]", "passed"), ("[3e38,-3e38,0]", "mismatch")):
+        case = f"matmul shape=3+3 data={data}+[1,1,1]"
+        assert verdict(case, lambda *_: np.inf).outcome == outcome
+
+
+def test_a_bias_may_be_added_after_rounding_to_the_tensors_type():
+    case = "matmul shape=2+2+1 dtype=F16 data=[2048,1]+[1,1]+[-2048]"
+    outcomes = [verdict(case, lambda *_, value=value: value).outcome for value in (0, 1, 3)]
+    assert outcomes == ["passed", "passed", "mismatch"]
+
+
+def test_padding_may_be_skipped_beside_an_infinite_weight():
+    case = "conv2d shape=1x1x1x2+1x1x1x2 pad=0x0x1x0 data=[1,2]+[inf,1]"
+    results = ([1, np.inf], [np.nan, np.inf], [1, 2])
+    outcomes = [verdict(case, lambda *_, r=r: np.reshape(r, (1, 1, 1, 2))).outcome for r in results]
+    assert outcomes == ["passed", "passed", "mismatch"]
