@@ -13,31 +13,32 @@ from kernelproof.device_impl.launch import Program, Source
 from kernelproof.device_impl.simd.compilers import CPP_SUFFIXES, Compiler
 from kernelproof.device_impl.simd.levels import host_features
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def is_shared_library(source: Path | Source) -> bool:
     return isinstance(source, Path) and bool(re.search(r"\.so(\.\d+)*$", source.name))
 
 
-def built(compiler: Compiler, program: Program) -> Path:
-    """The library for a program. Its name changes whenever its contents may have."""
+def built(compiler: Compiler, program: Program) -> tuple[Path, list[str]]:
+    """A program's library, whose name follows its contents, and the files that it depends on."""
     key = _digest(_FORMAT, compiler.version, compiler.options, sorted(host_features()), program)
     folder = cache_folder("simd")
     # The record lists what the last build read. Its lock keeps workers from repeating a build.
     with (folder / f"{key}.json").open("a+") as record:
         fcntl.flock(record, fcntl.LOCK_EX)
         record.seek(0)
-        library = folder / _library_name(key, json.loads(record.read() or "[]"))
+        files = json.loads(record.read() or "[]")
+        library = folder / _library_name(key, files)
         if library.exists():
-            return library
+            return library, files
         with tempfile.TemporaryDirectory(dir=folder) as workshop:
             draft = Path(workshop) / "kernel.so"
             files = _build(compiler, program, draft)
             library = draft.replace(folder / _library_name(key, files))
         record.truncate(0)
         record.write(json.dumps(files))
-        return library
+        return library, files
 
 
 def _library_name(key: str, files: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
@@ -21,6 +22,16 @@ from kernelproof.errors import Unavailable
 CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 # Debug information gives the signatures. A program's own options come later and so prevail.
 _DEFAULTS = ("-O2", "-g", "-fPIC", "-ffp-contract=off", "-fno-stack-protector")
+_PRELOADED = ("-lm", "-lc", "-lpthread", "-ldl", "-lstdc++")
+_LIBCXX_PARTS = {  # zig's sources, and the mangled names that call for each
+    "libcxx/src/algorithm.cpp": "St3__16__sort",
+    "libcxx/src/functional.cpp": "St3__1(13__hash_memory|17bad_function_call)",
+    "libcxx/src/hash.cpp": "St3__112__next_prime",
+    "libcxx/src/memory.cpp": "St3__1..__shared_",
+    "libcxx/src/string.cpp": "St3__1(12basic_string|9to_string|pl)",
+    "libcxx/src/verbose_abort.cpp": "libcpp_verbose_abort",
+    "libcxxabi/src/stdlib_exception.cpp": "St3__1|bad_alloc|bad_array",
+}
 
 
 class Compiler(ABC):
@@ -72,22 +83,25 @@ class Zig(Compiler):
         self._run(folder, language, self._target, "-c", source, *spelt)
 
     def link(self, folder: Path, inputs: Sequence[Path], options: Sequence[str]) -> None:
-        # zig builds its run-time libraries before a first link, for up to a minute. The process
-        # has all but libc++ loaded already, so only code that needs more than its headers waits.
-        if any(path.suffix == ".o" and _calls_libcxx(path) for path in inputs):
-            self._run(folder, "c++", self._target, "-shared", *inputs, *_link_options(options))
-        else:
-            own = [o.removeprefix("-Wl,") for o in _link_options(options) if o not in _PRELOADED]
-            flags = ("-shared", "-Bsymbolic", "--eh-frame-hdr")
-            self._run(folder, "ld.lld", *flags, *inputs, *own)
+        # Linking through zig's cc would first build its run-time libraries, for over a minute. The
+        # process has them loaded already, all but libc++, of which kernels need little.
+        called = " ".join(name for path in inputs if path.suffix == ".o" for name in _imports(path))
+        objects = list(inputs)
+        for part, names in _LIBCXX_PARTS.items():
+            if re.search(names, called):
+                source = self._zig.parent / "lib" / part
+                objects.append(folder / f"{source.stem}.o")
+                building = ("-std=c++23", "-D_LIBCPP_BUILDING_LIBRARY", "-g0", "-w")
+                self.compile(folder, source, [*building, f"-I{source.parent}", f"-o{objects[-1]}"])
+        linking = [o for o in options if o.startswith(("-l", "-L", "-o")) and o not in _PRELOADED]
+        passed_on = [part for o in options if o.startswith("-Wl,") for part in o.split(",")[1:]]
+        flags = ("-shared", "-Bsymbolic", "--eh-frame-hdr", *linking, *passed_on)
+        self._run(folder, "ld.lld", *objects, *flags)
 
     def _run(self, folder: Path, *arguments: str | Path) -> None:
         shared = str(cache_folder("zig"))
         caches = {"ZIG_GLOBAL_CACHE_DIR": shared, "ZIG_LOCAL_CACHE_DIR": str(folder)}
         _run([self._zig, *arguments], folder, os.environ | caches)
-
-
-_PRELOADED = ("-lm", "-lc", "-lpthread", "-ldl", "-lstdc++")
 
 
 def compiler_for(level: Level) -> Compiler:
@@ -113,15 +127,10 @@ def _run(
     return done.stdout
 
 
-def _link_options(options: Sequence[str]) -> list[str]:
-    return [option for option in options if option.startswith(("-l", "-L", "-o", "-Wl,"))]
-
-
-def _calls_libcxx(path: Path) -> bool:
+def _imports(path: Path) -> list[str]:
     with path.open("rb") as file:
-        tables = ELFFile(file).iter_sections("SHT_SYMTAB")
-        symbols = (symbol for table in tables for symbol in table.iter_symbols())  # type: ignore[attr-defined]
-        return any("St3__1" in s.name and s["st_shndx"] == "SHN_UNDEF" for s in symbols)
+        table: Any = ELFFile(file).get_section_by_name(".symtab")
+        return [s.name for s in table.iter_symbols() if s["st_shndx"] == "SHN_UNDEF"]
 
 
 def _in_zig_spelling(option: str) -> str:

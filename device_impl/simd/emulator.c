@@ -23,6 +23,7 @@ struct {
     uint64_t tensor_count;
     uint64_t integers[REGISTERS], floats[REGISTERS];
     uint64_t stop, address, size; // why a run ended, and the access or the stub at fault
+    uint64_t pc, caller;
 } state;
 
 static uc_engine *engine;
@@ -33,6 +34,8 @@ static void stop(enum stop reason, uint64_t address, uint64_t size) {
         state.stop = reason;
         state.address = address;
         state.size = size;
+        uc_reg_read(engine, UC_ARM64_REG_PC, &state.pc);
+        uc_reg_read(engine, UC_ARM64_REG_LR, &state.caller);
     }
     uc_emu_stop(engine);
 }
@@ -141,6 +144,10 @@ int guest_posix_memalign(void **block, size_t alignment, size_t size) {
 void guest_free(void *block) {
     if (block && --heap_blocks == 0) heap_used = 0;
 }
+
+// For the static variables of C++ functions.
+int guest_is_first_use(const bool *used) { return !*used; }
+void guest_mark_used(bool *used) { *used = true; }
 
 int guest_do_nothing(void) { return 0; }
 

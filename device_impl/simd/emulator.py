@@ -19,6 +19,7 @@ from kernelproof.device_impl.simd.frames import FLOAT_REGISTERS, Frame
 from kernelproof.device_impl.simd.levels import BASELINE
 from kernelproof.device_impl.simd.processor import STRUCT_ALIGNMENT
 from kernelproof.device_impl.simd.signatures import Library
+from kernelproof.device_impl.simd.source_lines import source_line
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
@@ -34,6 +35,7 @@ _MOST_MAPPED_BYTES = 64 << 20  # mapping is slow and tensors' pages are reused, 
 _MOST_MAPPINGS = 100
 _RELATIVE, _SYMBOLIC = 1027, (257, 1025, 1026)  # R_AARCH64_RELATIVE; ABS64, GLOB_DAT, JUMP_SLOT
 _UNDEFINED_INSTRUCTION = 1
+_INSTRUCTION_BYTES = 4
 _MAP_NORESERVE = 0x4000
 _Word = ctypes.c_uint64
 
@@ -50,7 +52,7 @@ class _State(ctypes.Structure):
         ("tensor_count", _Word),
         ("integers", _Word * FLOAT_REGISTERS),
         ("floats", _Word * FLOAT_REGISTERS),
-        *((name, _Word) for name in ("stop", "address", "size")),
+        *((name, _Word) for name in ("stop", "address", "size", "pc", "caller")),
     )
 
 
@@ -168,8 +170,18 @@ class Emulator:
         struct.pack_into(f"{len(frame.stack)}Q", self._arena, stack - state.arena, *frame.stack)
         self._core.run(function, stack)
         if state.stop != _Stop.CALLED_STUB or state.address:
-            raise self._fault(_Stop(state.stop), state.address, state.size)
+            fault = self._fault(_Stop(state.stop), state.address, state.size)
+            raise Fault(fault.outcome, f"{fault}{self._place_in_source()}")
         return int((state.floats if returns_float else state.integers)[0])
+
+    def _place_in_source(self) -> str:
+        state = self._state
+        pc = state.caller - _INSTRUCTION_BYTES if state.pc >= state.stubs else state.pc
+        for library, base in reversed(self._bases.items()):
+            if pc >= base:
+                line = source_line(library, pc - base)
+                return f", at {line}" if line else ""
+        return ""
 
     def _fault(self, stop: _Stop, address: int, detail: int) -> Fault:
         if stop is _Stop.CALLED_STUB:
@@ -196,7 +208,7 @@ def _open_core() -> ctypes.CDLL:
     folder = Path(package.origin).parent
     sources = (Path(__file__).with_suffix(".c"), folder / "lib" / "libunicorn.so.2")
     try:
-        path = built(compiler_for(BASELINE), Program(sources, includes=(folder / "include",)))
+        path, _ = built(compiler_for(BASELINE), Program(sources, includes=(folder / "include",)))
         core = ctypes.CDLL(str(path))
     except (BuildError, OSError) as error:
         raise Unavailable(f"the emulator does not build: {error}") from None

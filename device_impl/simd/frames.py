@@ -126,11 +126,10 @@ class Frame:
             return self._record(record, converted(record.name, _described(record.members), fields))
 
     def _loose_fields(self, element: CType | None, fields: Sequence[Any]) -> bytes:
-        """An array, or a struct whose members are not known."""
+        """An array of `element` or, behind a pointer to void or bytes, any struct."""
         data = b""
         for field in fields:
-            declared = element is not None and element.kind != "opaque" and element.size > 1
-            if element is not None and declared and not isinstance(field, np.generic):
+            if element is not None and element.kind != "opaque" and element.size > 1:
                 kind = element
                 (value,) = converted("an array", _described((Member("", element),)), [field])
             else:

@@ -14,18 +14,22 @@ FORWARDED = frozenset(
 """Functions of the host's C library."""
 
 REPLACED = {
-    **dict.fromkeys(("memcpy", "memmove"), "guest_memmove"),
+    **dict.fromkeys(("memcpy", "memmove", "__memcpy_chk"), "guest_memmove"),
     **dict.fromkeys(("memcmp", "bcmp"), "guest_memcmp"),
     **dict.fromkeys(("malloc", "_Znwm", "_Znam"), "guest_malloc"),
     **dict.fromkeys(("free", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"), "guest_free"),
-    "memset": "guest_memset",
+    **dict.fromkeys(("memset", "__memset_chk"), "guest_memset"),
     "calloc": "guest_calloc",
     "aligned_alloc": "guest_aligned_alloc",
     "posix_memalign": "guest_posix_memalign",
+    "__cxa_guard_acquire": "guest_is_first_use",
+    "__cxa_guard_release": "guest_mark_used",
     "__cxa_atexit": "guest_do_nothing",
 }
 """Functions of emulator.c, which keep to the guest's memory. _Zn and _Zd are new and delete."""
 
 STREAMS = ("stdout", "stderr")
 
-FATAL = frozenset(("abort", "exit", "__assert_fail", "__cxa_allocate_exception"))
+FATAL = frozenset(
+    ("abort", "exit", "__assert_fail", "__stack_chk_fail", "__cxa_allocate_exception")
+)

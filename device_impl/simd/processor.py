@@ -3,14 +3,18 @@
 import contextlib
 import ctypes
 import os
+import re
 import struct
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, Protocol
 
 from kernelproof.device_impl.driver import BuildError
+from kernelproof.device_impl.fences import libc
 from kernelproof.device_impl.simd.frames import INTEGER_REGISTERS, Frame
 from kernelproof.device_impl.simd.signatures import Library
+
+STRUCT_ALIGNMENT = 64  # enough for a member that is a vector
 
 
 class Processor(Protocol):
@@ -38,10 +42,16 @@ class Host:
                 ctypes.CDLL(runtime, os.RTLD_GLOBAL)
 
     def load(self, library: Library) -> None:
+        # The loader goes by name, and would answer with a prebuilt library's earlier version.
+        for earlier in [other for other in self._loaded if other.path == library.path]:
+            libc.dlclose(ctypes.c_void_p(self._loaded.pop(earlier)._handle))
         try:
             self._loaded[library] = ctypes.CDLL(str(library.path))
         except OSError as error:
-            raise BuildError(str(error).removeprefix(f"{library.path}: ")) from None
+            message = str(error).removeprefix(f"{library.path}: ")
+            advice = "; for OpenMP, C++ streams and threads, set CC=gcc"
+            runtime = re.search("St3__1|__kmpc_| omp_", message)
+            raise BuildError(message + advice if runtime else message) from None
 
     def place(self, data: bytes) -> int:
         self._placed.append(ctypes.create_string_buffer(data, len(data) + STRUCT_ALIGNMENT))
@@ -63,9 +73,6 @@ class Host:
 
     def release(self) -> None:
         self._placed.clear()
-
-
-STRUCT_ALIGNMENT = 64  # enough for a member that is a vector
 
 
 def _as_double(bits: int) -> float:

@@ -25,7 +25,8 @@ def simd_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
 
     With a group for each channel, the first step is depthwise im2col.
     """
-    image, weights, *bias, out = tensors
+    *inputs, out = tensors
+    image, weights = inputs[:2]
     batch, outputs, down, across = to_nchw(out.shape, op.layout)
     channels, window = to_nchw(weights.shape, op.layout)[1], op.window(weights.shape)
     groups, depth = op.groups, channels * window.height * window.width
@@ -41,7 +42,7 @@ def simd_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
     rows = (1, down * across) if in_one else (down, across)
     a = patches.reshape(batch, groups, *rows, depth).transpose(0, 2, 1, 3, 4)
     products = pixels.reshape(batch, *rows, groups, outputs // groups).transpose(0, 1, 3, 2, 4)
-    multiply(device, a, filters, products, bias, op.activation, weights, groups)
+    multiply(device, a, filters, products, inputs, op.activation, groups)
 
 
 def _dense(device: Device, weights: DeviceTensor) -> DeviceTensor:

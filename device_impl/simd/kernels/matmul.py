@@ -25,12 +25,13 @@ _PRODUCTS_PER_STEP = 16
     rounding="even",
 )
 def simd_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
-    a, b, *bias, out = tensors
+    *inputs, out = tensors
+    a, b = inputs[:2]
     if len(b.shape) == 1:
         b, out = b[:, None], out[..., None]
     if len(a.shape) == 1:
         a, out = a[None], out[..., None, :]
-    multiply(device, a, b, out, bias, op.activation, weights=b)
+    multiply(device, a, b, out, inputs, op.activation)
 
 
 def multiply(
@@ -38,17 +39,20 @@ def multiply(
     a: DeviceTensor,
     b: DeviceTensor,
     out: DeviceTensor,
-    bias: Sequence[DeviceTensor],
+    inputs: Sequence[DeviceTensor],
     activation: Activation | None,
-    weights: DeviceTensor,
     groups: int = 1,
 ) -> None:
-    """b has the quantization of `weights`. `groups` is the extent of the last batch axis, or 1."""
+    """a and b hold the values of the op's `inputs`, which give the quantization and the bias.
+
+    With `groups`, each product along the last batch axis has channels of its own.
+    """
+    first, weights, *bias = inputs
     *batch, rows, columns = out.shape
     depth = a.shape[-1]
     quantized = out.dtype.is_quantized
     job = device.struct(
-        *_matrix(a, a.scale, a.zero_point),
+        *_matrix(a, first.scale, first.zero_point),
         *_matrix(b),
         *_matrix(out, out.scale, out.zero_point),
         *(_matrix(bias[0][None]) if bias else (None, 0, 0, 0, 0, 0)),
