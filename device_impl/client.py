@@ -16,6 +16,7 @@ import cloudpickle
 
 from kernelproof import device_impl
 from kernelproof.cases import Case
+from kernelproof.device_impl import edits
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.fences import Placement
@@ -96,6 +97,11 @@ class Worker:
         """Call a function in the worker. A reply that `PASSED` has its result as the `value`."""
         request = Call(cloudpickle.dumps(function), sys.path)
         return self._supervised(lambda: self._ended(self._ask(request, (), timeout)), timeout).reply
+
+    def stop_if_outdated(self) -> None:
+        """The next process reads afresh the files that were edited since this one used them."""
+        if self._process is not None and self.call(edits.any_edited, _STARTUP_SECONDS).value:
+            self.stop()
 
     def pause(self) -> None:
         """Freeze the process until the next request, so that no idle thread of it can spin."""

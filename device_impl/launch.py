@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from kernelproof.device_impl import edits
 from kernelproof.device_impl.driver import AdapterError
 
 
@@ -89,6 +90,7 @@ def _resolved(
     sources = tuple(s if isinstance(s, Source) else _source_file(folder, s) for s in given)
     beside_sources = [source.parent for source in sources if isinstance(source, Path)]
     folders = [*(folder / include for include in includes), *beside_sources, folder]
+    edits.watch((source for source in sources if isinstance(source, Path)), folders)
     return Program(sources, defines, tuple(dict.fromkeys(folders)), options)
 
 

@@ -14,6 +14,7 @@ from types import ModuleType
 import cloudpickle
 
 from kernelproof import device_impl
+from kernelproof.device_impl import edits
 from kernelproof.device_impl.backends import backends
 from kernelproof.device_impl.declaration import Kernel, declared_by_module
 from kernelproof.errors import UsageError
@@ -119,6 +120,7 @@ def portable(kernel: Kernel) -> bytes:
 
 
 def _find(file: Path, module: str | None, name: str) -> Kernel:
+    edits.watch([file])
     for kernel in kernels_of(load_module(file, module)):
         if kernel.name == name:
             return kernel

@@ -34,6 +34,12 @@ def _soft_relu(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
     return true_value.joined(calc.log(calc.add(1.0, calc.exp(t))))
 
 
+def _elu(calc: Calculator, t: Interval, a: float, _b: float) -> Interval:
+    """exp(t) - 1 is either two steps or one call of expm1, which has the limit of exp."""
+    in_one_call = calc.monotone(np.expm1, t, calc.arithmetic.limit("exp", "F32"))
+    return calc.by_sign(t, t, calc.mul(a, calc.sub(calc.exp(t), 1.0).joined(in_one_call)))
+
+
 def _gelu(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
     gate = calc.add(1.0, calc.erf(calc.div(t, math.sqrt(2))))
     halved_first = calc.mul(calc.mul(0.5, t), gate)
@@ -69,7 +75,7 @@ _FORMULAS: dict[str, Callable[[Calculator, Interval, float, float], Interval]] =
     "logistic": _logistic,
     "tanh": lambda calc, t, a, b: calc.mul(a, calc.tanh(calc.mul(b, t))),
     "soft_relu": _soft_relu,
-    "elu": lambda calc, t, a, b: calc.by_sign(t, t, calc.mul(a, calc.sub(calc.exp(t), 1.0))),
+    "elu": _elu,
     "hard_swish": _hard_swish,
     "gelu": _gelu,
     "swish": _swish,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from typing import Any
 
+from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.errors import UsageError
 from kernelproof.validation.findings import Finding, findings
@@ -77,5 +78,7 @@ def check(
         known_failures=known_failures and fspath(known_failures),
     )
     items, runner = plan(kernels, options, cases), Runner(options)
+    for target in {item.target for item in items}:
+        worker_for(target).stop_if_outdated()
     results = [result for item in items for result in item.run(runner)]
     return Results(results, options, items.notices + save_failures(results, options))

@@ -1,6 +1,5 @@
 """Failures that a kernel's owner knows of and accepts for now, kept in a TOML file."""
 
-import tomllib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,6 +11,7 @@ from kernelproof.cases import FIELDS, Case
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
+from kernelproof.fixtures.files.toml_file import read_toml
 from kernelproof.notation import parse_value
 from kernelproof.ops.base import op_class, op_classes
 from kernelproof.ops.parameters import choice
@@ -53,10 +53,7 @@ def _holds(case: Case, name: str, value: Any) -> bool:
 
 
 def read_known_failures(path: Path) -> list[KnownFailure]:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot read the known failures in {path}: {error}") from None
+    document = _table(str(path), read_toml(path)[1])
     entries = document.pop("known", [])
     if document or not isinstance(entries, list):
         raise UsageError(f"{path}: write each entry as a [[known]] table")
