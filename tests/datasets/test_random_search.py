@@ -1,0 +1,62 @@
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kernelproof as kp
+from kernelproof.constraints import Constraints
+from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.ops.base import op_class
+from kernelproof.validation.fuzzing import random_cases
+from kernelproof.validation.problem import Problem
+from kernelproof.validation.record import built_in_ops
+
+
+def drawn(constraints, count):
+    return list(itertools.islice(random_cases(constraints, "a fixed key"), count))
+
+
+@pytest.mark.parametrize("op", built_in_ops())
+def test_reference_and_oracle_agree_on_random_cases(op):
+    cases = drawn(Constraints(op=op_class(op)), 20)
+    assert len(cases) == 20
+    for case in cases:
+        assert kp.Case.parse(case.id) == case
+        assert Problem(case, inputs_of(case, seed=1)).dispute is None, case.id
+
+
+def test_cases_keep_to_the_declaration_and_go_beyond_the_tiers():
+    when = {"kind": "avg", "layout": "NHWC", "same_quantization": True, "multiple_of": {3: 4}}
+    kernel = kp.kernel(kp.Pooling, backend="numpy", dtypes="QASYMM8", when=when)(lambda *_: None)
+    cases = drawn(kernel.constraints, 100)
+    assert len(set(cases)) == 100
+    assert not any(map(kernel.constraints.objection, cases))
+    assert any(case.op.stride.height > 4 for case in cases)
+    assert len({case.inputs[0].zero_point for case in cases}) > 10
+    assert any(case.data for case in cases)
+
+
+def test_a_failure_is_shrunk_and_saved_unasked():
+    @kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
+    def add(device, op, a, b, out):
+        out.array[...] = np.where(a.array < 0, a.array, a.array + b.array)
+
+    assert not kp.check(add, fuzz=60)  # it stops as soon as it has seen enough
+    again = kp.check(add, dataset="kernelproof-failures.toml")
+    assert [result.outcome for result in again] == ["mismatch"] * len(again)
+    assert min(kp.Case.parse(result.case).size for result in again) == 3
+
+
+def test_a_right_kernel_passes_and_nothing_is_written():
+    @kp.kernel(kp.Concatenate, backend="numpy")
+    def join(device, op, *tensors):
+        tensors[-1].array[...] = np.concatenate([t.array for t in tensors[:-1]], op.axis)
+
+    assert kp.check(join, fuzz=0.2)
+    assert not any(Path().iterdir())
+
+
+@pytest.mark.parametrize("other", [["--list"], ["--dataset", "a.toml"], ["--save", "a.txt"]])
+def test_flags_that_contradict_a_search(other, cli):
+    assert cli("check", "--fuzz", 1, *other).status == 2

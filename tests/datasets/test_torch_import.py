@@ -1,0 +1,49 @@
+import re
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(3, 4, (3, 5), stride=2, padding=(1, 2))
+        self.depthwise = nn.Conv2d(4, 4, 3, padding="same", groups=4, bias=False)
+        self.head = nn.Linear(8, 5)
+
+    def forward(self, x):
+        x = self.stem(x).relu()
+        x = torch.cat([x, self.depthwise(x) * 2], 1)
+        x = functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
+        x = functional.adaptive_avg_pool2d(functional.max_pool2d(x, 2, ceil_mode=True), 1)
+        return self.head(x.flatten(1)).softmax(-1)
+
+
+def test_a_program_with_a_symbolic_batch(cli, listed):
+    open_batch = [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(Net(), (torch.ones(2, 3, 9, 9),), dynamic_shapes=open_batch)
+    torch.export.save(program, "net.pt2")
+    assert "(at x.0)" in cli("import", "net.pt2", "-o", "net.toml").err
+    run = cli("import", "net.pt2", "-o", "net.toml", "--dim", "x.0=6")
+    assert "1 x aten.relu" in run.out
+    assert [re.sub(r" name=\S+| dtype=F32", "", case_id) for case_id in listed("net.toml")] == [
+        "conv2d shape=6x3x9x9+4x3x3x5+4 stride=2x2 pad=1x1x2x2",
+        "im2col shape=6x3x9x9 kernel=3x5 stride=2x2 pad=1x1x2x2",
+        "conv2d shape=6x4x5x5+4x1x3x3 pad=1x1x1x1 groups=4",
+        "depthwise_im2col shape=6x4x5x5 kernel=3x3 pad=1x1x1x1",
+        "elementwise shape=6x4x5x5+() kind=mul",
+        "concatenate shape=6x4x5x5+6x4x5x5 axis=1",
+        "pooling shape=6x8x5x5 kind=avg kernel=3x3 pad=1x1x1x1 exclude_padding=true",
+        "pooling shape=6x8x5x5 kind=max kernel=2x2 stride=2x2 ceil_mode=true",
+        "pooling shape=6x8x3x3 kind=avg",
+        "matmul shape=6x8+8x5+5",
+        "softmax shape=6x5",
+    ]
+
+
+def test_a_file_that_is_no_program(cli):
+    Path("net.pt2").write_text("not a program")
+    run = cli("import", "net.pt2", "-o", "net.toml")
+    assert (run.status, "torch.export.save" in run.err) == (2, True)
