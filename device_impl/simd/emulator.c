@@ -73,8 +73,9 @@ static bool on_access(uc_engine *uc, uc_mem_type type, uint64_t address, int siz
         return false;
     }
     bool reads = type == UC_MEM_READ || type == UC_MEM_READ_UNMAPPED || type == UC_MEM_READ_PROT;
-    if (permitted(address, size, reads ? READ : WROTE) && type == UC_MEM_WRITE_PROT)
-        stop(WROTE, address, size);
+    bool mapped = type == UC_MEM_READ || type == UC_MEM_WRITE;
+    enum stop access = reads ? READ : WROTE;
+    if (permitted(address, size, access) && !mapped) stop(access, address, size);
     return false;
 }
 
@@ -151,15 +152,18 @@ void guest_mark_used(bool *used) { *used = true; }
 
 int guest_do_nothing(void) { return 0; }
 
+// A hook costs many times what the access does, so the arena, with the stack, is left without one.
 int open_engine(void) {
-    uint64_t vector_unit_on = 3 << 20;
-    int accesses = UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE | UC_HOOK_MEM_INVALID;
+    uint64_t vector_unit_on = 3 << 20, past_arena = state.arena + state.arena_bytes;
+    int accesses = UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE;
     uc_hook hook;
     return uc_open(UC_ARCH_ARM64, UC_MODE_ARM, &engine) ||
            uc_ctl_set_cpu_model(engine, UC_CPU_ARM64_MAX) ||
            uc_reg_write(engine, UC_ARM64_REG_CPACR_EL1, &vector_unit_on) ||
-           uc_hook_add(engine, &hook, accesses, on_access, NULL, 1, 0) ||
-           uc_hook_add(engine, &hook, UC_HOOK_INTR, on_exception, NULL, 1, 0);
+           uc_hook_add(engine, &hook, accesses, on_access, NULL, 0, state.arena - 1) ||
+           uc_hook_add(engine, &hook, accesses, on_access, NULL, past_arena, UINT64_MAX) ||
+           uc_hook_add(engine, &hook, UC_HOOK_MEM_INVALID, on_access, NULL, 0, UINT64_MAX) ||
+           uc_hook_add(engine, &hook, UC_HOOK_INTR, on_exception, NULL, 0, UINT64_MAX);
 }
 
 int map(uint64_t address, uint64_t size, bool executable) {

@@ -71,6 +71,8 @@ class Emulator:
         state.heap_end = state.heap + _HEAP_BYTES
         state.host_functions = (_Word * _MOST_STUBS)()
         ctypes.memmove(state.stubs, _STUB * _MOST_STUBS, stub_bytes)
+        if self._core.open_engine():
+            raise Unavailable("unicorn cannot emulate AArch64 on this host")
         self._map(state.arena, _STACK_BYTES + _STRUCT_BYTES)
         self._map(state.stubs, stub_bytes, executable=True)
         self._map(state.heap, _HEAP_BYTES)
@@ -215,8 +217,6 @@ def _open_core() -> ctypes.CDLL:
     core.map.argtypes = (_Word, _Word, ctypes.c_bool)
     core.unmap.argtypes = core.run.argtypes = (_Word, _Word)
     core.guest_malloc.restype = _Word
-    if core.open_engine():
-        raise Unavailable("unicorn cannot emulate AArch64 on this host")
     return core
 
 

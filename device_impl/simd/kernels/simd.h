@@ -29,15 +29,6 @@ typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
 
-// For the ends of rows, on targets that cannot mask bytes.
-OUT_OF_LINE vbytes load_short(const void *from, int64_t bytes) {
-    vbytes v = {0};
-    memcpy(&v, from, bytes);
-    return v;
-}
-
-OUT_OF_LINE void store_short(void *to, vbytes v, int64_t bytes) { memcpy(to, &v, bytes); }
-
 #if defined(__AVX512BW__)
 #include "simd_avx512.h"
 #elif defined(__AVX2__)

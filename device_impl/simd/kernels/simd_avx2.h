@@ -1,5 +1,20 @@
 // simd.h for AVX2, with FMA and F16C.
 #include <immintrin.h>
+#include "simd_tails.h"
+
+INLINE __m128i half_of(vbytes v) { return _mm256_castsi256_si128((__m256i)v); }
+
+INLINE vbytes load_short(const char *from, int64_t bytes) {
+    __m128i tail = (__m128i)load_tail(from + (bytes & 16), bytes & 15);
+    if (bytes < 16) return (vbytes)_mm256_zextsi128_si256(tail);
+    return (vbytes)_mm256_set_m128i(tail, _mm_loadu_si128((const void *)from));
+}
+
+INLINE void store_short(char *to, vbytes v, int64_t bytes) {
+    if (bytes >= 16) _mm_storeu_si128((void *)to, half_of(v));
+    __m128i tail = bytes < 16 ? half_of(v) : _mm256_extracti128_si256((__m256i)v, 1);
+    store_tail(to + (bytes & 16), (vwords)tail, bytes & 15);
+}
 
 INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
     if (__builtin_expect(bytes < most, false)) return load_short(from, bytes);
@@ -7,8 +22,6 @@ INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
     if (most == 16) return (vbytes)_mm256_castsi128_si256(_mm_loadu_si128(from));
     return (vbytes)_mm256_loadu_si256(from);
 }
-
-INLINE __m128i half_of(vbytes v) { return _mm256_castsi256_si128((__m256i)v); }
 
 INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     if (__builtin_expect(bytes < most, false)) return store_short(to, v, bytes);

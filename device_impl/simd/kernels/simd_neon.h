@@ -1,8 +1,9 @@
 // simd.h for NEON on AArch64. It needs nothing past Armv8.0.
 #include <arm_neon.h>
+#include "simd_tails.h"
 
 INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
-    if (__builtin_expect(bytes < most, false)) return load_short(from, bytes);
+    if (__builtin_expect(bytes < most, false)) return (vbytes)load_tail(from, bytes);
     if (most == 16) return (vbytes)vld1q_u8(from);
     uint64_t low = 0;
     memcpy(&low, from, most);
@@ -10,7 +11,7 @@ INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
 }
 
 INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
-    if (__builtin_expect(bytes < most, false)) return store_short(to, v, bytes);
+    if (__builtin_expect(bytes < most, false)) return store_tail(to, (vwords)v, bytes);
     if (most == 16) return vst1q_u8(to, (uint8x16_t)v);
     memcpy(to, &v, most);
 }
