@@ -8,8 +8,10 @@ import pytest
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.loading import kernels_of
 from kernelproof.errors import UsageError
+from kernelproof.validation.fuzzing import Search
 from kernelproof.validation.plan import (
     Check,
+    Plan,
     declared_kernels,
     joined,
     plan,
@@ -18,6 +20,8 @@ from kernelproof.validation.plan import (
 from kernelproof.validation.plugin import DONE, OPTIONS
 from kernelproof.validation.plugin.items import CheckItem, running_for
 
+PLANNED = pytest.StashKey[Plan[Check] | Plan[Search]]()
+"""The whole run's plan, where this process has already made it."""
 _COLLECTED = pytest.StashKey[list[Kernel]]()
 
 
@@ -40,7 +44,7 @@ def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> li
             return []
         collected += kernels
         require_distinct_names(collected)
-        checks = plan(kernels, options)
+        checks = config.stash.get(PLANNED, None) or plan(kernels, options)
         running_for(config).notices += checks.notices
     except UsageError as error:
         refusal = {"refusal": str(error)}

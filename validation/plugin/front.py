@@ -12,8 +12,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from kernelproof.errors import UsageError, unknown
 from kernelproof.validation import plugin
+from kernelproof.validation.fuzzing import Search
 from kernelproof.validation.options import Options
-from kernelproof.validation.plan import declared_kernels, plan
+from kernelproof.validation.plan import Check, Plan, declared_kernels, plan
+from kernelproof.validation.plugin.collecting import PLANNED
 from kernelproof.validation.plugin.controller import Controller
 from kernelproof.validation.terminal.summary import plain_console
 
@@ -47,12 +49,13 @@ class Workers:
             raise UsageError("give -n or --tx, not both; --tx 4*popen is four local workers")
         if self.mode == "each" and not self.specs:
             raise UsageError("--dist each needs the workers, each as --tx SPEC")
+        for spec in self.specs:
+            _in_own_folder(spec)
 
-    def arguments(self, options: Options) -> list[str]:
+    def arguments(self, checks: int) -> list[str]:
         if self.specs:
             specs = [f"--tx={_in_own_folder(spec)}" for spec in self.specs]
             return [*specs, f"--dist={self.mode}", "--max-worker-restart=0"]
-        checks = len(plan(declared_kernels(options.file), options)) // options.part()[1]
         count = self.count or ("auto" if checks >= _WORTH_WORKERS else "0")
         return [f"--numprocesses={count}", f"--dist={self.mode}"]
 
@@ -71,12 +74,17 @@ def _in_own_folder(spec: str) -> str:
 def run_checks(options: Options, workers: Workers) -> int:
     """Run, print the summary and return the exit status. Bad input raises `UsageError`."""
     controller = Controller(options, "check")
-    arguments = [*_ARGUMENTS, *workers.arguments(controller.options)]
+    options = controller.options
+    # Planning takes seconds, so it is done here only to choose the workers, and then kept.
+    planned = (
+        None if workers.count or workers.specs else plan(declared_kernels(options.file), options)
+    )
+    arguments = [*_ARGUMENTS, *workers.arguments(len(planned or ()) // options.part()[1])]
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _Display(controller) as display:
-        pytest.main(arguments, [controller, display])
+        pytest.main(arguments, [controller, display, _Planned(planned)])
     controller.finish()
     if controller.refusal:
         raise UsageError(controller.refusal)
@@ -85,6 +93,15 @@ def run_checks(options: Options, workers: Workers) -> int:
         console.print(traceback)
     controller.print_summary(console)
     return controller.recorder.status[0]
+
+
+@attrs.frozen(eq=False)
+class _Planned:
+    checks: Plan[Check] | Plan[Search] | None
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if self.checks:
+            config.stash[PLANNED] = self.checks
 
 
 class _Display:

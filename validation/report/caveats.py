@@ -34,9 +34,10 @@ def _candidates(rows: Sequence[Row], runs: Sequence[RunInfo]) -> Iterator[Caveat
     known = Counter(row.result.known for row in rows if row.state == "known")
     yield Caveat("Known failures", [f"{label} ({n:,})" for label, n in known.items()], "known")
     weak = Counter(result.kernel for result in results if result.weak)
+    of_kernels = ", ".join(f"{kernel} ({count:,})" for kernel, count in weak.most_common())
     yield Caveat(
         "Weak passes, where an output of zeros would have passed too",
-        [f"{kernel} ({count:,})" for kernel, count in weak.most_common()],
+        [f"{weak.total():,} in all: {of_kernels}"] if weak else [],
         "weak",
     )
     emulated = sorted({row.column for row in rows if row.result.emulated})

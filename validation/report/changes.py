@@ -166,7 +166,7 @@ def versions_of(runs: Sequence[RunInfo]) -> dict[str, str]:
     for info in runs:
         for device in info.devices:
             column = Column(device.backend, device.name, device.machine)
-            values[column.label].add(f"{device.name} ({device.version})")
+            values[f"device {column.label}"].add(f"{device.name} ({device.version})")
         for name, value in (info.sources | info.versions).items():
             values[name].add(value)
         for machine, versions in info.remote_versions.items():

@@ -21,7 +21,15 @@ from kernelproof.validation.report.history import LATEST, run_folders
 from kernelproof.validation.report.model import Report, baseline_of
 from kernelproof.validation.report.publishing import homes, publish
 from kernelproof.validation.report.resuming import folder_to_resume, resumed_options
-from kernelproof.validation.report.stored import PAGE, Device, Entry, Run, RunInfo, read_run
+from kernelproof.validation.report.stored import (
+    PAGE,
+    Device,
+    Entry,
+    Run,
+    RunInfo,
+    read_info,
+    read_run,
+)
 from kernelproof.validation.results import Result
 from kernelproof.validation.status import Status, status_of
 
@@ -50,10 +58,10 @@ class Recorder:
         """Once the run has ended: what has changed since its baseline, if it has one."""
         if options.resume:
             folder = folder_to_resume(options)
+            self.options = resumed_options(options, command, read_info(folder))
             with self._writing():
                 self._folders.append(RunFolder(folder))
             self.run = read_run(folder)
-            self.options = resumed_options(options, command, self.run.info)
             self.run.info.resumed += not self.run.info.finished
         else:
             self.options = options.seeded()

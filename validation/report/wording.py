@@ -23,7 +23,9 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    units = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
+    if seconds >= 60:
+        return "{} min {} s".format(*divmod(round(seconds), 60))
+    units = ((1, "s"), (1e-3, "ms"))
     size, unit = next((u for u in units if seconds >= u[0]), (1e-6, "\N{MICRO SIGN}s"))
     return f"{seconds / size:.3g} {unit}" if seconds else "0 s"
 

@@ -47,9 +47,9 @@ function refresh() {
   showMore(PAGE_LENGTH);
 }
 
-function filterBy(query) {
+function filterBy(filters) {
   form.reset();
-  for (const [name, value] of new URLSearchParams(query)) form.elements[name].value = value;
+  for (const [name, value] of Object.entries(filters)) form.elements[name].value = value;
   refresh();
 }
 
@@ -69,7 +69,7 @@ async function copy(button) {
 const ACTIONS = {
   "[data-filter]": (link, event) => {
     event.preventDefault();
-    filterBy(link.dataset.filter);
+    filterBy(JSON.parse(link.dataset.filter));
     location.hash = "cases"; // so that Back returns to the link
     byId("cases").scrollIntoView();
     byId("count").focus({ preventScroll: true });
@@ -77,7 +77,7 @@ const ACTIONS = {
   "a[href^='#finding-']": (link) => (document.querySelector(link.hash).open = true),
   ".copy": copy,
   ".fold": (button) => button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") !== "true"),
-  "#clear": () => filterBy(""),
+  "#clear": () => filterBy({}),
   "#more": () => showMore(4 * PAGE_LENGTH)[0].firstElementChild.focus({ preventScroll: true }),
 };
 
