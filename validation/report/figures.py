@@ -50,7 +50,7 @@ def _add_benchmarks(figures: Figures, path: Path) -> None:
     with document(path) as content:
         figures.benchmarks += [
             Benchmark(
-                str(row["name"]),
+                str(row["name"]) + " (host work left out)" * bool(row.get("untimed_host_work")),
                 str(row["backend"]),
                 _number(row["seconds"]),
                 _number(row.get("bandwidth_share")),
