@@ -38,7 +38,7 @@ class Options:
     baseline: tuple[str, ...] = _option((), str, "DIR", "Compare with this stored run.")
     resume: bool = _option(False, bool, "", "Finish the run in the report or history folder.")
     shard: str | None = _option(None, str, "I/N", "Run only the Ith of N parts of the checks.")
-    max_case_bytes: int = _option(2**30, int, "N", "The size limit of a case from a dataset.")
+    max_case_bytes: int = _option(2**31, int, "N", "The size limit of a case from a dataset.")
     max_cases: int = _option(200_000, int, "N", "The most cases that datasets may hold.")
 
     @staticmethod
