@@ -2,6 +2,9 @@
 
 import importlib
 import importlib.util
+import io
+import linecache
+import marshal
 import pickle
 import pkgutil
 import sys
@@ -9,7 +12,8 @@ import traceback
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
+from typing import Any
 
 import cloudpickle
 
@@ -106,7 +110,9 @@ def portable(kernel: Kernel) -> bytes:
     if home:
         cloudpickle.register_pickle_by_value(home)
     try:
-        return bytes(cloudpickle.dumps(lambda: kernel))
+        pickled = io.BytesIO()
+        _SourceKeepingPickler(pickled).dump(lambda: kernel)
+        return pickled.getvalue()
     except (pickle.PicklingError, TypeError, ValueError) as error:
         if kernel.file is None or "<locals>" in kernel.adapter.__qualname__:
             raise UsageError(
@@ -117,6 +123,21 @@ def portable(kernel: Kernel) -> bytes:
     finally:
         if home:
             cloudpickle.unregister_pickle_by_value(home)
+
+
+class _SourceKeepingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Tracebacks in the worker then show the user's own lines, those of a notebook's cells too."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):
+            return _code_with_source, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        return super().reducer_override(value)
+
+
+def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
+    code: CodeType = marshal.loads(marshalled)
+    linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code
 
 
 def _find(file: Path, module: str | None, name: str) -> Kernel:

@@ -43,11 +43,8 @@ def shrink(
         for step in shapes.STEPS:
             smallest = exhaust(smallest, step)
     if _fits_a_line(smallest):
-        counted = values.counted(smallest)
-        if counted and fails_alike(counted):
-            smallest = counted
-        else:
-            smallest = exhaust(smallest, values.plainer)
+        counted = next(filter(fails_alike, values.counted(smallest)), None)
+        smallest = counted or exhaust(smallest, values.plainer)
     for case in _spelled_out(smallest):
         final = problem_of(case, seed)
         if verdict := fails_alike(final):

@@ -8,16 +8,18 @@ from kernelproof.tensors import Tensor
 from kernelproof.validation.problem import Problem
 
 
-def counted(problem: Problem) -> Problem | None:
-    """With the inputs holding 1, 2, 3 and so on, which shows where each result came from."""
-    inputs, start = [], 1
-    for spec in problem.case.inputs:
-        if start + spec.size > spec.dtype.limits[1]:
-            return None
-        numbers = np.arange(start, start + spec.size).reshape(spec.shape)
-        inputs.append(Tensor.of(numbers.astype(spec.dtype.storage), spec))
-        start += spec.size
-    return Problem(problem.case, inputs)
+def counted(problem: Problem) -> Iterator[Problem]:
+    """With inputs of 1, 2, 3 or of -1, -2, -3, which show where each result came from."""
+    specs = problem.case.inputs
+    ends = np.cumsum([spec.size for spec in specs])
+    for sign in (1, -1):
+        if all(s.dtype.limits[0] <= sign * ends[-1] <= s.dtype.limits[1] for s in specs):
+            parts = np.split(sign * np.arange(1, ends[-1] + 1), ends[:-1])
+            arrays = (
+                p.reshape(s.shape).astype(s.dtype.storage)
+                for p, s in zip(parts, specs, strict=True)
+            )
+            yield Problem(problem.case, list(map(Tensor.of, arrays, specs)))
 
 
 def plainer(problem: Problem) -> Iterator[Problem]:

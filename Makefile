@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: validate test nightly huge lint
+
+validate: $(INSTALLED)  ## Check every built-in kernel on every device here.
+	$(BIN)/kernelproof check $(ARGS)
+
+test: $(INSTALLED)  ## The same checks through pytest, with the framework's own tests.
+	$(BIN)/pytest -n auto $(ARGS)
+
+nightly: $(INSTALLED)  ## The nightly tier, with its report in reports/.
+	$(BIN)/kernelproof check --tier nightly --history reports $(ARGS)
+
+huge: $(INSTALLED)  ## Tensors past 2^31 elements. It takes about 12 GB of memory.
+	$(BIN)/pytest tests/huge
+	$(BIN)/kernelproof check --tier huge $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	git ls-files -z '*.c' '*.cpp' '*.h' '*.cl' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,77 @@
+"""Case ids, the built-in tiers and the values that cases hold."""
+
+import hashlib
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelproof as kp
+from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.validation.catalogue import built_in_cases, shared_cases
+
+FIRST_OPS = ("im2col", "depthwise_im2col", "elementwise", "pooling", "concatenate")
+
+
+def test_every_id_gives_its_case_back():
+    for case in built_in_cases("precommit"):
+        again = kp.Case.parse(case.id)
+        assert (again.op, again.tensors, again.memory_pad) == (
+            case.op,
+            case.tensors,
+            case.memory_pad,
+        )
+
+
+def test_precommit_has_5000_cases_of_the_first_ops_and_holds_the_smoke_tier():
+    precommit = {case for op in FIRST_OPS for case in shared_cases(op, "precommit")}
+    assert len(precommit) >= 5000
+    assert precommit >= {case for op in FIRST_OPS for case in shared_cases(op, "smoke")}
+
+
+@pytest.mark.parametrize("op", FIRST_OPS)
+def test_precommit_has_every_short_width_and_each_axis_long(op):
+    shapes = [case.inputs[0].shape for case in shared_cases(op, "precommit")]
+    shapes += [
+        case.outputs[0].shape for case in shared_cases(op, "precommit") if op == "elementwise"
+    ]
+    assert {shape[-1] for shape in shapes if shape} >= set(range(1, 36))
+    long_axes = {axis for s in shapes if len(s) == 4 for axis in range(4) if s[axis] > 65535}
+    assert long_axes == {0, 1, 2, 3}
+
+
+def test_values_depend_on_id_and_seed_alone():
+    case, other = shared_cases("pooling", "smoke")[:2]
+    first = inputs_of(case, 5)[0].array.tobytes()
+    inputs_of(other, 5)
+    assert first == inputs_of(case, 5)[0].array.tobytes() != inputs_of(case, 6)[0].array.tobytes()
+
+
+def test_generators_give_the_values_that_stored_replay_lines_rest_on():
+    names = "uniform positive negative small extremes large wide subnormal lowest special distinct"
+    digest = hashlib.sha256()
+    for name, dtype in itertools.product(
+        [*names.split(), "repeated"], ("F32", "F16", "S32", "QASYMM8")
+    ):
+        case = kp.Case.parse(f"elementwise shape=3x5+5 dtype={dtype} kind=add values={name}")
+        for tensor in inputs_of(case, 7):
+            digest.update(tensor.array.tobytes())
+    assert digest.hexdigest()[:16] == "a92b60d8949416ef"
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=5))
+def test_pairwise_brings_every_two_values_together(sizes):
+    rows = list(kp.pairwise(*(kp.axis(str(i), *range(n)) for i, n in enumerate(sizes))))
+    for a, b in itertools.combinations(range(len(sizes)), 2):
+        assert len({(row[str(a)], row[str(b)]) for row in rows}) == sizes[a] * sizes[b]
+    assert len(rows) <= 2 * np.prod(sorted(sizes)[-2:])
+
+
+def test_combinators_compose():
+    rows = kp.zip(kp.axis("a", 1, 2), kp.axis("b", 3, 4)) * {"c": 5} + [{"d": 6}]
+    assert list(rows) == [{"a": 1, "b": 3, "c": 5}, {"a": 2, "b": 4, "c": 5}, {"d": 6}]
+    with pytest.raises(kp.UsageError, match="parts of one size"):
+        kp.zip(kp.axis("a", 1), kp.axis("b", 3, 4))

@@ -1,0 +1,171 @@
+"""The checker is shown to fail: each failing outcome, from a kernel that earns it."""
+
+import ctypes
+import itertools
+import time
+
+import attrs
+import numpy as np
+import pytest
+
+import kernelproof as kp
+from kernelproof.validation import record
+from kernelproof.validation.checking import check_problem
+from kernelproof.validation.problem import Problem, problem_of
+
+CASE = "elementwise shape=2x19+2x19 dtype=F32 kind=add"
+STRIDED = f"{CASE} memory_pad=0x0x1x2"
+
+
+def adding(mischief, **facts):
+    """A right add, followed by `mischief(a, b, dst)`."""
+
+    def add(device, op, a, b, dst):
+        dst.array[...] = a.array + b.array
+        mischief(a, b, dst)
+
+    return kp.kernel(kp.Elementwise, backend="numpy", strided=True, **facts)(add)
+
+
+def verdict(kernel, case=CASE, timeout=30):
+    return check_problem(kernel, "numpy", problem_of(kp.Case.parse(case), 0), timeout)
+
+
+def test_right_kernel_passes():
+    assert verdict(adding(lambda a, b, dst: None)).outcome == "passed"
+
+
+def test_one_ulp_is_a_mismatch_that_says_where_and_by_how_much():
+    def nudge(a, b, dst):
+        dst.array[1, 7] = np.nextafter(dst.array[1, 7], np.float32(np.inf))
+
+    found = verdict(adding(nudge))
+    assert found.outcome == "mismatch"
+    assert found.message.startswith("1 of 38 elements wrong; first at (1, 7): expected ")
+    assert "off by up to" in found.message
+
+
+@pytest.mark.parametrize("dtype", ["F32", "F16", "U8", "QASYMM8"])
+def test_one_skipped_element_is_unwritten_in_every_type(dtype):
+    @kp.kernel(kp.Concatenate, backend="numpy", dtypes=[dtype])
+    def copy(device, op, src, dst):
+        dst.array[:-1] = src.array[:-1]
+
+    for values in ("uniform", "special", "extremes", "small"):
+        found = verdict(copy, f"concatenate shape=9 dtype={dtype} values={values}")
+        assert (found.outcome, found.message[:29]) == ("unwritten", "1 of 9 elements never written")
+
+
+def test_output_that_is_read_before_it_is_written_is_a_mismatch():
+    @kp.kernel(kp.Elementwise, backend="numpy")
+    def accumulate(device, op, a, b, dst):
+        dst.array[...] += a.array + b.array
+
+    found = verdict(accumulate)
+    assert (found.outcome, found.clues) == (
+        "mismatch",
+        ("the result depends on what the output held before",),
+    )
+
+
+@pytest.mark.parametrize(
+    ("mischief", "case", "words"),
+    [
+        (
+            lambda a, b, d: ctypes.memset(d.address + 152, 0, 1),
+            CASE,
+            "dst (output 0), past its end",
+        ),
+        (lambda a, b, d: ctypes.memset(d.address - 1, 0, 1), CASE, "before its start"),
+        (lambda a, b, d: ctypes.memset(d.address + 76, 0, 4), STRIDED, "between its rows"),
+        (lambda a, b, d: ctypes.string_at(b.address + 152, 1), CASE, "b (input 1), past its end"),
+        (lambda a, b, d: ctypes.string_at(a.address - 1, 1), CASE, "offset -1 of a (input 0)"),
+    ],
+)
+def test_access_outside_a_tensor_is_out_of_bounds(mischief, case, words):
+    found = verdict(adding(mischief), case)
+    assert found.outcome == "out_of_bounds"
+    assert words in found.message
+
+
+def test_declared_overread_is_allowed_to_the_byte():
+    def reading(count):
+        return adding(lambda a, b, dst: ctypes.string_at(a.address + 152, count), overread=8)
+
+    assert [verdict(reading(count)).outcome for count in (8, 9)] == ["passed", "out_of_bounds"]
+
+
+def test_writing_outside_the_slice_of_only_is_out_of_bounds():
+    @kp.kernel(kp.Concatenate, backend="numpy", when={"only": 1})
+    def everything(device, op, a, b, dst):
+        dst.array[...] = np.concatenate([a.array, b.array])
+
+    assert verdict(everything, "concatenate shape=3+4 only=1").outcome == "out_of_bounds"
+
+
+def test_changed_input_is_named():
+    found = verdict(adding(lambda a, b, dst: b.array.__setitem__((0, 3), 9)))
+    assert found.outcome == "input_modified"
+    assert "1 of 38 elements of b (input 1); first at (0, 3)" in found.message
+
+
+def test_legal_results_that_vary_are_unstable_unless_declared():
+    def varying(**facts):
+        runs = itertools.count()
+
+        @kp.kernel(kp.Pooling, backend="numpy", when={"kind": "avg"}, **facts)
+        def mean(device, op, src, dst):
+            dst.array[...] = src.array.mean(dtype=np.float64) * (1 + next(runs) % 3 * 2**-22)
+
+        return verdict(mean, "pooling shape=1x1x8x8 kind=avg values=positive").outcome
+
+    assert (varying(), varying(deterministic=False)) == ("unstable", "passed")
+
+
+def test_run_goes_on_after_a_segfault_and_a_hang():
+    def mischief(a, b, dst):
+        if dst.size == 2:
+            ctypes.string_at(8)
+        time.sleep(600 * (dst.size == 3))
+
+    kernel = adding(mischief)
+    cases = [f"elementwise shape={n}+{n} kind=add" for n in (2, 1, 3, 1)]
+    outcomes = [verdict(kernel, case, 1 if "3" in case else 60).outcome for case in cases]
+    assert outcomes == ["crashed", "passed", "timed_out", "passed"]
+
+
+def test_kernel_that_always_hangs_ends_its_run_early():
+    results = kp.check(adding(lambda *_: time.sleep(600)), tier="smoke", timeout=0.2)
+    assert [result.outcome for result in results[:3]] == ["timed_out", "timed_out", "unavailable"]
+    assert len(results.failures) == 2 < len(results)
+
+
+def test_wrong_reference_is_disputed_and_the_kernel_is_not_blamed(monkeypatch):
+    def subtracting(calc, op, a, b, out):
+        return calc.sub(calc.load(a), calc.load(b))
+
+    wrong = attrs.evolve(record.record_of(kp.Elementwise), reference=subtracting)
+    monkeypatch.setitem(record._RECORDS, "elementwise", wrong)
+    case = kp.Case.parse(CASE)
+    problem = Problem(case, [kp.Tensor(np.ones((2, 19), np.float32))] * 2)
+    found = check_problem(adding(lambda *_: None), "numpy", problem, 30)
+    assert (found.outcome, found.message[-17:]) == ("reference_disputed", "expected 0, got 2")
+
+
+def test_what_a_kernel_prints_is_kept():
+    def chatter(a, b, dst):
+        print("from Python")
+        ctypes.CDLL(None).printf(b"from C\n")
+
+    found = verdict(adding(chatter))
+    assert (found.outcome, found.printed.split("\n")) == ("passed", ["from Python", "from C", ""])
+
+
+def test_pass_on_results_that_are_all_zero_is_weak():
+    @kp.kernel(kp.Elementwise, backend="numpy", when={"activation": "relu"})
+    def zeros(device, op, a, b, dst):
+        dst.array[...] = 0
+
+    found = verdict(zeros, f"{CASE} activation=relu values=negative")
+    assert (found.outcome, found.weak) == ("passed", True)
+    assert not verdict(adding(lambda *_: None)).weak

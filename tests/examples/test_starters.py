@@ -1,0 +1,35 @@
+import pytest
+
+import kernelproof as kp
+from kernelproof.device_impl.loading import kernels_of, load_module
+from kernelproof.validation.record import built_in_ops
+from kernelproof.validation.starters import starter_files
+
+
+@pytest.mark.parametrize("backend", ["opencl", "simd", "gles", "numpy", "torch"])
+def test_every_ops_starter_passes(backend, tmp_path):
+    kernels = []
+    for op in built_in_ops():
+        files = starter_files(op, backend)
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        kernels += kernels_of(load_module(tmp_path / next(iter(files))))
+    results = kp.check(*kernels, tier="smoke")
+    if results[0].outcome == "unavailable":
+        pytest.skip(results[0].message)
+    assert results.passed, results
+    assert len({result.op for result in results if result.outcome == "passed"}) == len(kernels)
+
+
+def test_new_prints_a_command_that_passes_and_overwrites_nothing(shell, tmp_path):
+    made = shell("kernelproof new pooling --backend simd -o 'my kernels'", tmp_path)
+    command = made.stdout.splitlines()[-1].partition(": ")[2]
+    assert shell(f"{command} --tier smoke", tmp_path).returncode == 0
+    (tmp_path / "my kernels" / "pooling_simd.c").write_text("mine")
+    assert shell("kernelproof new pooling --backend simd -o 'my kernels'", tmp_path).returncode == 2
+    assert (tmp_path / "my kernels" / "pooling_simd.c").read_text() == "mine"
+
+
+def test_misspelt_op_gets_the_nearest_name(shell, tmp_path):
+    done = shell("kernelproof new poolng", tmp_path)
+    assert (done.returncode, "did you mean 'pooling'" in done.stdout) == (2, True)
