@@ -35,7 +35,7 @@ def test_contenders_take_turns_and_slow_or_broken_formulations_drop_out():
     log = []
     kernel, fast, slow, broken = (
         Contender(name, Scripted(log, name, seconds and [Sample(seconds, False)]))
-        for name, seconds in {"kernel": 50, "fast": 1, "slow": 9, "broken": None}.items()
+        for name, seconds in {"kernel": 0.5, "fast": 0.01, "slow": 0.09, "broken": None}.items()
     )
     assert race([[kernel], [slow, broken, fast], []], 3, 1) == [kernel, fast, None]
     assert log[::2] == ["kernel", "slow", "broken", "fast", "fast", "kernel", "kernel", "fast"]

@@ -7,16 +7,11 @@ from rich.table import Table
 
 from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.targets import SHARE, Mean
+from kernelproof.validation.report.wording import duration
 from kernelproof.validation.terminal.summary import plain_console
 
 VERDICTS = {True: "met", False: "MISSED", None: ""}
 _WIDEST_NAME = 40
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1e-3:
-        return f"{seconds * 1e6:.1f} us"
-    return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -13,11 +13,12 @@ from pathlib import Path
 import attrs
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.bench.display import VERDICTS, duration, print_table
+from kernelproof.validation.bench.display import VERDICTS, print_table
 from kernelproof.validation.bench.results import save
 from kernelproof.validation.bench.settings import cores
 from kernelproof.validation.options import Options
 from kernelproof.validation.plan import declared_kernels, plan
+from kernelproof.validation.report.wording import duration
 from kernelproof.validation.status import Status
 from kernelproof.validation.terminal.summary import plain_console
 
@@ -130,6 +131,7 @@ def _figures(options: Options, checks: int, folder: Path) -> list[_Figure]:
 def _timed(command: Sequence[str], folder: Path) -> _Run:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     environment = inherited | {name: str(folder / name.lower()) for name in _CACHES}
+    environment["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     log, runnable = folder / "output", []
     start = time.perf_counter()
     with (

@@ -15,6 +15,12 @@ from kernelproof.validation.catalogue import fitted_cases
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
 _MOST_OPERATIONS = 2 * 1024**3  # those of the standard matmul
 _SEEDS = 8
+# Layers as networks have them, for the ops that have no standard row.
+_TYPICAL = (
+    "conv2d shape=1x64x56x56+64x64x3x3 pad=1",
+    "conv2d shape=1x56x56x64+64x3x3x64 pad=1 layout=NHWC",
+    "softmax shape=1x1024",
+)
 
 
 def large_case(constraints: Constraints, least_bytes: int) -> Case | None:
@@ -32,9 +38,10 @@ def large_case(constraints: Constraints, least_bytes: int) -> Case | None:
 
 
 def _adapted_row(constraints: Constraints) -> Case | None:
-    """The standard row that needs the fewest changes of type and parameters."""
+    """The standard or typical row that needs the fewest changes of type and parameters."""
     fitting = []
-    for case in (row.case for row in standard_rows(0) if row.case.op.name == constraints.op.name):
+    usual = [*(row.case for row in standard_rows(0)), *map(Case.parse, _TYPICAL)]
+    for case in (case for case in usual if case.op.name == constraints.op.name):
         changes: dict[str, Any] = {
             name: format_value(values[0])
             for name, values in constraints.pinned.items()
@@ -57,12 +64,14 @@ def _adapted_row(constraints: Constraints) -> Case | None:
 
 
 def _own_cases(constraints: Constraints) -> list[Case]:
-    """The plainest first: dense, of the first declared type, of several axes and large."""
+    """The plainest first: dense, of the first declared type, with default parameters, large."""
 
     def plainness(case: Case) -> tuple[Any, ...]:
         first_type = constraints.dtypes[:1] in ((), (case.dtype,))
         several_axes = 2 <= len(case.inputs[0].shape) <= 4
-        return first_type, case.values == DEFAULT_VALUES, several_axes, case.size
+        op = case.op
+        defaults = sum(getattr(op, name) == op.default(name) for name in op.parameters())
+        return first_type, case.values == DEFAULT_VALUES, several_axes, defaults, case.size
 
     cases = fitted_cases(constraints, "precommit")
     dense = [c for c in cases if not (c.memory_pad or c.data or c.in_place is not None)]

@@ -15,6 +15,7 @@ from kernelproof.outcomes import Outcome
 # After each of the first rounds: how many times slower than its team's best a contender may be.
 _STAYING_IN = (3.0, 2.0, 1.3)
 _ENOUGH_SAMPLES = 3
+_ENOUGH_SECONDS = 3.0  # with enough samples, a contender that has run so long sits out
 _LONGEST_EXCUSE = 160
 
 
@@ -57,6 +58,9 @@ class Contender:
         return first_line(self.failure.message) if self.failure else ""
 
     def take_turn(self, timeout: float) -> None:
+        spent = sum(sample.seconds for sample in self.samples)
+        if len(self.samples) >= _ENOUGH_SAMPLES and spent > _ENOUGH_SECONDS:
+            return
         reply = self.worker.call(partial(Stopwatch.turn, job=self.job), timeout)
         self.worker.pause()
         if reply.outcome is Outcome.PASSED:

@@ -28,6 +28,7 @@ from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.targets import Mean, means
 from kernelproof.validation.catalogue import named_cases
 from kernelproof.validation.options import Options, listed
+from kernelproof.validation.report.wording import counted
 from kernelproof.validation.status import Status
 from kernelproof.validation.terminal.summary import plain_console
 
@@ -119,7 +120,7 @@ class _Session:
                 self._absent(Absence(row.name, targets, "", Outcome.UNSUPPORTED, reason))
         if not schedule:
             return
-        host = f"{host_name()}, {self._settings.threads} thread(s)"
+        host = f"{host_name()}, {counted(self._settings.threads, 'thread')}"
         table = display.RowTable(
             f"{arena.gpu or host}, {arena.cache_bytes / 2**20:g} MiB of last-level cache",
             [row.name for row in schedule],
@@ -181,7 +182,7 @@ class _Session:
                 return Status.FAILED, f"{asked} was asked for and is unavailable"
         if not self._timings:
             return Status.NOTHING_RAN, "nothing was timed"
-        return Status.PASSED, f"{len(self._timings)} row(s) checked and timed"
+        return Status.PASSED, f"{counted(len(self._timings), 'result')} checked and timed"
 
     def _save(self, finished: bool) -> None:
         devices = {

@@ -51,26 +51,14 @@ def means(
     for (backend, kernel, measure), entries in groups.items():
         standard = {t.name for _, t in entries if t.standard and not t.fits_cache}
         targets = _targets(backend, devices[backend]) if built_in and standard else {}
-        goals = targets.get(measure, (None, None))
+        of_mean, of_each = targets.get(measure, (None, None))
         mean = geometric_mean(value for value, _ in entries)
         least, worst = min(entries, key=lambda entry: entry[0])
         disturbed, met = any(timing.disturbed for _, timing in entries), None
-        if goals[0] and len(standard) == len(MEMORY_BOUND):
-            met = mean >= goals[0] and least >= (goals[1] or 0)
-        found.append(
-            Mean(
-                backend,
-                kernel,
-                measure,
-                len(entries),
-                mean,
-                least,
-                worst.name,
-                *goals,
-                disturbed,
-                met,
-            )
-        )
+        if of_mean and len(standard) == len(MEMORY_BOUND):
+            met = mean >= of_mean and least >= (of_each or 0)
+        figures = len(entries), mean, least, worst.name, of_mean, of_each
+        found.append(Mean(backend, kernel, measure, *figures, disturbed, met))
     return sorted(found, key=lambda mean: (mean.backend, mean.kernel or ""))
 
 

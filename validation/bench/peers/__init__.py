@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from kernelproof.device_impl.client import Worker
+from kernelproof.device_impl.fences import libc
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
@@ -85,6 +86,7 @@ def _prepare(
 ) -> tuple[list[str], list[str]]:
     """In the worker: the formulations that do the row's work, and what is wrong with the others."""
     stopwatch.clear()
+    libc.malloc_trim(0)  # the allocator has been told to keep what the last row freed
     if len(exercise.case.outputs) > 1:
         return [], ["its formulations have one output"]
     try:

@@ -78,7 +78,15 @@ def formulations(case: Case, inputs: Sequence[Array], device: str, _threads: int
         title: partial(plain.ready, partial(function, *operands.inputs), spec)
         for title, function in plain.plain_functions(case).items()
     }
+    if operands.quantized and device == "cpu" and _has_leaner_formulations(case):
+        written = {}  # gigabytes of F32 temporaries, and slower than the others
     return written | {title: partial(set_up, f) for title, f in _BY_OP[case.op.name].items()}
+
+
+def _has_leaner_formulations(case: Case) -> bool:
+    op: Any = case.op
+    adds = op.name == "elementwise" and op.kind == "add" and not op.activation
+    return adds or op.name == "concatenate"
 
 
 @_formulation("out=", "elementwise")

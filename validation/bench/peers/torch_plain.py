@@ -77,7 +77,7 @@ def windows(image: torch.Tensor, op: Any) -> torch.Tensor:
         return view.unsqueeze(2).expand(-1, -1, op.depth_multiplier, -1, -1, -1, -1)
     if op.layout == "NHWC":
         return view.permute(0, 2, 3, 4, 5, 1)
-    return view.unflatten(1, (op.groups, -1)).permute(0, 1, 3, 4, 2, 5, 6)
+    return torch.unflatten(view, 1, (op.groups, -1)).permute(0, 1, 3, 4, 2, 5, 6)
 
 
 def _converter(source: TensorSpec) -> Function:
