@@ -8,6 +8,7 @@ FLOATS = ["F32", "F16", "BF16"]
 CODES = ["QASYMM8", "QASYMM8_SIGNED", "QSYMM8_PER_CHANNEL"]
 RIGHT, FAULTY = [], {}
 f32 = np.float32
+LOWEST = np.finfo(f32).min
 
 
 def declare(op, name, adapter, cause=None, **facts):
@@ -179,7 +180,7 @@ def base_two(x):
     return powers * (1 / in_lanes(powers))
 
 
-def online(x, start=np.finfo(f32).min):
+def online(x, start=LOWEST):
     peaks = np.maximum.accumulate(np.concatenate([np.full_like(x[:1], start), x]))
     total = np.zeros_like(x[0])
     for shrink, power in zip(np.exp(peaks[:-1] - peaks[1:]), np.exp(x - peaks[1:]), strict=True):
