@@ -15,7 +15,7 @@ from kernelproof.ops.window import span, to_nchw
 DTYPES = (*cl.FLOATS, "BF16", *cl.QUANTIZED_8)
 
 _UNROLLED_SIZES = {"NCHW": (1, 3, 5, 11), "NHWC": (3, 9)}
-_WIDE_TILE = (32, 64)  # rows and columns
+_WIDE_TILE = (64, 64)  # rows and columns
 _NARROW_TILE_COLUMNS = 25  # up to here a tile holds whole rows, as for most depthwise windows
 
 
@@ -42,29 +42,31 @@ def write_patches(
     defines |= cl.bits_defines(src.dtype)
 
     if op.layout == "NHWC":
+        entry, variant, group_size = "im2col_nhwc", f"nhwc_{variant}", launcher.group_size
         lanes = cl.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
         runs = cl.pieces(max(channels, 1), launcher.run(lanes))
         items = batch * positions * runs
-        args += [launcher.axis(runs), items]
         defines |= {**cl.vector_defines(lanes, aligned), "RUN": launcher.run(lanes)}
-        launcher.launch("im2col_nhwc.cl", "im2col_nhwc", args, items, defines, f"nhwc_{variant}")
+        if launcher.on_gpu:
+            items, defines["ONE_COLUMN"] = items * op.kernel.width, None
+        args += [launcher.axis(runs), items]
     # A 1x1 window makes im2col a transposition, for which a CPU too is better off with tiles.
     elif launcher.on_gpu or variant == "1x1":
-        size = launcher.group_size
+        entry, group_size = "im2col_tiles", launcher.group_size
         taps = op.kernel.height * op.kernel.width
         narrow = "SIZE" in defines and 1 < columns == taps <= _NARROW_TILE_COLUMNS
-        tile_rows, tile_columns = (size, taps) if narrow else _WIDE_TILE
-        tiles = cl.pieces(positions, tile_rows), cl.pieces(columns, tile_columns)
-        items = batch * groups * tiles[0] * tiles[1] * size
+        tile = (group_size, taps) if narrow else _WIDE_TILE
+        tiles = cl.pieces(positions, tile[0]), cl.pieces(columns, tile[1])
+        items = batch * groups * tiles[0] * tiles[1] * group_size
+        defines |= {"LANES": 1, "GROUP_SIZE": group_size}
+        defines |= {"TILE_ROWS": tile[0], "TILE_COLUMNS": tile[1]}
         args += map(launcher.axis, tiles)
-        defines |= {"LANES": 1, "GROUP_SIZE": size}
-        defines |= {"TILE_ROWS": tile_rows, "TILE_COLUMNS": tile_columns}
-        launcher.launch("im2col_tiles.cl", "im2col_tiles", args, items, defines, variant)
     else:
-        defines["LANES"] = 3 if variant == "3x3" else 4
+        entry, group_size = "im2col_rows", 1
         items = batch * groups * down
-        launcher.launch("im2col_rows.cl", "im2col_rows", args, items, defines, variant, 1)
+        defines["LANES"] = 3 if variant == "3x3" else 4
+    launcher.launch(f"{entry}.cl", entry, args, items, defines, variant, group_size)
 
 
 def _variant(

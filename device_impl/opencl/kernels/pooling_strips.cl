@@ -98,13 +98,15 @@ kernel void pool_strips(const global element *restrict src, global element *rest
     VECTOR(INDEX) lefts = LANE_COLUMNS(left);
     floats columns = CONVERT(float, OVERLAP(lefts, SIZE, counted.left, counted.right));
     index_t at = offset_of(out, image, channel, output_y, output_x);
-    for (int i = 0; i < ROWS && output_y + i < out.height; i++, at += out.row_stride) {
+#pragma unroll
+    for (int i = 0; i < ROWS; i++, at += out.row_stride) {
         totals total = row_totals[i * STRIDE];
 #pragma unroll
         for (int ky = 1; ky < SIZE; ky++)
             total = combine(total, row_totals[i * STRIDE + ky]);
         floats cells =
             columns * (float)OVERLAP(top + i * STRIDE, SIZE, counted.top, counted.bottom);
-        store(from_real(result(total, cells, op), op.dst), dst + at, count);
+        elements pooled = from_real(result(total, cells, op), op.dst);
+        if (output_y + i < out.height) store(pooled, dst + at, count);
     }
 }

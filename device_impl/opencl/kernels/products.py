@@ -23,6 +23,7 @@ from kernelproof.tensors import Shape
 DTYPES = (*cl.FLOATS, "BF16", *cl.QUANTIZED_8)
 
 _TILE_ROWS = 8
+_STAGE_DEPTH = 16
 _GPU_BLOCK, _CPU_BLOCK = (16, 8), (16, 1)  # the tiles of a work group, down and across
 
 
@@ -50,13 +51,12 @@ def multiply(device: Device, left: Operand, right: Operand) -> DeviceTensor:
     block = _GPU_BLOCK if launcher.on_gpu else _CPU_BLOCK
     blocks = cl.pieces(down, block[0]), cl.pieces(across, block[1])
     args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]
-    args += [launcher.indices(packed.shape[-3], *packed.strides[-3:-1]) for packed in panels]
-    args += [panels[0].shape[-2], *map(launcher.axis, blocks)]
-    defines = {
-        "ELEMENT": "float" if sums.dtype.is_float else "int",
-        **cl.vector_defines(lanes, aligned=launcher.on_gpu),
-        **dict(zip(("TILE_ROWS", "BLOCK_DOWN", "BLOCK_ACROSS"), (_TILE_ROWS, *block), strict=True)),
-    }
+    args += [down, across, panels[0].shape[-2], *map(launcher.axis, blocks)]
+    defines = cl.vector_defines(lanes, aligned=launcher.on_gpu)
+    defines |= {"ELEMENT": "float" if sums.dtype.is_float else "int", "TILE_ROWS": _TILE_ROWS}
+    defines |= {"BLOCK_DOWN": block[0], "BLOCK_ACROSS": block[1]}
+    if launcher.on_gpu:
+        defines["STAGE_DEPTH"] = _STAGE_DEPTH
     items = math.prod((*batch, *blocks, *block))
     launcher.launch("matmul.cl", "matmul", args, items, defines, "tiled", math.prod(block))
     rows, columns = (side.tensor.shape[-1 - side.depth_axes] for side in (left, right))
@@ -70,12 +70,7 @@ def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
     batch, lines, depths = src.shape[:line_axis], src.shape[line_axis], src.shape[line_axis + 1 :]
     panels, depth = cl.pieces(lines, panel_lines), math.prod(depths)
     dtype = DType.F32 if src.dtype.is_float else DType.S32
-    # A GPU's work items read neighbouring panels at one depth; a CPU streams through one panel.
-    if cl.on_gpu(device):
-        packed = device.scratch((*batch, depth, panels, panel_lines), dtype)
-        packed = packed.transpose(*range(line_axis), -2, -3, -1)
-    else:
-        packed = device.scratch((*batch, panels, depth, panel_lines), dtype)
+    packed = device.scratch((*batch, panels, depth, panel_lines), dtype)
 
     launcher = cl.Launcher(device, src, packed)
     zero_points = None
