@@ -42,7 +42,9 @@ class DType(StrEnum):
     def storage(self) -> np.dtype[Any]:
         """The numpy type of the stored values."""
         if self is DType.BF16:  # the import takes over half a second, which only BF16 should cost
-            return np.dtype(import_module("ml_dtypes").bfloat16)
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(_STORAGE[self])
 
     @cached_property

@@ -54,7 +54,7 @@ class Check:
         return [runner.result(self.kernel, self.target, self.case)]
 
 
-Item = TypeVar("Item", Check, Search)
+Item = TypeVar("Item", bound=Check | Search)
 
 
 class Plan(list[Item]):

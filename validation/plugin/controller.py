@@ -135,15 +135,17 @@ class Controller:
         run = self.recorder.run
         print_findings(console, run.results)
         print_overview(console, run.results)
-        for notice in self._notices:
+        for notice in (*self._notices, *run.info.unlike_machines):
             console.print(notice)
         if self.recorder.comparison:
             console.print(self.recorder.comparison, style="bold")
         if self.recorder.page:
             console.print(f"report: {self.recorder.page}")
         status, reason = self.recorder.status
+        options = self.options
+        cases = "random search" if options.fuzz else "dataset" if options.dataset else options.tier
         console.print(
-            f"{reason} ({self.options.tier}, seed {run.info.seed}, {run.info.seconds:.1f} s)",
+            f"{reason} ({cases}, seed {run.info.seed}, {run.info.seconds:.1f} s)",
             style="bold green" if status is Status.PASSED else "bold red",
         )
 
