@@ -19,7 +19,10 @@ def test_unlike_machines_each_run_everything(project, other_machine, undisturbed
     remote, spec = other_machine
     remote.write("wrong")
     workers = (f"--tx={spec}//id=board", "--tx=popen//id=desk", "--dist=each")
-    assert project.check("--report=out", *workers)[0] == 1
+    remote.write("kernels.py", remote.read("kernels.py") + "# an edit\n")
+    status, output = project.check("--report=out", *workers)
+    assert status == 1
+    assert "board ran other code: its kernels.py differs" in output
     assert len(project.results()) == 2 * len(undisturbed)
     assert {r["machine"] for r in project.results() if r["outcome"] != "passed"} == {"board"}
     assert "| `numpy @ board` | `numpy @ desk` |" in project.read("out/summary.md")

@@ -42,7 +42,7 @@ def test_tests_and_checks_run_side_by_side(project, undisturbed):
 def test_plugin_starts_by_itself_at_the_first_kernel(project):
     project.write("wrong")
     project.write("test_kernel.py", USES_KERNEL)
-    status, output = project.pytest("-k", "shape=3")
+    status, output = project.pytest()
     assert status == 1
     assert "replay: kernelproof replay" in output
 

@@ -56,6 +56,16 @@ def test_two_runs_at_once_do_not_mix(record, result):
     assert Path("runs/summary.md").read_text() == (second.run.folder / "summary.md").read_text()
 
 
+def test_folders_of_another_kind_are_left_alone(record):
+    record([], report="single")
+    record([], history="runs")
+    Path("index.html").write_text("my own page")
+    for options in ({"history": "single"}, {"history": "."}, {"report": "runs"}):
+        with pytest.raises(UsageError, match="history"):
+            record([], **options)
+    assert Path("index.html").read_text() == "my own page"
+
+
 def test_each_night_has_its_own_recorded_seed(record):
     nights = [record([], tier="nightly", history="runs") for _ in range(3)]
     seeds = [read_run(night.run.folder).info.seed for night in nights]

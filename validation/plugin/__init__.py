@@ -104,4 +104,4 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
 
         items += checks_of_files(session)
     if collecting := sys.modules.get(f"{__name__}.collecting"):
-        collecting.join_plans(items)
+        collecting.drop_needless(session.config, items)

@@ -52,22 +52,22 @@ def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> li
         config.hook.pytest_collectreport(report=report)
         return []
     number, shards = options.part()
-    done = set(config.stash.get(DONE, []))
     return [
         CheckItem.from_parent(parent, name=check.name, check=check)
         for check in checks
         # By case, so that a case stays in its shard as others come and go.
         for key in [check.case.id if isinstance(check, Check) else check.name]
-        if zlib.crc32(key.encode()) % shards == number - 1 and check.name not in done
+        if zlib.crc32(key.encode()) % shards == number - 1
     ]
 
 
-def join_plans(items: list[pytest.Item]) -> None:
-    """Each test file is planned by itself, but one file's kernel may take what another's do not."""
+def drop_needless(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Those that a resumed run has done, and cases that another test file's kernel takes."""
+    done = set(config.stash.get(DONE, []))
     own = [item for item in items if isinstance(item, CheckItem)]
     needless = set()
     for item, check in zip(own, joined([item.check for item in own]), strict=True):
-        if check:
+        if check and check.name not in done:
             item.check = check
         else:
             needless.add(id(item))

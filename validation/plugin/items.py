@@ -19,7 +19,7 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.fuzzing import Search
 from kernelproof.validation.plan import Check
 from kernelproof.validation.plugin import OPTIONS
-from kernelproof.validation.report.environment import versions
+from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
 
@@ -54,7 +54,9 @@ class _Running:
         self._told: set[str] = set()
         self._bare = not config.pluginmanager.has_plugin("terminal")
         worker_input = getattr(config, "workerinput", {})
-        self._greeting = {"versions": versions()} if worker_input.get("kp_machine") else {}
+        self._greeting = {}
+        if worker_input.get("kp_machine"):
+            self._greeting["versions"] = versions() | fingerprints(self.runner.options.file)
         if worker_input.get("kp_child"):
             libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

@@ -24,6 +24,7 @@ def caveats(rows: Sequence[Row], runs: Sequence[RunInfo]) -> list[Caveat]:
 
 def _candidates(rows: Sequence[Row], runs: Sequence[RunInfo]) -> Iterator[Caveat]:
     results = [row.result for row in rows]
+    yield Caveat("Machines out of step", [line for info in runs for line in info.unlike_machines])
     tolerances = {r.kernel: r.tolerance for r in results if r.tolerance}
     yield Caveat(
         "Verdicts that rest on a declared tolerance",

@@ -4,7 +4,15 @@ import contextlib
 from pathlib import Path
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.report.stored import INFO, RESULTS, RunInfo, read_info
+from kernelproof.validation.report.stored import (
+    INFO,
+    JUNIT,
+    MARKDOWN,
+    PAGE,
+    RESULTS,
+    RunInfo,
+    read_info,
+)
 
 LATEST = "latest"
 
@@ -33,6 +41,14 @@ def run_folders(given: str | Path) -> list[Path]:
         return gathered
     cause = f"it holds no {INFO}" if folder.is_dir() else "there is no such folder"
     raise UsageError(f"{given} is not a stored run: {cause}")
+
+
+def require_history(folder: Path) -> None:
+    """A history's newest report goes at its top, where it must replace nothing else."""
+    in_use = (folder / LATEST).is_symlink() or runs_in(folder)
+    for name in [INFO] if in_use else [INFO, PAGE, JUNIT, MARKDOWN]:
+        if (folder / name).exists():
+            raise UsageError(f"{folder} is no history and holds {name}; name another folder")
 
 
 def history_of(folder: Path | None, info: RunInfo) -> Path | None:

@@ -17,7 +17,7 @@ from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.report.folder import RunFolder
-from kernelproof.validation.report.history import LATEST, run_folders
+from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
 from kernelproof.validation.report.model import Report, baseline_of
 from kernelproof.validation.report.publishing import homes, publish
 from kernelproof.validation.report.resuming import folder_to_resume, resumed_options
@@ -170,9 +170,12 @@ class Recorder:
             p and Path(p).resolve() for p in (self.options.history, self.options.report)
         )
         if history and not self._folders:
+            require_history(history)
             self._folders.append(RunFolder(history / self.run.info.id))
         if not report or report == history or (self._folders and not history):
             return
+        if runs_in(report):
+            raise UsageError(f"{report} is a history; add to it with --history")
         self._folders.append(folder := RunFolder(report))
         if aside := folder.make_room(self.run.info):
             self._baseline = [aside if path == report else path for path in self._baseline]

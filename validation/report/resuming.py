@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
-from kernelproof.validation.report.environment import fingerprints
+from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.report.history import run_folders, runs_in
 from kernelproof.validation.report.stored import RunInfo
 
@@ -36,8 +36,7 @@ def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
         if name not in _MAY_CHANGE and value != (own := getattr(info.asked, name)):
             had, has = (" ".join(v) if isinstance(v, tuple) else v for v in (own, value))
             raise UsageError(f"cannot resume {info.id}: its {name} is {had or 'unset'}, not {has}")
-    now = fingerprints(info.sources)
-    if changed := [file for file in now if now[file] != info.sources[file]]:
-        raise UsageError(f"cannot resume {info.id}: {changed[0]} has changed; start a new run")
+    if changed := ", ".join(info.other_code(versions() | fingerprints(info.sources))):
+        raise UsageError(f"cannot resume {info.id}: {changed} has changed; start a new run")
     places = {"report": given.report, "history": given.history}
     return dataclasses.replace(info.asked, **stated | places)

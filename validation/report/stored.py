@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import attrs
 from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
+from kernelproof.device_impl.cache import published
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
 from kernelproof.validation.results import Result
@@ -20,7 +20,7 @@ INFO, RESULTS = "run.json", "results.jsonl"
 PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"
 BENCHMARKS, MUTATION = "bench.json", "mutation.json"
 
-_TEXT_FIELDS = ("case", "op", "dtype", "kernel", "backend", "device", "message", "variant")
+_TEXT_FIELDS = [field.name for field in attrs.fields(Result) if field.type is str]
 _text = instance_of(str)
 _texts = deep_iterable(_text, instance_of(list))
 
@@ -84,6 +84,21 @@ class RunInfo:
     def shortfalls(self) -> list[str]:
         """Why the run is incomplete, if it is."""
         return self.problems or ([] if self.finished else ["it was killed, or is still going"])
+
+    def other_code(self, versions: Mapping[str, str]) -> list[str]:
+        """Which of these versions and fingerprints speak of other code than the run's own."""
+        own = self.sources | {
+            n: v for n, v in self.versions.items() if n in ("kernelproof", "commit")
+        }
+        return [name for name in own if versions.get(name, own[name]) != own[name]]
+
+    @property
+    def unlike_machines(self) -> list[str]:
+        return [
+            f"{machine} ran other code: its {name} differs from that of {self.host}"
+            for machine, versions in self.remote_versions.items()
+            for name in self.other_code(versions)
+        ]
 
     def to_text(self) -> str:
         return json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
@@ -163,9 +178,5 @@ def _entry(line: bytes) -> Entry:
 
 def replace_file(path: Path, content: bytes) -> None:
     """Readers see the old contents or the new, also if the disk fills up or the process dies."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
+    with published(path) as draft:
         draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
