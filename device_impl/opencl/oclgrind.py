@@ -10,7 +10,7 @@ from kernelproof.device_impl.opencl.loader import cl, system_devices, wheel_devi
 from kernelproof.device_impl.opencl.sources import with_real_paths
 from kernelproof.outcomes import Outcome
 
-MAX_ELEMENTS = 100_000  # it simulates about half a million simple work items a second
+MAX_ELEMENTS = 30_000  # keeps a case within seconds of simulation
 _READ_BYTES = 1 << 14
 _OFFSET_MASK = (1 << 48) - 1  # the upper bits of an address number the buffer
 _PLACE = re.compile(r"At line (\d+)(?: \(column \d+\))? of (.+):")
@@ -33,6 +33,8 @@ class Log:
         os.environ["OCLGRIND_LOG"] = f"/proc/self/fd/{self._file}"
         os.environ["OCLGRIND_DATA_RACES"] = "1"
         os.environ["OCLGRIND_MAX_ERRORS"] = str(2**31 - 1)  # or it falls silent after 1000
+        # It gets some optimised code wrong, such as a vector comparison turned into ones and zeros.
+        os.environ.setdefault("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
 
     def check(self) -> None:
         """Raise the first of the errors that were logged since the last call."""

@@ -94,12 +94,13 @@ class Programs:
 
     def _read_entry(self, program: Program, name: str) -> Entry:
         built = self._program(program)
-        names = [known for known in built.kernel_names.split(";") if known]
+        # PoCL prefixes a kernel that has the name of a built-in function, such as `normalize`.
+        names = {k.removeprefix("_cl_"): k for k in built.kernel_names.split(";") if k}
         if name not in names:
             raise AdapterError(
                 unknown("kernel", name, names) if names else "the source defines no __kernel"
             )
-        kernel = cl.Kernel(built, name)
+        kernel = cl.Kernel(built, names[name])
         parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
         info, about = cl.kernel_work_group_info, kernel.get_work_group_info
         required = tuple(about(info.COMPILE_WORK_GROUP_SIZE, self._device))

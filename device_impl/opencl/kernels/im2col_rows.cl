@@ -14,9 +14,6 @@ static void copy_row(const global element *from, global element *to, window w) {
 
 static void copy_inner_patch(const global element *corner, global element *patch, images in,
                              window w) {
-#ifdef SIZE
-#pragma unroll
-#endif
     for (index_t ky = 0; ky < HEIGHT(w); ky++)
         copy_row(corner + ky * w.dilation_y * in.row_stride, patch + ky * WIDTH(w), w);
 }

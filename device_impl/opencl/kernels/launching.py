@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ QUANTIZED_8 = ("QASYMM8", "QASYMM8_SIGNED")
 QUANTIZED_16 = ("QSYMM16", "QASYMM16")
 INTEGERS = ("U8", "S8", "U16", "S16", "U32", "S32")
 
+_FOLDER = Path(__file__).parent  # so that an adapter in another folder can call these
 _GPU_VECTOR_BYTES = 16  # the most that a GPU's work item moves in one access
 _CPU_LANES = 16  # the widest vector of OpenCL C
 _CPU_RUN = 512
@@ -82,7 +84,7 @@ class Launcher:
         group_size: int | None = None,
     ) -> None:
         self.device.launch(
-            source,
+            f"{_FOLDER}/{source}",
             entry,
             args=args,
             grid=items,

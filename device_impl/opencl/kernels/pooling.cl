@@ -47,8 +47,8 @@ kernel void pool(const global element *restrict src, global element *restrict ds
         }
     }
 
-    index_t divisor = OVERLAP(top, HEIGHT(w), counted.top, counted.bottom) *
-                      OVERLAP(left, WIDTH(w), counted.left, counted.right);
+    floats divisor = overlap(top, HEIGHT(w), counted.top, counted.bottom) *
+                     overlap(left, WIDTH(w), counted.left, counted.right);
     elements pooled = from_real(activate(result(total, divisor, op), fused), op.dst);
     store(pooled, dst + offset_of(out, image, channel, output_y, output_x), count);
 #ifdef INDICES

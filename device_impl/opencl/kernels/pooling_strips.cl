@@ -95,8 +95,7 @@ kernel void pool_strips(const global element *restrict src, global element *rest
         row_totals[i] = unless_padding(total, top + i == nearest);
     }
 
-    VECTOR(INDEX) lefts = LANE_COLUMNS(left);
-    floats columns = CONVERT(float, OVERLAP(lefts, SIZE, counted.left, counted.right));
+    floats columns = overlap(LANE_COLUMNS(left), SIZE, counted.left, counted.right);
     index_t at = offset_of(out, image, channel, output_y, output_x);
 #pragma unroll
     for (int i = 0; i < ROWS; i++, at += out.row_stride) {
@@ -104,8 +103,7 @@ kernel void pool_strips(const global element *restrict src, global element *rest
 #pragma unroll
         for (int ky = 1; ky < SIZE; ky++)
             total = combine(total, row_totals[i * STRIDE + ky]);
-        floats cells =
-            columns * (float)OVERLAP(top + i * STRIDE, SIZE, counted.top, counted.bottom);
+        floats cells = columns * overlap(top + i * STRIDE, SIZE, counted.top, counted.bottom);
         elements pooled = from_real(result(total, cells, op), op.dst);
         if (output_y + i < out.height) store(pooled, dst + at, count);
     }

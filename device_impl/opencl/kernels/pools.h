@@ -13,8 +13,12 @@ typedef struct {
     index_t top, bottom, left, right;
 } area;
 
-// How many cells of a window lie from `first` up to `end` on one axis. `start` may be a vector.
-#define OVERLAP(start, size, first, end) (min((start) + (size), end) - max(start, first))
+typedef VECTOR(INDEX) coordinates;
+
+// How many cells of each lane's window lie from `first` up to `end`, on one axis.
+static floats overlap(coordinates start, index_t size, coordinates first, coordinates end) {
+    return CONVERT(float, min(start + size, end) - max(start, first));
+}
 
 #if defined(MAXIMUM) && defined(LEAST)
 

@@ -1,0 +1,109 @@
+from collections import defaultdict
+from unittest import mock
+
+import pytest
+
+import kernelproof as kp
+from kernelproof.device_impl.device import Device
+from kernelproof.device_impl.driver import DeviceInfo, Driver
+from kernelproof.device_impl.fences import Placement, Role
+from kernelproof.device_impl.loading import built_in_kernels
+from kernelproof.device_impl.opencl.kernels import launching
+from kernelproof.ops.parameters import NO_PAD
+from kernelproof.validation.catalogue import built_in_cases
+
+KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if k.targets == ("opencl",)}
+WINDOWS = {"1x1", "3x3", "5x5", "unpadded", "generic"}
+PRODUCT = {"pack", "tiled", "finish"}
+VARIANTS = {
+    "im2col": WINDOWS | {"11x11", "nhwc_3x3", "nhwc_9x9", "nhwc_generic"},
+    "depthwise_im2col": WINDOWS,
+    "elementwise": {"float", "quantized", "integer"},
+    "pooling": {"2x2", "3x3", "3x3_strips", "7x7", "NxN", "indices"}
+    | {"nhwc_3x3_strips", "nhwc_NxN", "nhwc_indices"},
+    "concatenate": {"copy", "requantize"},
+    "matmul": PRODUCT,
+    "conv2d": PRODUCT | {"1x1", "3x3", "generic", "nhwc_3x3", "nhwc_generic"},
+    "softmax": {"inner", "outer"},
+    "quantize": {"per_tensor", "per_channel", "convert"},
+    "dequantize": {"per_tensor", "per_channel", "convert"},
+}
+
+# Aligned vectors, tiles in local memory and work groups that share a row: what CPUs do not run.
+GPU_FORMS = [
+    "elementwise shape=3x32+3x1 dtype=QASYMM8 kind=sub",
+    "elementwise shape=2x9+9 dtype=U8 kind=and values=extremes",
+    "im2col shape=1x8x9x9 dtype=F32 kernel=3x3 pad=1 bias=true",
+    "im2col shape=1x3x4x16 dtype=QASYMM8 kernel=3x3 pad=1 layout=NHWC",
+    "depthwise_im2col shape=1x2x12x12 dtype=F16 kernel=3x3 pad=1",
+    "pooling shape=1x2x6x7 dtype=F32 kind=avg kernel=3x3 pad=1 exclude_padding=true",
+    "pooling shape=1x6x5x8 dtype=F16 kind=avg kernel=3x3 stride=2 pad=1 layout=NHWC",
+    "concatenate shape=2x16+2x32 dtype=QASYMM8 scale=0.5+0.25 zero_point=3+7",
+    "matmul shape=9x19+19x66 dtype=F32",
+    "softmax shape=2x600 dtype=F32",
+]
+
+
+class Recorder(Driver):
+    """Builds nothing, so that adapters can be run on thousands of cases."""
+
+    info = DeviceInfo("recorder", "")
+
+    def bind(self, launch):
+        return lambda: None
+
+
+def variants_of(case):
+    device = Device(Recorder(), KERNELS[case.op.name].file.parent, Placement(), lambda: None)
+    pads = case.memory_pad or [NO_PAD] * len(case.tensors)
+    tensors = [
+        device.allocate("", *both, Role.INPUT) for both in zip(case.tensors, pads, strict=True)
+    ]
+    KERNELS[case.op.name](device, case.op, *tensors)
+    for allocation in device.allocations:
+        allocation.release()
+    return device.variants
+
+
+def test_precommit_reaches_every_variant():
+    reached = defaultdict(set)
+    for case in built_in_cases("precommit"):
+        if case.size < 20_000 and not KERNELS[case.op.name].constraints.objection(case):
+            reached[case.op.name].update(variants_of(case))
+    assert {op: variants - reached[op] for op, variants in VARIANTS.items()} == {
+        op: set() for op in KERNELS
+    }
+
+
+def test_results_name_the_variant(opencl):
+    case = "pooling shape=1x2x9x40 dtype=F32 kind=max kernel=3x3 stride=2 pad=1"
+    (result,) = kp.check(KERNELS["pooling"], cases=[case])
+    assert (result.outcome, result.variant) == ("passed", "3x3_strips"), result.message
+
+
+@pytest.mark.parametrize("case", GPU_FORMS)
+def test_the_forms_for_gpus_are_clean_under_oclgrind(oclgrind, case):
+    (result,) = kp.check(KERNELS[case.split()[0]], cases=[case], backend=oclgrind)
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize("case", GPU_FORMS[2:])
+def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
+    built_in = KERNELS[case.split()[0]]
+
+    def with_long_indices(device, op, *tensors):
+        with mock.patch.object(launching, "_LARGEST_FOR_INT", 0):
+            built_in(device, op, *tensors)
+
+    result = check(with_long_indices, case, backend=oclgrind)
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_division_by_multiplying_is_exact_up_to_the_largest_index(bits):
+    largest = 2 ** (bits - 1) - 1
+    for extent in (1, 2, 3, 7, 641, 2**16, 2**16 + 1, 2**30 - 1, largest):
+        _, multiplier, shift = launching._division(extent, bits)
+        last_multiple = largest // extent * extent
+        for n in (0, extent - 1, extent, last_multiple - 1, last_multiple, largest):
+            assert ((n * (multiplier % 2**bits) >> bits) + n) >> shift == n // extent
