@@ -44,7 +44,7 @@ class Options:
     @staticmethod
     def from_values(values: Mapping[str, Any]) -> "Options":
         """From parsed arguments or stored JSON. Other names are passed over, and None is unset."""
-        given = {}
+        given: dict[str, Any] = {}
         for option in fields(Options):
             if (value := values.get(option.name)) is None:
                 continue

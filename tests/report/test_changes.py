@@ -47,6 +47,15 @@ def test_previous_run_is_the_last_whole_one_of_the_tier(record, result):
     assert "No failures, but 1 check no longer run" in Path("runs/index.html").read_text()
 
 
+def test_shards_of_one_history_are_each_compared_with_themselves(record, result, report):
+    for number in (1, 2, 2, 1):
+        night = record([result(number)], shard=f"{number}/2", history="runs")
+        assert "no longer run" not in night.comparison
+    status, output = report("runs", "-o", "all", "--fail-on=regression")
+    assert status == 0
+    assert output.startswith("2 checks passed")
+
+
 def test_cases_dropped_after_crashes_are_no_change(record, result):
     record([result(1, "crashed"), result(2, "unavailable")], history="runs")
     night = record([result(1, "unavailable"), result(2, "crashed")], history="runs")

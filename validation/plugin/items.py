@@ -125,6 +125,7 @@ def _report(
     **extra: Any,
 ) -> pytest.TestReport:
     extra |= {"duration": call.duration, "start": call.start, "stop": call.stop}
+    assert call.when != "collect"
     return pytest.TestReport(item.nodeid, item.location, {}, outcome, text, call.when, **extra)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.report.rows import Column, Row
+from kernelproof.validation.report.rows import Column, Row, labels
 from kernelproof.validation.report.stored import RunInfo
 
 KINDS = {
@@ -30,7 +30,7 @@ _LIKENESS: tuple[Callable[[Row], object], ...] = (
 
 @attrs.frozen
 class Change:
-    """The checks of one kernel on one device that changed in the same way."""
+    """The checks of one kernel that changed in the same way."""
 
     rows: list[Row]
     """The most telling first."""
@@ -39,6 +39,10 @@ class Change:
     @property
     def example(self) -> Row:
         return self.rows[0]
+
+    @property
+    def devices(self) -> str:
+        return labels(self.rows)
 
 
 @attrs.frozen
@@ -62,7 +66,7 @@ class Changes:
 
 def compare(rows: Sequence[Row], baseline: Sequence[Row]) -> Changes:
     """Also marks each row with its `change`."""
-    groups: dict[tuple[str, str, Column, str], list[Row]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
     passes: dict[object, list[tuple[Row, Row]]] = defaultdict(list)
     columns = {row.column for row in rows}
     absent, added = [], 0
@@ -75,11 +79,11 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row]) -> Changes:
             absent.append(now)
         added += now.state != "not_run" and (before is None or before.state == "not_run")
         if kind := _kind(before, now):
-            groups[kind, now.result.kernel, now.column, _detail(kind, before, now)].append(now)
+            groups[kind, now.result.kernel, _detail(kind, before, now)].append(now)
         elif before and before.state == now.state == "passed":
             passes[now.result.kernel, now.column, now.result.dtype].append((before, now))
     by_kind: dict[str, list[Change]] = {kind: [] for kind in KINDS}
-    for (kind, _, _, detail), members in groups.items():
+    for (kind, _, detail), members in groups.items():
         members.sort(key=lambda row: not row.result.shrunk)
         by_kind[kind].append(Change(members, detail))
     by_kind["closer"] = [change for pairs in passes.values() if (change := _drift(pairs))]

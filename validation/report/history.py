@@ -56,9 +56,10 @@ def history_of(folder: Path | None, info: RunInfo) -> Path | None:
 
 
 def earlier_runs(history: Path, info: RunInfo) -> dict[Path, RunInfo]:
-    """The runs before this one, of its own command, tier and shard if there are any."""
-    earlier = {f: i for f, i in runs_in(history).items() if i.started < info.started}
-    return {f: i for f, i in earlier.items() if _series(i) == _series(info)} or earlier
+    """The runs of the same kind before this one, and of those the ones of its tier, if any."""
+    runs = runs_in(history).items()
+    alike = {f: i for f, i in runs if i.started < info.started and _kind(i) == _kind(info)}
+    return {f: i for f, i in alike.items() if i.asked.tier == info.asked.tier} or alike
 
 
 def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:
@@ -67,6 +68,6 @@ def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:
     return next(reversed(whole or [*earlier]), None)
 
 
-def _series(info: RunInfo) -> tuple[object, ...]:
-    asked = info.asked
-    return info.command, asked.tier, asked.shard, asked.fuzz is None
+def _kind(info: RunInfo) -> tuple[object, ...]:
+    """Runs that differ in this were never meant to hold the same checks."""
+    return info.command == "verify", info.asked.part(), info.asked.fuzz is None

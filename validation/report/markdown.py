@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from kernelproof.validation.report.changes import KINDS
 from kernelproof.validation.report.matrix import ALL_TYPES, matrix
 from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.rows import labels
 from kernelproof.validation.report.wording import clipped, counted, printable, setting, when
 
 _MOST = 8  # entries in a list
@@ -56,7 +57,7 @@ def _changes(report: Report) -> Iterator[str]:
     yield _list(
         [
             f"**{len(change.rows):,} {name}**: {_code(change.example.result.kernel)} "
-            f"on {_code(change.example.column.label)}, {_code(change.detail)}"
+            f"on {_code(change.devices)}, {_code(change.detail)}"
             for kind, name in KINDS.items()
             for change in report.changes.by_kind[kind]
         ]
@@ -84,10 +85,9 @@ def _table(report: Report) -> str:
 
 def _findings(report: Report) -> Iterator[str]:
     for finding, rows in report.findings[:_MOST]:
-        devices = ", ".join(sorted({row.column.label for row in rows}))
         new = " (new)" if any(row.change for row in rows) else ""
         what = f"{finding.outcome} in {counted(len(rows), 'check')}{new}"
-        yield f"### {_code(finding.kernel)} on {_code(devices)}: {what}"
+        yield f"### {_code(finding.kernel)} on {_code(labels(rows))}: {what}"
         yield _list([*map(_code, finding.diagnosis)])
         yield _block(clipped(finding.exhibit.message, _LONGEST_BLOCK), "text")
         if len(replay := finding.exhibit.replay) > _LONGEST_BLOCK:  # from a case's literal values

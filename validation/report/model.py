@@ -68,7 +68,7 @@ class Report:
         return caveats(self.rows, self.runs) + unread
 
     @cached_property
-    def trend(self) -> list[Sequence[RunInfo]]:
+    def trend(self) -> Sequence[Sequence[RunInfo]]:
         """Oldest first; each point has a run for each of the report's runs."""
         if not any(self._histories):
             return [self.baseline, self.runs] if self.baseline else []
@@ -96,8 +96,8 @@ class Report:
         problems = [problem for info in self.runs for problem in info.shortfalls]
         if problems := problems + self._missing_shards:
             planned = sum(info.planned or 0 for info in self.runs)
-            so_far = f"{len(self.rows):,} of {planned:,}" if planned > len(self.rows) else "some"
-            headline = f"Incomplete: {so_far} checks have a result"
+            so_far = f": {len(self.rows):,} of {planned:,} checks have a result"
+            headline = "Incomplete" + so_far * (planned > len(self.rows))
             return Verdict("incomplete", headline, list(dict.fromkeys(problems)))
         new, gone = (self.changes.count(k) if self.changes else 0 for k in ("new", "gone"))
         if new:

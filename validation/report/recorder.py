@@ -34,7 +34,7 @@ from kernelproof.validation.results import Result
 from kernelproof.validation.status import Status, status_of
 
 # While a run goes on its report is rewritten, for whoever finds it after a `kill -9`.
-_LEAST_SECONDS_BETWEEN_REPORTS = 60
+_LEAST_SECONDS_BETWEEN_REPORTS = 10
 _MOST_TIME_ON_REPORTS = 0.02
 
 
@@ -195,7 +195,7 @@ def _new_info(options: Options, command: str) -> RunInfo:
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
         command=command,
         host=platform.node(),
-        started=now.isoformat(timespec="milliseconds"),
+        started=now.isoformat(timespec="microseconds"),
         seed=options.seed or 0,
         sources=fingerprints(options.file),
     )

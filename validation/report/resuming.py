@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
@@ -38,5 +39,5 @@ def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
             raise UsageError(f"cannot resume {info.id}: its {name} is {had or 'unset'}, not {has}")
     if changed := ", ".join(info.other_code(versions() | fingerprints(info.sources))):
         raise UsageError(f"cannot resume {info.id}: {changed} has changed; start a new run")
-    places = {"report": given.report, "history": given.history}
+    places: dict[str, Any] = {"report": given.report, "history": given.history}
     return dataclasses.replace(info.asked, **stated | places)

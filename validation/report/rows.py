@@ -79,5 +79,9 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
     return rows
 
 
+def labels(rows: Sequence[Row]) -> str:
+    return ", ".join(column.label for column in sorted({row.column for row in rows}))
+
+
 def states(rows: Sequence[Row]) -> Counter[str]:
     return Counter(row.state for row in rows)

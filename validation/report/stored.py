@@ -138,8 +138,8 @@ def known_fields(kind: type, record: Mapping[str, Any]) -> dict[str, Any]:
 def read_info(folder: Path) -> RunInfo:
     with document(folder / INFO) as content:
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
-        info = RunInfo(**known_fields(RunInfo, content) | {"devices": devices})
-        info.asked.part()
+        info = RunInfo(**known_fields(RunInfo, content | {"devices": devices}))
+        info.asked.part()  # raises if the options make no sense
         return info
 
 

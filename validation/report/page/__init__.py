@@ -11,6 +11,7 @@ from kernelproof.validation.report.matrix import matrix
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.page import coverage, plots
 from kernelproof.validation.report.page.cases import packed_cases
+from kernelproof.validation.report.rows import labels
 
 _LARGEST_PAGE = 9_000_000  # bytes, so that it can be mailed
 _END = "</body>\n</html>\n"
@@ -56,6 +57,8 @@ def _templates() -> jinja2.Environment:
         "percent": "{:.0%}".format,
         "short": "{:.3g}".format,
         "product": math.prod,
+        "labels": labels,
+        "most_telling": plots.most_telling,
         "heat_map": plots.heat_map,
         "clipped": wording.clipped,
         "counted": wording.counted,

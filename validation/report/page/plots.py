@@ -9,10 +9,11 @@ from itertools import groupby
 import attrs
 
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.findings import Finding
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.stored import RunInfo
-from kernelproof.validation.results import Grid
+from kernelproof.validation.results import Exhibit, Grid
 
 _SHADES = 4
 
@@ -91,10 +92,23 @@ def _point(runs: Sequence[RunInfo]) -> TrendPoint:
     )
 
 
+def most_telling(finding: Finding) -> Exhibit:
+    """A shrunk case is often one element. A pattern needs many, some right and some wrong."""
+
+    def pattern(exhibit: Exhibit) -> tuple[bool, int]:
+        cells = [cell for row in exhibit.map.rows for cell in row] if exhibit.map else []
+        return not all(cells), len(cells)
+
+    found = [failure.found for failure in (finding.example, *finding.failures) if failure.found]
+    return max(found, key=pattern, default=finding.exhibit)
+
+
 def heat_map(grid: Grid) -> HeatMap:
     errors = [float(cell) for row in grid.rows for cell in row if cell]
     finite = [error for error in errors if 0 < error < math.inf]
     least, most = min(finite, default=None), max(finite, default=None)
+    if least and most and least < most:
+        least = min(least, most / 10) or least  # so that like errors get like shades
 
     def shade(cell: str) -> int | None:
         """Errors span many magnitudes, so the scale is logarithmic."""
