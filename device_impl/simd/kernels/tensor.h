@@ -3,7 +3,7 @@
 #pragma once
 #include "simd.h"
 
-enum type { F32, F16, BF16, U8, S8, U16, S16, S32 };
+enum type { F32, F16, BF16, U8, S8, U16, S16, S32, U32 };
 
 // An integer in `data` stands for the real value (integer - zero_point) * scale.
 struct tensor {
@@ -13,7 +13,7 @@ struct tensor {
 };
 
 INLINE int size_of(enum type type) {
-    return type == F32 || type == S32 ? 4 : type == U8 || type == S8 ? 1 : 2;
+    return type == F32 || type >= S32 ? 4 : type == U8 || type == S8 ? 1 : 2;
 }
 
 INLINE int32_t least_of(enum type type) {
@@ -21,7 +21,7 @@ INLINE int32_t least_of(enum type type) {
 }
 
 INLINE int32_t greatest_of(enum type type) {
-    return type == U8 ? UINT8_MAX : type == U16 ? UINT16_MAX : -(least_of(type) + 1);
+    return type == U8 ? UINT8_MAX : type == U16 ? UINT16_MAX : ~least_of(type);
 }
 
 INLINE vbytes load_elements(int size, const char *data, int64_t at, int64_t count) {
