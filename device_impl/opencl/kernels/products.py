@@ -23,7 +23,7 @@ from kernelproof.tensors import Shape
 DTYPES = (*cl.FLOATS, "BF16", *cl.QUANTIZED_8)
 
 _TILE_ROWS = 8
-_STAGE_DEPTH = 16
+_STAGE_DEPTH = 8
 _GPU_BLOCK, _CPU_BLOCK = (16, 8), (16, 1)  # the tiles of a work group, down and across
 
 
