@@ -133,8 +133,14 @@ class DeviceMemory(HostMemory):
 
         def copy_in() -> None:
             for buffer, start in ((before, 0), (staged.buffer, staged.start)):
-                offsets = {"src_offset": home.start, "dst_offset": start}
-                cl.enqueue_copy(queue, buffer, home.buffer, byte_count=size, **offsets)
+                cl.enqueue_copy(
+                    queue,
+                    buffer,
+                    home.buffer,
+                    byte_count=size,
+                    src_offset=home.start,
+                    dst_offset=start,
+                )
 
         def merge_back() -> None:
             starts = np.uint64(home.start), np.uint64(staged.start)

@@ -87,10 +87,11 @@ class Programs:
         text, options = compiler_input(program)
         built = cl.Program(self._queue.context, text)
         try:
-            return built.build(options)
+            built.build(options)
         except cl.Error as error:
             log = str(built.get_build_info(self._device, cl.program_build_info.LOG))
             return _readable(log) or str(error)
+        return built
 
     def _read_entry(self, program: Program, name: str) -> Entry:
         built = self._program(program)

@@ -34,7 +34,7 @@ class OpenClDriver(Driver):
     def __init__(self, device: cl.Device, host_memory: bool) -> None:
         self._log = oclgrind.log() if oclgrind.is_oclgrind(device) else None
         self.info = _described(device, host_memory)
-        profiled = cl.command_queue_properties.PROFILING_ENABLE if self.info.is_gpu else 0
+        profiled = cl.command_queue_properties.PROFILING_ENABLE
         self._queue = cl.CommandQueue(cl.Context([device]), device, profiled)
         self._programs = Programs(self._queue)
         self._memory = (HostMemory if host_memory else DeviceMemory)(self._queue)

@@ -8,7 +8,7 @@ from kernelproof.device_impl.device import Device
 from kernelproof.device_impl.driver import DeviceInfo, Driver
 from kernelproof.device_impl.fences import Placement, Role
 from kernelproof.device_impl.loading import built_in_kernels
-from kernelproof.device_impl.opencl.kernels import launching
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.ops.parameters import NO_PAD
 from kernelproof.validation.catalogue import built_in_cases
 
@@ -92,7 +92,7 @@ def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
     built_in = KERNELS[case.split()[0]]
 
     def with_long_indices(device, op, *tensors):
-        with mock.patch.object(launching, "_LARGEST_FOR_INT", 0):
+        with mock.patch.object(host, "_LARGEST_FOR_INT", 0):
             built_in(device, op, *tensors)
 
     result = check(with_long_indices, case, backend=oclgrind)
@@ -103,7 +103,7 @@ def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
 def test_division_by_multiplying_is_exact_up_to_the_largest_index(bits):
     largest = 2 ** (bits - 1) - 1
     for extent in (1, 2, 3, 7, 641, 2**16, 2**16 + 1, 2**30 - 1, largest):
-        _, multiplier, shift = launching._division(extent, bits)
+        _, multiplier, shift = host._division(extent, bits)
         last_multiple = largest // extent * extent
         for n in (0, extent - 1, extent, last_multiple - 1, last_multiple, largest):
             assert ((n * (multiplier % 2**bits) >> bits) + n) >> shift == n // extent

@@ -5,7 +5,7 @@ from typing import Any
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import Axis, Walk, merged, row_and_outer
 from kernelproof.ops.concatenate import Concatenate
 
@@ -13,7 +13,7 @@ from kernelproof.ops.concatenate import Concatenate
 @kernel(
     Concatenate,
     backend="opencl",
-    dtypes=[*cl.FLOATS, "BF16", *cl.QUANTIZED_8, *cl.QUANTIZED_16, *cl.INTEGERS],
+    dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8, *host.QUANTIZED_16, *host.INTEGERS],
     when={"only": ANY},
     strided=True,
     empty=True,
@@ -21,7 +21,7 @@ from kernelproof.ops.concatenate import Concatenate
 )
 def opencl_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *inputs, dst = tensors
-    launcher = cl.Launcher(device, dst, *inputs)
+    launcher = host.Launcher(device, dst, *inputs)
     axis = op.axis % len(dst.shape)
     starts = accumulate((src.shape[axis] * dst.strides[axis] for src in inputs), initial=0)
     pending = [
@@ -36,7 +36,7 @@ def opencl_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) 
 
 
 def _write(
-    launcher: cl.Launcher, sources: Sequence[DeviceTensor], dst: DeviceTensor, offset: int
+    launcher: host.Launcher, sources: Sequence[DeviceTensor], dst: DeviceTensor, offset: int
 ) -> None:
     """One input, or two that are neighbours along the last axis."""
     first, second = sources[0], sources[-1]
@@ -48,7 +48,7 @@ def _write(
         row, outer = row_and_outer(first.shape, *strides)
         first_width = width = row.extent
 
-    lanes = cl.lanes_for(launcher.device, dst.dtype)
+    lanes = host.lanes_for(launcher.device, dst.dtype)
     src_strides = [stride for axis in outer for stride in axis.strides[:2]]
     dst_strides = [axis.strides[2] for axis in outer]
     walk = Walk(launcher, lanes, Axis(width, (0, 0, 1)), outer)
@@ -58,13 +58,11 @@ def _write(
         "ALIGNED_STORES": launcher.aligned(lanes, offset, width, *dst_strides),
     }
     args: list[Any] = [first, second, dst, offset, first_width]
-    if all(cl.quantization(src) == cl.quantization(dst) for src in sources):
-        variant, defines = "copy", defines | cl.bits_defines(dst.dtype)
+    if all(host.quantization(src) == host.quantization(dst) for src in sources):
+        variant, defines = "copy", defines | host.bits_defines(dst.dtype)
     else:
-        variant, defines = (
-            "requantize",
-            {**defines, **cl.type_defines(dst.dtype), "REQUANTIZE": True},
-        )
-        args += [cl.packed(*cl.quantization(tensor)) for tensor in (first, second, dst)]
+        variant = "requantize"
+        defines |= {**host.type_defines(dst.dtype), "REQUANTIZE": True}
+        args += [host.packed(*host.quantization(tensor)) for tensor in (first, second, dst)]
     args.append(walk.struct)
     launcher.launch("concatenate.cl", "concatenate", args, walk.items, defines, variant)

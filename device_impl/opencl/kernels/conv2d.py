@@ -21,7 +21,7 @@ from kernelproof.ops.window import to_nchw
 def opencl_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
     """im2col, then a matrix product for each image and group.
 
-    With a group for each channel, the first step is depthwise im2col.
+    In NCHW, im2col with a group for each channel is depthwise im2col.
     """
     src, weights, *_, dst = tensors
     if not dst.size:
@@ -38,7 +38,7 @@ def opencl_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
     im2col = Im2Col(window, op.stride, op.pad, op.dilation, layout=op.layout)
     if op.layout == "NCHW":
         patches = device.scratch((batch, groups, positions, depth * taps), src.dtype)
-        write_patches(device, im2col, src, patches)
+        write_patches(device, im2col.replace(groups=groups), src, patches)
         sums = multiply(device, grouped, Operand(patches, src.zero_point))
         shape = batch, groups, per_group, down, across
         sums, channels = sums.reshape(*shape), (0, per_group, 1, 0, 0)

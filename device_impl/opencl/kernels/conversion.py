@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides, row_and_outer
 from kernelproof.dtypes import DType
 
@@ -27,12 +27,12 @@ def _launch(
 ) -> None:
     scales, zero_points = np.atleast_1d(stored.scale, stored.zero_point)
     table = device.tensor(np.array([scales, 1 / scales, zero_points], np.float32))
-    launcher = cl.Launcher(device, src, dst)
-    lanes = cl.lanes_for(device, DType.F32)
+    launcher = host.Launcher(device, src, dst)
+    lanes = host.lanes_for(device, DType.F32)
     table_strides = channel_strides(len(dst.shape), stored.channel_axis)
     walk = Walk(launcher, lanes, *row_and_outer(dst.shape, src.strides, table_strides, dst.strides))
     args = [src, table, dst, len(scales), walk.struct]
-    defines = {**cl.type_defines(stored.dtype), **walk.defines}
+    defines = {**host.type_defines(stored.dtype), **walk.defines}
     variant = "per_tensor" if stored.channel_axis is None else "per_channel"
     variant = "convert" if stored.dtype.is_float else variant
     launcher.launch("quantize.cl", entry, args, walk.items, defines, variant)

@@ -1,4 +1,4 @@
-// A binary op on one vector for each work item, with broadcasting.
+// A binary op on two tensors, with broadcasting.
 #include "walk.h"
 #include "activation.h"
 #include "reals.h"

@@ -3,7 +3,7 @@ from itertools import compress
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import Walk, broadcast_strides, row_and_outer
 from kernelproof.ops.elementwise import KINDS, Elementwise
 
@@ -11,7 +11,7 @@ from kernelproof.ops.elementwise import KINDS, Elementwise
 @kernel(
     Elementwise,
     backend="opencl",
-    dtypes=[*cl.FLOATS, "BF16", *cl.QUANTIZED_8, *cl.QUANTIZED_16, *cl.INTEGERS],
+    dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8, *host.QUANTIZED_16, *host.INTEGERS],
     when={"activation": ANY},
     strided=True,
     in_place=True,
@@ -24,21 +24,25 @@ def opencl_elementwise(
 ) -> None:
     if not dst.size:
         return
-    launcher = cl.Launcher(device, x, y, dst)
+    launcher = host.Launcher(device, x, y, dst)
     strides = [broadcast_strides(tensor, len(dst.shape)) for tensor in (x, y, dst)]
-    lanes = cl.lanes_for(device, dst.dtype)
+    lanes = host.lanes_for(device, dst.dtype)
     row, outer = row_and_outer(dst.shape, *strides)
     walk = Walk(launcher, lanes, row, outer)
     vector_strides = [stride for axis in outer for stride in compress(axis.strides, row.strides)]
     aligned = launcher.aligned(lanes, row.extent, *vector_strides)
-    defines = {**cl.type_defines(dst.dtype), **walk.defines, **cl.vector_defines(lanes, aligned)}
+    defines = {
+        **host.type_defines(dst.dtype),
+        **walk.defines,
+        **host.vector_defines(lanes, aligned),
+    }
     variant = "quantized" if dst.dtype.is_quantized else "float"
     if dst.dtype.is_integer:
-        variant, defines["UNSIGNED"] = "integer", cl.bits_defines(dst.dtype)["ELEMENT"]
-    operation = cl.packed(
+        variant, defines["UNSIGNED"] = "integer", host.bits_defines(dst.dtype)["ELEMENT"]
+    operation = host.packed(
         *(KINDS.index(op.kind), op.overflow == "saturate", op.int_division == "floor"),
-        *cl.activation_fields(op.activation),
-        *(*cl.quantization(x), *cl.quantization(y), *cl.quantization(dst)),
+        *host.activation_fields(op.activation),
+        *(*host.quantization(x), *host.quantization(y), *host.quantization(dst)),
     )
     args = [x, y, dst, operation, walk.struct]
     launcher.launch("elementwise.cl", "elementwise", args, walk.items, defines, variant)

@@ -1,5 +1,4 @@
-// Turns the sums of a matrix product into its output: bias, scale, activation and the last
-// rounding.
+// Turns the sums of a matrix product into its output: bias, scale, activation and rounding.
 #include "walk.h"
 #include "activation.h"
 #include "reals.h"

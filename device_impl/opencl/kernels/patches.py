@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.dtypes import DType, bits_of
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
 from kernelproof.ops.im2col import Im2Col
 from kernelproof.ops.window import span, to_nchw
 
-DTYPES = (*cl.FLOATS, "BF16", *cl.QUANTIZED_8)
+DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8)
 
 _UNROLLED_SIZES = {"NCHW": (1, 3, 5, 11), "NHWC": (3, 9)}
 _WIDE_TILE = (64, 64)  # rows and columns
@@ -25,7 +25,7 @@ def write_patches(
     """`dst` has four axes: image, group, position and tap."""
     if not dst.size:
         return
-    launcher = cl.Launcher(device, src, dst)
+    launcher = host.Launcher(device, src, dst)
     batch, channels, height, width = to_nchw(src.shape, op.layout)
     groups, positions, columns = dst.shape[1:]
     repeats = op.depth_multiplier if isinstance(op, DepthwiseIm2Col) else 1
@@ -39,15 +39,15 @@ def write_patches(
     args += [launcher.window(op.kernel, op.stride, op.pad, op.dilation), matrices]
     args += [_bits(src.zero_point, src.dtype), _bits(1, src.dtype)]
     variant, defines = _variant(op, (height, width), (down, across))
-    defines |= cl.bits_defines(src.dtype)
+    defines |= host.bits_defines(src.dtype)
 
     if op.layout == "NHWC":
         entry, variant, group_size = "im2col_nhwc", f"nhwc_{variant}", launcher.group_size
-        lanes = cl.lanes_for(device, src.dtype)
+        lanes = host.lanes_for(device, src.dtype)
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
-        runs = cl.pieces(max(channels, 1), launcher.run(lanes))
+        runs = host.pieces(max(channels, 1), launcher.run(lanes))
         items = batch * positions * runs
-        defines |= {**cl.vector_defines(lanes, aligned), "RUN": launcher.run(lanes)}
+        defines |= {**host.vector_defines(lanes, aligned), "RUN": launcher.run(lanes)}
         if launcher.on_gpu:
             items, defines["ONE_COLUMN"] = items * op.kernel.width, None
         args += [launcher.axis(runs), items]
@@ -57,7 +57,7 @@ def write_patches(
         taps = op.kernel.height * op.kernel.width
         narrow = "SIZE" in defines and 1 < columns == taps <= _NARROW_TILE_COLUMNS
         tile = (group_size, taps) if narrow else _WIDE_TILE
-        tiles = cl.pieces(positions, tile[0]), cl.pieces(columns, tile[1])
+        tiles = host.pieces(positions, tile[0]), host.pieces(columns, tile[1])
         items = batch * groups * tiles[0] * tiles[1] * group_size
         defines |= {"LANES": 1, "GROUP_SIZE": group_size}
         defines |= {"TILE_ROWS": tile[0], "TILE_COLUMNS": tile[1]}

@@ -4,7 +4,7 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.fences import padded_layout
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.ops.parameters import NO_PAD, Pair
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
@@ -16,7 +16,7 @@ _STRIP_ROWS = 4
 @kernel(
     Pooling,
     backend="opencl",
-    dtypes=[*cl.FLOATS, *cl.QUANTIZED_8, "U8", "S8"],
+    dtypes=[*host.FLOATS, *host.QUANTIZED_8, "U8", "S8"],
     when={"indices": ANY, "activation": ANY},
     strided=True,
     empty=True,
@@ -28,7 +28,7 @@ def opencl_pooling(
 ) -> None:
     if not dst.size:
         return
-    launcher = cl.Launcher(device, src, dst, *indices)
+    launcher = host.Launcher(device, src, dst, *indices)
     batch, channels, down, across = to_nchw(dst.shape, op.layout)
     image = Pair(*to_nchw(src.shape, op.layout)[2:])
     window = op.window(*image)
@@ -38,31 +38,31 @@ def opencl_pooling(
     args: list[Any] = [src, dst]
     args += [launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)]
     args += [launcher.window(window, op.stride, op.pad), launcher.indices(*_counted(op, image))]
-    args.append(cl.packed(op.kind == "l2", *cl.quantization(src), *cl.quantization(dst)))
-    defines = {**cl.type_defines(src.dtype), op.layout: None}
+    args.append(host.packed(op.kind == "l2", *host.quantization(src), *host.quantization(dst)))
+    defines = {**host.type_defines(src.dtype), op.layout: None}
     if op.kind == "max":
         defines["MAXIMUM"] = None
     if variant not in ("NxN", "indices"):
         defines["SIZE"] = window.height
 
-    lanes, aligned = cl.lanes_for(device, src.dtype), False
+    lanes, aligned = host.lanes_for(device, src.dtype), False
     if op.layout == "NHWC":
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
-        channels = cl.pieces(channels, lanes)
+        channels = host.pieces(channels, lanes)
     elif variant == "3x3_strips" and not launcher.on_gpu:
-        across = cl.pieces(across, lanes)
+        across = host.pieces(across, lanes)
     else:
         lanes = 1  # a GPU joins the accesses of neighbouring work items by itself
-    defines |= cl.vector_defines(lanes, aligned)
+    defines |= host.vector_defines(lanes, aligned)
 
     if variant == "3x3_strips":
         source, entry = "pooling_strips.cl", "pool_strips"
         defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
         args.append(src.size if src.strides == dense_strides else 0)
-        down = cl.pieces(down, _STRIP_ROWS)
+        down = host.pieces(down, _STRIP_ROWS)
     else:
         source, entry = "pooling.cl", "pool"
-        args.append(cl.packed(*cl.activation_fields(op.activation)))
+        args.append(host.packed(*host.activation_fields(op.activation)))
     for places in indices:
         defines["INDICES"] = None
         args += [places, launcher.images(places.shape, places.strides, op.layout)]

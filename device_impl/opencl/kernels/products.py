@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.fences import padded_layout
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import (
     Walk,
     broadcast_strides,
@@ -20,7 +20,7 @@ from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import NO_PAD
 from kernelproof.tensors import Shape
 
-DTYPES = (*cl.FLOATS, "BF16", *cl.QUANTIZED_8)
+DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8)
 
 _TILE_ROWS = 8
 _STAGE_DEPTH = 8
@@ -40,19 +40,19 @@ class Operand(NamedTuple):
 
 def multiply(device: Device, left: Operand, right: Operand) -> DeviceTensor:
     """The sums, in F32 or for quantized operands in S32, as (batch..., row, column)."""
-    lanes = cl.lanes_for(device, DType.F32)
+    lanes = host.lanes_for(device, DType.F32)
     panels = _packed(device, left, _TILE_ROWS), _packed(device, right, 2 * lanes)
     batch = np.broadcast_shapes(*(packed.shape[:-3] for packed in panels))
     down, across = (packed.shape[-3] for packed in panels)
     sums = device.scratch((*batch, down * _TILE_ROWS, across * 2 * lanes), panels[0].dtype)
 
-    launcher = cl.Launcher(device, *panels, sums)
+    launcher = host.Launcher(device, *panels, sums)
     strides = [broadcast_strides(packed, len(batch) + 3)[:-3] for packed in panels]
     block = _GPU_BLOCK if launcher.on_gpu else _CPU_BLOCK
-    blocks = cl.pieces(down, block[0]), cl.pieces(across, block[1])
+    blocks = host.pieces(down, block[0]), host.pieces(across, block[1])
     args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]
     args += [down, across, panels[0].shape[-2], *map(launcher.axis, blocks)]
-    defines = cl.vector_defines(lanes, aligned=launcher.on_gpu)
+    defines = host.vector_defines(lanes, aligned=launcher.on_gpu)
     defines |= {"ELEMENT": "float" if sums.dtype.is_float else "int", "TILE_ROWS": _TILE_ROWS}
     defines |= {"BLOCK_DOWN": block[0], "BLOCK_ACROSS": block[1]}
     if launcher.on_gpu:
@@ -68,11 +68,11 @@ def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
     src = operand.tensor
     line_axis = len(src.shape) - 1 - operand.depth_axes
     batch, lines, depths = src.shape[:line_axis], src.shape[line_axis], src.shape[line_axis + 1 :]
-    panels, depth = cl.pieces(lines, panel_lines), math.prod(depths)
+    panels, depth = host.pieces(lines, panel_lines), math.prod(depths)
     dtype = DType.F32 if src.dtype.is_float else DType.S32
     packed = device.scratch((*batch, panels, depth, panel_lines), dtype)
 
-    launcher = cl.Launcher(device, src, packed)
+    launcher = host.Launcher(device, src, packed)
     zero_points = None
     if src.dtype.is_quantized:
         zero_points = device.tensor(np.array(operand.zero_point, np.int32))
@@ -81,10 +81,10 @@ def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
     packed_strides = (*packed.strides[:-3], 0, *depth_strides)
     axes = merged((*batch, 1, *depths), src.strides, table_strides, packed_strides)
     positions = math.prod(batch) * depth
-    args = [src, zero_points, packed, rows_struct(launcher, axes)]
+    args: list[Any] = [src, zero_points, packed, rows_struct(launcher, axes)]
     args.append(launcher.indices(src.strides[line_axis], table_strides[line_axis], 0))
     args += [lines, panel_lines, packed.strides[-3], launcher.axis(positions), positions * panels]
-    defines = {**cl.type_defines(src.dtype), "LANES": 1}
+    defines = {**host.type_defines(src.dtype), "LANES": 1}
     launcher.launch("matmul_pack.cl", "pack", args, positions * panels, defines, "pack")
     return packed
 
@@ -99,17 +99,15 @@ def finish(
 ) -> None:
     """Store sums of `dst`'s shape. `channels` says how the bias's index changes along each axis."""
     data, weights, *bias = inputs
-    launcher = cl.Launcher(device, sums, dst)
-    lanes = cl.lanes_for(device, DType.F32)
+    launcher = host.Launcher(device, sums, dst)
+    lanes = host.lanes_for(device, DType.F32)
     walk = Walk(launcher, lanes, *row_and_outer(dst.shape, sums.strides, channels, dst.strides))
     args: list[Any] = [sums, bias[0] if bias else None]
     if dst.dtype.is_quantized:
         count = 1 + sum((n - 1) * step for n, step in zip(dst.shape, channels, strict=True))
-        args.append(
-            device.tensor(np.full(count, np.multiply(data.scale, weights.scale), np.float32))
-        )
-    args += [dst, cl.packed(*cl.quantization(dst)), cl.packed(*cl.activation_fields(activation))]
-    defines = {**cl.type_defines(dst.dtype), **walk.defines}
-    launcher.launch(
-        "matmul_finish.cl", "finish", [*args, walk.struct], walk.items, defines, "finish"
-    )
+        scales = np.full(count, np.multiply(data.scale, weights.scale), np.float32)
+        args.append(device.tensor(scales))
+    args += [dst, host.packed(*host.quantization(dst))]
+    args += [host.packed(*host.activation_fields(activation)), walk.struct]
+    defines = {**host.type_defines(dst.dtype), **walk.defines}
+    launcher.launch("matmul_finish.cl", "finish", args, walk.items, defines, "finish")

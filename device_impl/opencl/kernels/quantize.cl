@@ -1,4 +1,4 @@
-// Between F32 and a stored type, one vector for each work item.
+// Between F32 and a stored type, per tensor or per channel.
 #define PARAMETER floats
 #include "walk.h"
 #include "reals.h"

@@ -1,7 +1,7 @@
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels.conversion import convert
-from kernelproof.device_impl.opencl.kernels.launching import FLOATS
+from kernelproof.device_impl.opencl.kernels.host import FLOATS
 from kernelproof.ops.quantize import Quantize
 
 

@@ -53,9 +53,10 @@ static floats to_real(elements codes, quantization q) {
 }
 
 static elements from_real(floats values, quantization q) {
-    ints rounded = AS(int, values *q.inverse_scale + ROUNDER);
+    floats rounded = values * q.inverse_scale + ROUNDER;
     ints code_0 = AS(int, (floats)(ROUNDER - q.zero_point));
-    return CONVERT(ELEMENT, clamp(rounded, code_0 + (int)LEAST, code_0 + (int)GREATEST) - code_0);
+    ints clamped = clamp(AS(int, rounded), code_0 + (int)LEAST, code_0 + (int)GREATEST);
+    return CONVERT(ELEMENT, clamped - code_0);
 }
 
 #endif

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelproof.device_impl.device import DeviceTensor
-from kernelproof.device_impl.opencl.kernels.launching import Launcher, pieces
+from kernelproof.device_impl.opencl.kernels.host import Launcher, pieces
 from kernelproof.tensors import MAX_RANK, Shape
 
 _OUTER_AXES = MAX_RANK - 1

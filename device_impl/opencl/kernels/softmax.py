@@ -1,6 +1,6 @@
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels import launching as cl
+from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import Walk, merged, row_and_outer, rows_struct
 from kernelproof.dtypes import DType
 from kernelproof.ops.softmax import Softmax
@@ -9,7 +9,7 @@ from kernelproof.ops.softmax import Softmax
 @kernel(
     Softmax,
     backend="opencl",
-    dtypes=[*cl.FLOATS, "BF16", *cl.QUANTIZED_8],
+    dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8],
     strided=True,
     in_place=True,
     empty=True,
@@ -17,16 +17,22 @@ from kernelproof.ops.softmax import Softmax
 def opencl_softmax(device: Device, op: Softmax, src: DeviceTensor, dst: DeviceTensor) -> None:
     if not dst.size:
         return
-    launcher = cl.Launcher(device, src, dst)
+    launcher = host.Launcher(device, src, dst)
     axis = op.axis % len(dst.shape)
     length, steps = dst.shape[axis], (src.strides[axis], 0, dst.strides[axis])
     lines = (*dst.shape[:axis], 1, *dst.shape[axis + 1 :])
     strides = src.strides, (0,) * len(lines), dst.strides
-    lanes = cl.lanes_for(device, DType.F32)
+    lanes = host.lanes_for(device, DType.F32)
     group_size = launcher.group_size if launcher.on_gpu else 1
     walk = Walk(launcher, lanes, *row_and_outer(lines, *strides))
-    defines = {**cl.type_defines(src.dtype), **walk.defines, "GROUP_SIZE": group_size}
-    args = [src, dst, cl.packed(*cl.quantization(src)), cl.packed(*cl.quantization(dst)), length]
+    defines = {**host.type_defines(src.dtype), **walk.defines, "GROUP_SIZE": group_size}
+    args = [
+        src,
+        dst,
+        host.packed(*host.quantization(src)),
+        host.packed(*host.quantization(dst)),
+        length,
+    ]
     if steps == (1, 0, 1):
         args.append(rows_struct(launcher, merged(lines, *strides)))
         items = dst.size // length * group_size

@@ -4,10 +4,11 @@
 
 // The first `count` lanes, which lie `step` apart: 1, or 0 to repeat one value.
 static uints load_words(const global uint *from, index_t step, index_t count) {
-    if (step && count >= LANES) return LOAD(from);
-    uint lanes[LANES];
-    for (int lane = 0; lane < LANES; lane++)
-        lanes[lane] = from[lane < count ? lane * step : 0];
+    if (!step) return *from;
+    if (count >= LANES) return LOAD(from);
+    uint lanes[LANES] = {0};
+    for (int lane = 0; lane < count; lane++)
+        lanes[lane] = from[lane];
     return LOAD(lanes);
 }
 

@@ -22,7 +22,7 @@ INTEGERS = ("U8", "S8", "U16", "S16", "U32", "S32")
 _FOLDER = Path(__file__).parent  # so that an adapter in another folder can call these
 _GPU_VECTOR_BYTES = 16  # the most that a GPU's work item moves in one access
 _CPU_LANES = 16  # the widest vector of OpenCL C
-_CPU_RUN = 512
+_CPU_RUN = 512  # elements: enough to make up for finding where they start
 _GPU_GROUP_SIZE, _CPU_GROUP_SIZE = 128, 64
 _LARGEST_FOR_INT = 1 << 30  # leaves room for rounding up and for padding
 _C_TYPES = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -57,9 +57,8 @@ class Launcher:
 
     def indices(self, *fields: int) -> np.void:
         """A struct whose fields are all index_t."""
-        return np.void(
-            struct.pack(f"{len(fields)}{'i' if self._index_bytes == 4 else 'q'}", *fields)
-        )
+        code = "i" if self._index_bytes == 4 else "q"
+        return np.void(struct.pack(f"{len(fields)}{code}", *fields))
 
     def axis_fields(self, extent: int) -> tuple[int, int, int]:
         return _division(extent, 8 * self._index_bytes)
@@ -99,8 +98,9 @@ def _division(extent: int, bits: int) -> tuple[int, int, int]:
     """The fields of an `axis`, by Granlund and Montgomery's method. The multiplier is signed."""
     extent = max(extent, 1)
     shift = (extent - 1).bit_length()
-    multiplier = ((1 << shift) - extent << bits) // extent + 1
-    return extent, multiplier - (multiplier >> bits - 1 << bits), shift
+    multiplier = (((1 << shift) - extent) << bits) // extent + 1
+    is_negative = multiplier >> (bits - 1)
+    return extent, multiplier - (is_negative << bits), shift
 
 
 def pieces(length: int, piece: int) -> int:
