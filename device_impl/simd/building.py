@@ -16,8 +16,8 @@ from kernelproof.device_impl.simd.levels import host_features
 _FORMAT = 2
 
 
-def is_shared_library(source: Path | Source) -> bool:
-    return isinstance(source, Path) and bool(re.search(r"\.so(\.\d+)*$", source.name))
+def is_shared_library(path: Path) -> bool:
+    return bool(re.search(r"\.so(\.\d+)*$", path.name))
 
 
 def built(compiler: Compiler, program: Program) -> tuple[Path, list[str]]:

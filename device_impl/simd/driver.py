@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
-from kernelproof.device_impl.driver import AdapterError, BoundLaunch, DeviceInfo, Driver
-from kernelproof.device_impl.launch import Launch
+from kernelproof.device_impl import edits
+from kernelproof.device_impl.driver import AdapterError, BoundLaunch, BuildError, DeviceInfo, Driver
+from kernelproof.device_impl.launch import Launch, Program
+from kernelproof.device_impl.simd.building import built, is_shared_library
 from kernelproof.device_impl.simd.compilers import compiler_for
 from kernelproof.device_impl.simd.emulator import Emulator
 from kernelproof.device_impl.simd.frames import Frame, result_of, returns_float
 from kernelproof.device_impl.simd.levels import host_name, select_level
-from kernelproof.device_impl.simd.libraries import Libraries
 from kernelproof.device_impl.simd.processor import Host, Processor
 from kernelproof.device_impl.simd.signatures import Function, Library, scalar_type
 
@@ -27,22 +29,22 @@ _RANGES_PER_THREAD = 8  # lets the other threads make up for one that is held ba
 class SimdDriver(Driver):
     def __init__(self, selector: str, threads: int) -> None:
         self._level = select_level(selector)
-        compiler = compiler_for(self._level)
+        self._compiler = compiler_for(self._level)
         emulated = self._level.machine != platform.machine()
         self._processor: Processor = Emulator() if emulated else Host()
         self._threads = 1 if emulated else threads
         self._pool = ThreadPoolExecutor(self._threads)
-        self._libraries = Libraries(self._level.machine, compiler, self._processor)
+        self._libraries: dict[Program, Library | str] = {}  # or the log of a failed build
         self._functions: dict[tuple[Library, str], Function] = {}
         self.info = DeviceInfo(
             f"{self._level.title} {'emulated ' * emulated}on {host_name()}",
-            compiler.version,
+            self._compiler.version,
             emulated=emulated,
             max_elements=_EMULATED_ELEMENTS if emulated else None,
         )
 
     def bind(self, launch: Launch) -> BoundLaunch:
-        library = self._libraries.of(launch.program)
+        library = self._library(launch.program)
         if (library, launch.entry) not in self._functions:
             self._functions[library, launch.entry] = library.function(launch.entry)
         function = self._functions[library, launch.entry]
@@ -80,6 +82,28 @@ class SimdDriver(Driver):
         _drain(waiting)
         for other in others:
             other.result()
+
+    def _library(self, program: Program) -> Library:
+        if program not in self._libraries:
+            try:
+                self._libraries[program] = self._loaded(program)
+            except BuildError as error:
+                self._libraries[program] = str(error)
+        library = self._libraries[program]
+        if isinstance(library, str):
+            raise BuildError(library)
+        return library
+
+    def _loaded(self, program: Program) -> Library:
+        path, *others = program.sources
+        if others or not (isinstance(path, Path) and is_shared_library(path)):
+            path, files = built(self._compiler, program)
+            edits.watch(map(Path, files))
+        library = Library(path)
+        if library.machine != self._level.machine:
+            raise BuildError(f"{path} is for {library.machine}, not {self._level.machine}")
+        self._processor.load(library)
+        return library
 
 
 def _drain(calls: Iterator[Callable[[], int]]) -> None:

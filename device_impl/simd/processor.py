@@ -10,7 +10,6 @@ from functools import cache, partial
 from typing import Any, Protocol
 
 from kernelproof.device_impl.driver import BuildError
-from kernelproof.device_impl.fences import libc
 from kernelproof.device_impl.simd.frames import INTEGER_REGISTERS, Frame
 from kernelproof.device_impl.simd.signatures import Library
 
@@ -42,9 +41,6 @@ class Host:
                 ctypes.CDLL(runtime, os.RTLD_GLOBAL)
 
     def load(self, library: Library) -> None:
-        # The loader goes by name, and would answer with a prebuilt library's earlier version.
-        for earlier in [other for other in self._loaded if other.path == library.path]:
-            libc.dlclose(ctypes.c_void_p(self._loaded.pop(earlier)._handle))
         try:
             self._loaded[library] = ctypes.CDLL(str(library.path))
         except OSError as error:

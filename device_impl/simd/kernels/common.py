@@ -16,14 +16,16 @@ from kernelproof.tensors import Shape
 LEVELS = ["simd:avx2", "simd:avx512", "simd:neon"]
 FLOATS = ["F32", "F16", "BF16"]
 QUANTIZED = ["QASYMM8", "QASYMM8_SIGNED", "QSYMM8", "QASYMM16", "QSYMM16"]
-INTEGERS = ["U8", "S8", "U16", "S16", "S32"]
+INTEGERS = ["U8", "S8", "U16", "S16", "U32", "S32"]
+STREAMED = "+streamed"  # added to a variant's name
 
-TYPES = ("F32", "F16", "BF16", "U8", "S8", "U16", "S16", "S32")  # enum type
+TYPES = ("F32", "F16", "BF16", "U8", "S8", "U16", "S16", "S32", "U32")  # enum type
 _ACTIVATIONS = (  # enum activation_name
     *("identity", "clamp", "linear", "leaky_relu", "abs", "square", "sqrt", "logistic", "tanh"),
     *("soft_relu", "elu", "hard_swish", "gelu", "swish"),
 )
 _OPERANDS = 3
+_STREAMED_BYTES = 1 << 20
 _STEPS_PER_THREAD = 1 << 18  # on less, waking a thread takes longer than it saves
 
 
@@ -56,6 +58,11 @@ def activation_fields(activation: Activation | None) -> tuple[int, float, float]
     if name in ("relu", "bounded_relu", "lu_bounded_relu"):
         return _ACTIVATIONS.index("clamp"), math.inf if name == "relu" else a, b
     return _ACTIVATIONS.index(name), a, b
+
+
+def is_worth_streaming(out: DeviceTensor) -> bool:
+    """Whether an output is dense, and too large for a core's own caches."""
+    return out.host.nbytes >= _STREAMED_BYTES and out.host.flags.c_contiguous
 
 
 def work(items: int, steps: int) -> dict[str, Any]:

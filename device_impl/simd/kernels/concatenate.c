@@ -1,57 +1,69 @@
-// Copies or requantizes each input into its slice of the output.
-//
-// A work item is a block: the same fraction of every input. Inputs that alternate within the
-// output's rows thus fill each cache line while it is still in the cache.
+// Copies or requantizes inputs into their slices of the output. A work item is one element.
 #include "runs.h"
+#include "spool.h"
 #include "tensor.h"
 
-enum operand { SOURCE, SLICE };
-
-struct piece {
-    struct tensor source, slice;
-    const struct axis *axes;
-    int64_t size;
+// `type` matters only where the quantizations differ.
+struct format {
+    enum type type;
+    int32_t size;
 };
 
-INLINE void copy(struct piece piece, int64_t element_bytes, int64_t begin, int64_t end) {
-    for (struct run run = first_run(piece.axes, begin, end); run.count;
-         run = next_run(piece.axes, run))
-        copy_bytes(piece.slice.data + run.at.of[SLICE] * element_bytes,
-                   piece.source.data + run.at.of[SOURCE] * element_bytes,
-                   run.count * element_bytes);
+INLINE void requantize(enum type type, struct tensor to, struct tensor from, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store_real(type, to, i, load_real(type, from, i, LANES), LANES);
+    if (i < count) store_real(type, to, i, load_real(type, from, i, count - i), count - i);
 }
 
-INLINE void requantize(struct piece piece, enum type type, int64_t begin, int64_t end) {
-    for (struct run run = first_run(piece.axes, begin, end); run.count;
-         run = next_run(piece.axes, run)) {
-        for (int64_t i = 0; i < run.count; i += LANES) {
-            int64_t count = min(LANES, run.count - i);
-            vfloat real = load_real(type, piece.source, run.at.of[SOURCE] + i, count);
-            store_real(type, piece.slice, run.at.of[SLICE] + i, real, count);
-        }
+INLINE void move(struct format format, struct tensor to, struct tensor from, int64_t count) {
+    if (to.scale == from.scale && to.zero_point == from.zero_point)
+        return copy_bytes(to.data, from.data, count * format.size);
+    if (format.type == U8) return requantize(U8, to, from, count);
+    if (format.type == S8) return requantize(S8, to, from, count);
+    requantize(format.type, to, from, count);
+}
+
+INLINE struct tensor advanced(struct tensor t, int64_t bytes) {
+    return (struct tensor){t.data + bytes, t.scale, t.zero_point};
+}
+
+// One input, into a slice of the same shape.
+void concatenate_strided(struct format format, struct tensor slice, struct tensor source,
+                         const struct axis *axes, int64_t begin, int64_t end) {
+    for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run))
+        move(format, advanced(slice, run.at.of[0] * format.size),
+             advanced(source, run.at.of[1] * format.size), run.count);
+}
+
+// A dense tensor as a matrix, whose rows hold the concatenated axis and those inside it.
+struct matrix {
+    struct tensor tensor;
+    int64_t width;
+};
+
+// All inputs, none of them empty, in the output's order.
+void concatenate_dense(struct format format, struct matrix out, const struct matrix *sources,
+                       int64_t source_count, bool stream, int64_t begin, int64_t end) {
+    const struct matrix *source = sources;
+    int64_t row = begin / out.width, column = begin % out.width;
+    for (; column >= source->width; source++) column -= source->width;
+    int64_t longest = stream ? SPOOL_BATCH / format.size : out.width;
+    struct spool spool;
+    open_spool(&spool, stream);
+    for (int64_t at = begin, count; at < end; at += count) {
+        count = min(longest, min(source->width - column, end - at));
+        struct tensor to = out.tensor;
+        to.data = claim(&spool, to.data + at * format.size, count * format.size);
+        struct tensor from = advanced(source->tensor, (row * source->width + column) * format.size);
+
+        move(format, to, from, count);
+        column += count;
+        if (column < source->width) continue;
+        column = 0;
+        if (++source < sources + source_count) continue;
+        source = sources;
+        row++;
     }
-}
-
-// In doubles, since size * block may not fit in 64 bits.
-INLINE int64_t block_start(int64_t size, int64_t block, int64_t blocks) {
-    return size * ((double)block / blocks);
-}
-
-void concatenate(const struct piece *pieces, int64_t piece_count, int64_t element_bytes,
-                 enum type type, int64_t blocks, int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; block++) {
-        for (const struct piece *piece = pieces; piece < pieces + piece_count; piece++) {
-            int64_t first = block_start(piece->size, block, blocks);
-            int64_t last = block_start(piece->size, block + 1, blocks);
-            if (piece->source.scale == piece->slice.scale &&
-                piece->source.zero_point == piece->slice.zero_point)
-                copy(*piece, element_bytes, first, last);
-            else if (type == U8)
-                requantize(*piece, U8, first, last);
-            else if (type == S8)
-                requantize(*piece, S8, first, last);
-            else
-                requantize(*piece, type, first, last);
-        }
-    }
+    close_spool(&spool);
 }

@@ -1,19 +1,18 @@
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
-from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.device import Device, DeviceTensor, Struct
 from kernelproof.device_impl.simd.kernels import common as c
 from kernelproof.ops.concatenate import Concatenate
-
-_BLOCK_BYTES = 4096
 
 
 @kernel(
     Concatenate,
     backend=c.LEVELS,
-    dtypes=c.FLOATS + c.QUANTIZED + c.INTEGERS + ["F64", "U32", "U64", "S64"],
+    dtypes=c.FLOATS + c.QUANTIZED + c.INTEGERS + ["F64", "U64", "S64"],
     when={"only": ANY},
     strided=True,
     empty=True,
@@ -21,33 +20,55 @@ _BLOCK_BYTES = 4096
 )
 def simd_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *sources, out = tensors
-    before = [slice(None)] * (op.axis % len(out.shape))
-    pairs, start = [], 0
+    axis = op.axis % len(out.shape)
+    if op.only is None and out.size and all(t.host.flags.c_contiguous for t in tensors):
+        _concatenate_dense(device, [t for t in sources if t.size], out, axis)
+        return
+    start = 0
     for index, source in enumerate(sources):
         if op.only in (None, index):
-            pairs.append((source, out[(*before, slice(start, None))]))
-        start += source.shape[op.axis]
-    differs = any((t.scale, t.zero_point) != (out.scale, out.zero_point) for t, _ in pairs)
-    concatenate(device, pairs, requantize=differs)
+            copy(device, source, out[(*[slice(None)] * axis, slice(start, None))])
+        start += source.shape[axis]
 
 
-def concatenate(
-    device: Device, pairs: Sequence[tuple[DeviceTensor, DeviceTensor]], requantize: bool
-) -> None:
-    """Each pair is a source and a view that starts where the source is to go."""
-    fields: list[Any] = []
-    for source, part in pairs:
-        for tensor in (source, part):
-            fields += c.tensor_fields(tensor) if requantize else (tensor, 1, 0)
-        axes = c.axes_fields(source.shape, source.strides, part.strides)
-        fields += [device.struct(*axes), source.size]
-    elements = sum(source.size for source, _ in pairs)
-    size, type_number = part.dtype.itemsize, c.type_number(part) if requantize else 0
-    blocks = -(-elements * size // _BLOCK_BYTES)
+def copy(device: Device, source: DeviceTensor, to: DeviceTensor) -> None:
+    """Fill the corner of `to` from a source, which is requantized only for a quantized type."""
+    alike = source if to.dtype.is_quantized else to
+    tensors = (
+        device.struct(*c.tensor_fields(to)),
+        device.struct(source, alike.scale, alike.zero_point),
+    )
+    axes = device.struct(*c.axes_fields(source.shape, to.strides, source.strides))
     device.launch(
         "concatenate.c",
-        "concatenate",
-        args=[device.struct(*fields), len(pairs), size, type_number, blocks],
-        variant="requantize" if requantize else "copy",
-        **c.work(blocks, elements),
+        "concatenate_strided",
+        args=[_format(device, to), *tensors, axes],
+        variant=f"strided_{_action([alike], to)}",
+        **c.work(source.size, source.size),
     )
+
+
+def _concatenate_dense(
+    device: Device, sources: Sequence[DeviceTensor], out: DeviceTensor, axis: int
+) -> None:
+    def matrix(tensor: DeviceTensor) -> tuple[Any, ...]:
+        return *c.tensor_fields(tensor), math.prod(tensor.shape[axis:])
+
+    matrices = device.struct(*(field for source in sources for field in matrix(source)))
+    stream = c.is_worth_streaming(out)
+    device.launch(
+        "concatenate.c",
+        "concatenate_dense",
+        args=[_format(device, out), device.struct(*matrix(out)), matrices, len(sources), stream],
+        variant=f"dense_{_action(sources, out)}" + c.STREAMED * stream,
+        **c.work(out.size, out.size),
+    )
+
+
+def _format(device: Device, out: DeviceTensor) -> Struct:
+    return device.struct(out.dtype.is_quantized and c.type_number(out), out.dtype.itemsize)
+
+
+def _action(sources: Sequence[DeviceTensor], out: DeviceTensor) -> str:
+    same = all((t.scale, t.zero_point) == (out.scale, out.zero_point) for t in sources)
+    return "copy" if same else "requantize"

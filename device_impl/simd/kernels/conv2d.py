@@ -2,7 +2,7 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.simd.kernels import common as c
-from kernelproof.device_impl.simd.kernels.concatenate import concatenate
+from kernelproof.device_impl.simd.kernels.concatenate import copy
 from kernelproof.device_impl.simd.kernels.im2col import unfold
 from kernelproof.device_impl.simd.kernels.matmul import PRODUCT_TYPES, multiply
 from kernelproof.ops.conv2d import Conv2d
@@ -48,6 +48,6 @@ def simd_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
 def _dense(device: Device, weights: DeviceTensor) -> DeviceTensor:
     if weights.host.flags.c_contiguous:
         return weights
-    copy = device.scratch(weights.shape, c.type_name(weights.dtype))
-    concatenate(device, [(weights, copy)], requantize=False)
-    return copy
+    dense = device.scratch(weights.shape, c.type_name(weights.dtype))
+    copy(device, weights, dense)
+    return dense

@@ -2,33 +2,46 @@
 #include "activation.h"
 #include "elementwise.h"
 #include "runs.h"
+#include "spool.h"
 #include "tensor.h"
 
 struct job {
     struct tensor x, y, out;
     struct activation activation;
+    bool stream;
 };
 
 INLINE vfloat operand(struct tensor t, int64_t at, int64_t stride, int64_t i, int64_t count) {
     return stride ? load_real(TYPE, t, at + i, count) : splat(load_real(TYPE, t, at, 1)[0]);
 }
 
-INLINE void step(enum kind kind, struct job job, struct axis inner, struct offsets at, int64_t i,
-                 int64_t count) {
+INLINE vfloat result(enum kind kind, struct job job, struct axis inner, struct offsets at,
+                     int64_t i, int64_t count) {
     vfloat x = operand(job.x, at.of[X], inner.strides[X], i, count);
     vfloat y = operand(job.y, at.of[Y], inner.strides[Y], i, count);
-    vfloat result = activated(job.activation, combined(kind, x, y));
-    store_real(TYPE, job.out, at.of[OUT] + i, result, count);
+    return activated(job.activation, combined(kind, x, y));
 }
 
 INLINE void walk(enum kind kind, struct job job, const struct axis *axes, int64_t begin,
                  int64_t end) {
+    const int size = size_of(TYPE);
     struct axis inner = axes[0];
+    struct spool spool;
+    open_spool(&spool, job.stream);
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
-        int64_t i = 0;
-        for (; i + LANES <= run.count; i += LANES) step(kind, job, inner, run.at, i, LANES);
-        if (i < run.count) step(kind, job, inner, run.at, i, run.count - i);
+        for (int64_t done = 0; done < run.count; done += SPOOL_BATCH / size) {
+            int64_t count = min(SPOOL_BATCH / size, run.count - done), i = 0;
+
+            struct tensor out = job.out;
+            out.data = claim(&spool, out.data + (run.at.of[OUT] + done) * size, count * size);
+            for (; i + LANES <= count; i += LANES)
+                store_real(TYPE, out, i, result(kind, job, inner, run.at, done + i, LANES), LANES);
+            if (i < count)
+                store_real(TYPE, out, i, result(kind, job, inner, run.at, done + i, count - i),
+                           count - i);
+        }
     }
+    close_spool(&spool);
 }
 
 void elementwise(enum kind kind, const struct job *job, const struct axis *axes, int64_t begin,

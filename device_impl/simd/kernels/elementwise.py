@@ -31,8 +31,10 @@ def simd_elementwise(
         args: list[object] = [job, axes]
     else:
         tensors = (*c.tensor_fields(x), *c.tensor_fields(y), *c.tensor_fields(out))
-        job = device.struct(*tensors, *c.activation_fields(op.activation))
+        stream = c.is_worth_streaming(out)
+        job = device.struct(*tensors, *c.activation_fields(op.activation), stream)
         entry, variant = "elementwise", "float" if out.dtype.is_float else "quantized"
+        variant += c.STREAMED * stream
         args = [kind, job, axes]
     device.launch(
         f"{entry}.c",

@@ -1,6 +1,9 @@
 // im2col, plain, grouped or depthwise, for elements as wide as ELEMENT. It only moves bits.
 // A work item is the patches of one row of window positions, in one group of one image.
+#include "spool.h"
 #include "window.h"
+
+enum { ROWS_AHEAD = 8 };
 
 typedef ELEMENT element;
 typedef element velement __attribute__((vector_size(VECTOR_BYTES)));
@@ -14,7 +17,7 @@ struct job {
     int64_t groups, channels; // the channels of each group
     int64_t repeats;          // so many groups in a row read the same channels
     element pad, one;
-    bool bias;
+    bool bias, stream;
 };
 
 INLINE void copy(element *to, const element *from, int64_t count) {
@@ -37,6 +40,8 @@ INLINE void fill_with_pad(struct job job, element *patch) {
 INLINE void copy_nhwc(struct job job, element *patch, const element *corner, struct taps rows,
                       struct taps columns) {
     int64_t tap_stride = job.across.dilation * job.in.column;
+
+    prefetch(corner + (job.down.kernel + 1) * job.in.row, job.channels * sizeof(element));
     int64_t together = tap_stride == job.channels ? taps_inside(columns) : 1;
     for (int64_t ky = rows.first; ky < rows.end; ky++) {
         const element *row = corner + ky * job.down.dilation * job.in.row;
@@ -61,63 +66,41 @@ INLINE void copy_nchw(struct job job, element *patch, const element *corner, str
     }
 }
 
-// One row of window positions.
-struct row {
-    element *patches;
+// The window positions from `first` up to `end` in one row.
+struct stretch {
+    element *patches;     // from the first position on
     const element *image; // the group's first channel, in the row of the window's top taps
     struct taps rows;
+    int64_t first, end;
 };
 
-INLINE struct row row_of(struct job job, int64_t item) {
-    int64_t y = item % job.down.positions, plane = item / job.down.positions;
-    int64_t group = plane % job.groups, n = plane / job.groups;
-    int64_t channel = group / job.repeats * job.channels;
-    struct taps rows = taps_at(job.down, y);
-    return (struct row){
-        job.patches + n * job.batch_stride + group * job.group_stride +
-            y * job.across.positions * job.patch_stride,
-        job.image + n * job.in.batch + channel * job.in.channel + rows.origin * job.in.row, rows};
-}
+enum variant { NCHW, NCHW_3X3, NHWC };
 
-INLINE void unfold(bool planar, struct job job, struct row row) {
-    element *patch = row.patches;
-    for (int64_t x = 0; x < job.across.positions; x++, patch += job.patch_stride) {
+INLINE void unfold_any(enum variant variant, struct job job, struct stretch s) {
+    element *patch = s.patches;
+    for (int64_t x = s.first; x < s.end; x++, patch += job.patch_stride) {
         struct taps columns = taps_at(job.across, x);
-        const element *corner = row.image + columns.origin * job.in.column;
-        if (taps_inside(row.rows) < job.down.kernel || taps_inside(columns) < job.across.kernel)
+        const element *corner = s.image + columns.origin * job.in.column;
+        if (taps_inside(s.rows) < job.down.kernel || taps_inside(columns) < job.across.kernel)
             fill_with_pad(job, patch);
-        if (planar)
-            copy_nchw(job, patch, corner, row.rows, columns);
+        if (variant == NHWC)
+            copy_nhwc(job, patch, corner, s.rows, columns);
         else
-            copy_nhwc(job, patch, corner, row.rows, columns);
+            copy_nchw(job, patch, corner, s.rows, columns);
         if (job.bias) patch[patch_size(job)] = job.one;
     }
 }
 
-void nchw(struct job job, int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; item++) unfold(true, job, row_of(job, item));
-}
-
-void nhwc(struct job job, int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; item++) unfold(false, job, row_of(job, item));
-}
-
-// The 3x3 patches from `first` up to `end`, which may reach into the padding.
-INLINE void unfold_border(struct job job, struct row row, int64_t first, int64_t end) {
-    for (int64_t x = first; x < end; x++) {
-        int64_t left = x * job.across.stride - job.across.before;
-        const element *corner = row.image + left;
-        element *to = row.patches + x * job.patch_stride;
-        for (int64_t c = 0; c < job.channels; c++, corner += job.in.channel) {
+INLINE void copy_border_3x3(struct job job, int64_t channels, element *to, const element *corner,
+                            int64_t top, int64_t left) {
+    for (int64_t c = 0; c < channels; c++, corner += job.in.channel) {
 #pragma GCC unroll 9
-            for (int tap = 0; tap < 9; tap++) {
-                int ky = tap / 3, kx = tap % 3;
-                bool inside = (uint64_t)(row.rows.origin + ky) < (uint64_t)job.down.size &&
-                              (uint64_t)(left + kx) < (uint64_t)job.across.size;
-                *to++ = inside ? corner[ky * job.in.row + kx] : job.pad;
-            }
+        for (int tap = 0; tap < 9; tap++) {
+            int ky = tap / 3, kx = tap % 3;
+            bool inside = (uint64_t)(top + ky) < (uint64_t)job.down.size &&
+                          (uint64_t)(left + kx) < (uint64_t)job.across.size;
+            *to++ = inside ? corner[ky * job.in.row + kx] : job.pad;
         }
-        if (job.bias) *to = job.one;
     }
 }
 
@@ -128,36 +111,62 @@ INLINE void move_3x3(element *to, const element *corner, int64_t row_stride, int
     memcpy(to + 6, corner + 2 * row_stride, last_move * sizeof(element));
 }
 
-// The 3x3 patches that lie inside the image, with a column to spare on their right.
-INLINE void unfold_interior(struct job job, struct row row, int64_t channels, int64_t first,
-                            int64_t end) {
-    for (int64_t x = first; x < end; x++) {
-        const element *corner = row.image + x * job.across.stride - job.across.before;
-        element *to = row.patches + x * job.patch_stride;
-        for (int64_t c = 1; c < channels; c++, to += 9, corner += job.in.channel)
-            move_3x3(to, corner, job.in.row, 4);
-        move_3x3(to, corner, job.in.row, 3);
-        if (job.bias) to[9] = job.one;
+INLINE void copy_interior_3x3(struct job job, int64_t channels, element *to,
+                              const element *corner) {
+    for (int64_t c = 1; c < channels; c++, to += 9, corner += job.in.channel)
+        move_3x3(to, corner, job.in.row, 4);
+    move_3x3(to, corner, job.in.row, 3);
+}
+
+INLINE void unfold_3x3(struct job job, int64_t channels, struct stretch s) {
+    // An interior window has a column to spare on its right.
+    uint64_t interior = taps_inside(s.rows) == 3 ? max(job.across.size - 3, 0) : 0;
+    element *patch = s.patches;
+    for (int64_t x = s.first; x < s.end; x++, patch += job.patch_stride) {
+        int64_t left = x * job.across.stride - job.across.before;
+        if (__builtin_expect((uint64_t)left < interior, true))
+            copy_interior_3x3(job, channels, patch, s.image + left);
+        else
+            copy_border_3x3(job, channels, patch, s.image + left, s.rows.origin, left);
+        if (job.bias) patch[9 * channels] = job.one;
     }
 }
 
-// NCHW with a 3x3 window, no dilation and at least one channel.
-void nchw_3x3(struct job job, int64_t begin, int64_t end) {
-    struct slide across = job.across;
-    int64_t first = min(divide_up(across.before, across.stride), across.positions);
-    int64_t last = min(max(divide_up(across.before + across.size - 3, across.stride), first),
-                       across.positions);
+INLINE void unfold(enum variant variant, struct job job, int64_t begin, int64_t end) {
+    int64_t patch_bytes = job.patch_stride * sizeof(element), positions = job.across.positions;
+    int64_t at_a_time = job.stream ? divide_up(SPOOL_BATCH, patch_bytes) : positions;
+    struct spool spool;
+    open_spool(&spool, job.stream);
     for (int64_t item = begin; item < end; item++) {
-        struct row row = row_of(job, item);
-        for (int64_t c = 0; c < job.channels; c++)
-            prefetch(row.image + c * job.in.channel + 8 * job.in.row,
-                     min(job.down.stride, 3) * across.size * sizeof(element));
-        int64_t interior_end = taps_inside(row.rows) == 3 ? last : first;
-        unfold_border(job, row, 0, first);
-        if (job.channels == 1)
-            unfold_interior(job, row, 1, first, interior_end);
-        else
-            unfold_interior(job, row, job.channels, first, interior_end);
-        unfold_border(job, row, interior_end, across.positions);
+        int64_t y = item % job.down.positions, plane = item / job.down.positions;
+        int64_t group = plane % job.groups, n = plane / job.groups;
+        int64_t channel = group / job.repeats * job.channels;
+        element *patches = job.patches + n * job.batch_stride + group * job.group_stride +
+                           y * positions * job.patch_stride;
+        struct stretch s = {.rows = taps_at(job.down, y)};
+        s.image =
+            job.image + n * job.in.batch + channel * job.in.channel + s.rows.origin * job.in.row;
+        if (variant == NCHW_3X3)
+            for (int64_t c = 0; c < job.channels; c++)
+                prefetch(s.image + c * job.in.channel + ROWS_AHEAD * job.in.row,
+                         min(job.down.stride, 3) * job.across.size * sizeof(element));
+        for (; s.first < positions; s.first = s.end) {
+            s.end = min(s.first + at_a_time, positions);
+            s.patches = claim(&spool, patches + s.first * job.patch_stride,
+                              (s.end - s.first) * patch_bytes);
+            if (variant != NCHW_3X3)
+                unfold_any(variant, job, s);
+            else if (job.channels == 1)
+                unfold_3x3(job, 1, s);
+            else
+                unfold_3x3(job, job.channels, s);
+        }
     }
+    close_spool(&spool);
 }
+
+void nchw(struct job job, int64_t begin, int64_t end) { unfold(NCHW, job, begin, end); }
+void nhwc(struct job job, int64_t begin, int64_t end) { unfold(NHWC, job, begin, end); }
+
+// For a 3x3 window with no dilation, on at least one channel.
+void nchw_3x3(struct job job, int64_t begin, int64_t end) { unfold(NCHW_3X3, job, begin, end); }

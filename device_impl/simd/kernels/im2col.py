@@ -17,14 +17,14 @@ _TYPES = c.FLOATS + c.QUANTIZED + c.INTEGERS
 def simd_im2col(device: Device, op: Im2Col, image: DeviceTensor, patches: DeviceTensor) -> None:
     grouped = patches if op.groups > 1 else patches[:, None]
     channels = to_nchw(image.shape, op.layout)[1]
-    unfold(device, op, image, grouped, channels // op.groups)
+    unfold(device, op, image, grouped, channels // op.groups, stream=c.is_worth_streaming(patches))
 
 
 @kernel(DepthwiseIm2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
 def simd_depthwise_im2col(
     device: Device, op: DepthwiseIm2Col, image: DeviceTensor, patches: DeviceTensor
 ) -> None:
-    unfold(device, op, image, patches, channels=1, repeats=op.depth_multiplier)
+    unfold(device, op, image, patches, 1, op.depth_multiplier, c.is_worth_streaming(patches))
 
 
 def unfold(
@@ -34,6 +34,7 @@ def unfold(
     patches: DeviceTensor,
     channels: int,
     repeats: int = 1,
+    stream: bool = False,
 ) -> None:
     """`patches` has the axes batch, group, position and tap."""
     batch, groups = patches.shape[:2]
@@ -43,14 +44,16 @@ def unfold(
         *(image, *to_nchw(image.strides, op.layout), patches, *patches.strides[:3]),
         *c.slide_fields(size, positions, op.kernel, op.stride, op.pad, op.dilation),
         *(groups, channels, repeats),
-        *(_bits(image.zero_point, image.dtype), _bits(1, image.dtype), op.bias),
+        *(_bits(image.zero_point, image.dtype), _bits(1, image.dtype), op.bias, stream),
     )
     is_3x3 = op.layout == "NCHW" and op.kernel == (3, 3) and op.dilation == (1, 1)
+    entry = "nchw_3x3" if is_3x3 and channels else op.layout.lower()
     device.launch(
         "im2col.c",
-        "nchw_3x3" if is_3x3 and channels else op.layout.lower(),
+        entry,
         args=[job],
         defines={"ELEMENT": f"uint{8 * image.dtype.itemsize}_t"},
+        variant=entry + c.STREAMED * stream,
         **c.work(batch * groups * positions.height, patches.size),
     )
 

@@ -5,6 +5,7 @@
 #include "window.h"
 
 enum kind { MAX, AVG, L2 };
+enum { AHEAD_BYTES = 4096 }; // how far to prefetch: the hardware stops at the end of a page
 
 struct job {
     struct tensor image, pooled;

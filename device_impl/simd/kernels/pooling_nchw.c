@@ -1,7 +1,7 @@
 // NCHW pooling of one TYPE. A work item is one output row of one plane.
 #include "pooling.h"
 
-enum { TILE = 256, WIDEST_KERNEL = 64, LONGEST_STRIDE = 4, AHEAD_BYTES = 4096 };
+enum { TILE = 256, WIDEST_KERNEL = 64, LONGEST_STRIDE = 4 };
 enum { LINES = 4, LINE_FLOATS = (TILE + LANES) * LONGEST_STRIDE + WIDEST_KERNEL + LANES };
 
 INLINE int64_t plane_start(struct strides s, int64_t channels, int64_t plane) {

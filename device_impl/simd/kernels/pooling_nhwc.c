@@ -14,6 +14,8 @@ INLINE void pool_block(enum kind kind, struct job job, int64_t from, int64_t to,
             vfloat *total = totals;
             for (int64_t c = 0; c < channels; c += LANES, total++) {
                 vfloat value = load_real(TYPE, job.image, cell + c, min(LANES, channels - c));
+
+                prefetch(job.image.data + (cell + c) * size_of(TYPE) + AHEAD_BYTES, 1);
                 *total = joined(kind, *total, term_of(kind, value));
             }
         }

@@ -3,6 +3,7 @@
 //
 //   load_part, store_part   move `bytes` bytes and touch no others; `most` is a constant limit to
 //                           them: a whole vector, a half or a quarter. A load adds zeros.
+//   stream_vector           an aligned store that bypasses the caches, until end_stream
 //   widen_*, narrow_*       between the first LANES narrow elements and 32-bit lanes
 //   at_least, at_most       bound a value, and let its NaN through
 //   round_to_int            to nearest, with ties to even
@@ -22,7 +23,7 @@ enum { VECTOR_BYTES = 32, VECTOR_REGISTERS = 16 };
 #else
 enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 32 };
 #endif
-enum { LANES = VECTOR_BYTES / sizeof(float) };
+enum { LANES = VECTOR_BYTES / sizeof(float), CACHE_LINE = 64 };
 
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
@@ -87,6 +88,5 @@ INLINE void copy_bytes(void *to, const void *from, int64_t bytes) {
 
 // A hint, which may name any address.
 INLINE void prefetch(const void *from, int64_t bytes) {
-    enum { CACHE_LINE = 64 };
     for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch((const char *)from + i);
 }

@@ -30,6 +30,10 @@ INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     _mm256_storeu_si256(to, (__m256i)v);
 }
 
+enum { CAN_STREAM = true };
+INLINE void stream_vector(void *to, vbytes v) { _mm256_stream_si256(to, (__m256i)v); }
+INLINE void end_stream(void) { _mm_sfence(); }
+
 INLINE vint widen_u8(vbytes v) { return (vint)_mm256_cvtepu8_epi32(half_of(v)); }
 INLINE vint widen_s8(vbytes v) { return (vint)_mm256_cvtepi8_epi32(half_of(v)); }
 INLINE vint widen_u16(vbytes v) { return (vint)_mm256_cvtepu16_epi32(half_of(v)); }

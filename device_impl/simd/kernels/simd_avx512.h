@@ -19,6 +19,10 @@ INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     _mm512_storeu_si512(to, (__m512i)v);
 }
 
+enum { CAN_STREAM = true };
+INLINE void stream_vector(void *to, vbytes v) { _mm512_stream_si512(to, (__m512i)v); }
+INLINE void end_stream(void) { _mm_sfence(); }
+
 INLINE vint widen_u8(vbytes v) { return (vint)_mm512_cvtepu8_epi32(quarter_of(v)); }
 INLINE vint widen_s8(vbytes v) { return (vint)_mm512_cvtepi8_epi32(quarter_of(v)); }
 INLINE vint widen_u16(vbytes v) { return (vint)_mm512_cvtepu16_epi32(half_of(v)); }

@@ -16,6 +16,10 @@ INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     memcpy(to, &v, most);
 }
 
+enum { CAN_STREAM = false }; // Arm cores notice a stream of stores by themselves
+INLINE void stream_vector(void *to, vbytes v) { vst1q_u8(to, (uint8x16_t)v); }
+INLINE void end_stream(void) {}
+
 INLINE vint widen_u16(vbytes v) { return (vint)vmovl_u16(vget_low_u16((uint16x8_t)v)); }
 INLINE vint widen_s16(vbytes v) { return (vint)vmovl_s16(vget_low_s16((int16x8_t)v)); }
 INLINE vint widen_u8(vbytes v) { return widen_u16((vbytes)vmovl_u8(vget_low_u8((uint8x16_t)v))); }

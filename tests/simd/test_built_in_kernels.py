@@ -1,0 +1,163 @@
+"""What the tiers do not show of the built-in kernels: their coverage, code and large sizes."""
+
+import shutil
+
+import capstone
+import pytest
+
+import kernelproof as kp
+from kernelproof.device_impl.device import Device
+from kernelproof.device_impl.driver import DeviceInfo, Driver
+from kernelproof.device_impl.fences import Placement, Role
+from kernelproof.device_impl.loading import built_in_kernels
+from kernelproof.device_impl.simd.building import built
+from kernelproof.device_impl.simd.compilers import compiler_for
+from kernelproof.device_impl.simd.levels import EMULATED_NEON
+from kernelproof.device_impl.simd.signatures import Library
+from kernelproof.ops.parameters import NO_PAD
+from kernelproof.validation.catalogue import built_in_cases
+
+KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if "simd:neon" in k.targets}
+PRODUCTS = {"matmul_float", "matmul_integer"}
+VARIANTS = {
+    "elementwise": {"float", "quantized", "wrapping", "saturating", "streamed"},
+    "concatenate": {
+        "dense_copy",
+        "dense_requantize",
+        "strided_copy",
+        "strided_requantize",
+        "streamed",
+    },
+    "im2col": {"nchw", "nchw_3x3", "nhwc", "streamed"},
+    "depthwise_im2col": {"nchw", "nchw_3x3", "streamed"},
+    "pooling": {"nchw_rows", "nchw_windows", "nhwc", "nhwc_bytes", "indices"},
+    "matmul": PRODUCTS,
+    "conv2d": {"nchw", "nchw_3x3", "nhwc", "strided_copy", *PRODUCTS},
+    "softmax": {"softmax_along", "softmax_across"},
+    "quantize": {"per_tensor", "per_channel"},
+    "dequantize": {"per_tensor", "per_channel"},
+}
+
+
+class Recorder(Driver):
+    """Takes note of launches, and runs none."""
+
+    info = DeviceInfo("recorder", "")
+
+    def __init__(self):
+        self.launches = []
+
+    def bind(self, launch):
+        self.launches.append(launch)
+        return lambda: None
+
+
+def dry_run(case):
+    kernel, recorder = KERNELS[case.op.name], Recorder()
+    device = Device(recorder, kernel.file.parent, Placement(), lambda: None)
+    pads = case.memory_pad or [NO_PAD] * len(case.tensors)
+    tensors = [
+        device.allocate("", s, p, Role.INPUT) for s, p in zip(case.tensors, pads, strict=True)
+    ]
+    kernel(device, case.op, *tensors)
+    for allocation in device.allocations:
+        allocation.release()
+    return set("+".join(device.variants).split("+")), recorder.launches
+
+
+@pytest.fixture(scope="module")
+def precommit():
+    """For each op, the variants and the launches of its cases."""
+    reached = {op: (set(), []) for op in KERNELS}
+    for case in built_in_cases("precommit"):
+        assert not KERNELS[case.op.name].constraints.objection(case), case
+        variants, launches = dry_run(case)
+        reached[case.op.name][0].update(variants)
+        reached[case.op.name][1].extend(launches)
+    return reached
+
+
+def test_precommit_reaches_every_variant(precommit):
+    assert {op: variants for op, (variants, _) in precommit.items()} == VARIANTS
+
+
+def vector_instructions_in_loops(library):
+    text = library.elf.get_section_by_name(".text")
+    arm = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+    code = list(arm.disasm_lite(text.data(), text["sh_addr"]))
+    found = set()
+    for address, _, mnemonic, operands in code:
+        if mnemonic.startswith(("b.", "cb", "tb")) and "#0x" in operands:
+            start = int(operands.rpartition("#")[2], 16)
+            body = [line for line in code if start <= line[0] < address < start + 600]
+            found |= {m for _, _, m, o in body if o.startswith(("v", "q", "{v", "{ v"))}
+    return found
+
+
+@pytest.mark.parametrize(
+    ("fields", "instructions"),
+    [
+        ("elementwise shape=9+9 dtype=F16 kind=add", {"fcvtl", "fadd", "fcvtn"}),
+        ("elementwise shape=9+9 dtype=S16 kind=add", {"sshll", "str"}),
+        ("concatenate shape=9+9 dtype=QASYMM8 scale=1", {"ldr", "str", "scvtf", "fcvtns"}),
+        ("im2col shape=1x3x3x9 dtype=F32 kernel=3 layout=NHWC", {"ldr", "str"}),
+        ("depthwise_im2col shape=1x1x9x9 dtype=F32 kernel=3", {"ldr", "stur"}),
+        ("pooling shape=1x1x9x9 dtype=F32 kind=max kernel=3", {"fmax", "fadd", "uzp1"}),
+        ("pooling shape=1x9x9x9 dtype=U8 kind=max kernel=3 layout=NHWC", {"umax"}),
+        ("matmul shape=9x9+9x9 dtype=F32", {"fmla"}),
+        ("softmax shape=9 dtype=F32", {"fmax", "fmla"}),
+    ],
+)
+def test_neon_loops_hold_vector_instructions(emulator, fields, instructions):
+    _, (launch,) = dry_run(kp.Case.parse(fields))
+    path, _ = built(compiler_for(EMULATED_NEON), launch.program)
+    assert instructions <= vector_instructions_in_loops(Library(path))
+
+
+QUANTIZED = "dtype=QASYMM8 scale=0.5+0.25 zero_point=3+7 out_scale=0.7 out_zero_point=9"
+# Sizes past the blocks, tiles and thresholds of the sources, with odd ends.
+LARGE = [
+    "elementwise shape=1031x257+257 dtype=F32 kind=sub in_place=0",
+    f"concatenate shape=1100x37+1100x931 {QUANTIZED}",
+    "im2col shape=1x17x41x43 dtype=F32 kernel=3 pad=1 bias=true",
+    "im2col shape=1x9x9x461 dtype=F32 kernel=3 pad=1 layout=NHWC",
+    "pooling shape=1x2x7x1100 dtype=F32 kind=avg kernel=3x64 stride=1x4 pad=1x1x63x5",
+    "pooling shape=1x2x3x2100 dtype=F32 kind=l2 layout=NHWC",
+    "matmul shape=197x261+261x259+259 dtype=F32",
+]
+
+
+@pytest.mark.parametrize("case", LARGE)
+@pytest.mark.parametrize("level", ["simd:avx2", "simd:avx512"], indirect=True)
+def test_sizes_past_every_block(level, case):
+    (result,) = kp.check(KERNELS[case.split()[0]], cases=[case], backend=level)
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_every_source_passes_when_gcc_builds_it(shell, tmp_path):
+    shapes = {
+        "elementwise": "9x21+21",
+        "concatenate": "3x5+3x21",
+        "pooling": "1x19x5x19",
+        "conv2d": "1x3x5x5+2x3x3x3",
+        "softmax": "3x21",
+        "dequantize": "3x21",
+    }
+    rows = [
+        ("elementwise", "F16", 'kind = "add"\nactivation = "gelu"'),
+        ("elementwise", "S16", 'kind = "div"'),
+        ("concatenate", "QASYMM8", 'scale = "0.5+0.3"'),
+        ("pooling", "F32", 'kind = "max"\nkernel = 3\nindices = true\nlayout = ["NCHW", "NHWC"]'),
+        ("conv2d", "BF16", ""),
+        ("softmax", "F32", ""),
+        ("dequantize", "QASYMM8", ""),
+    ]
+    text = "".join(
+        f'[[cases]]\nop = "{op}"\nshape = "{shapes[op]}"\ndtype = "{dtype}"\n{more}\n'
+        for op, dtype, more in rows
+    )
+    (tmp_path / "cases.toml").write_text(text)
+    done = shell("CC=gcc kernelproof check --backend simd:avx2 --dataset cases.toml -n 0", tmp_path)
+    assert done.returncode == 0, done.stdout
+    assert "8 checks passed" in done.stdout
