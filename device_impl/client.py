@@ -214,6 +214,11 @@ def worker_for(target: str) -> Worker:
     return _workers[target]
 
 
+def use_worker(worker: Worker) -> None:
+    """Make this the process's worker for its target."""
+    _workers[worker.target] = worker
+
+
 @atexit.register
 def stop_workers() -> None:
     """End all workers. Later checks start new ones, which read source files afresh."""

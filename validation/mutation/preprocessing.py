@@ -1,0 +1,106 @@
+"""Runs a C preprocessor over a program, to learn which files and lines its builds contain."""
+
+import codecs
+import os
+import platform
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import attrs
+
+from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.launch import Program, Source
+from kernelproof.device_impl.simd.compilers import CPP_SUFFIXES, Compiler, Zig, compiler_for
+from kernelproof.device_impl.simd.levels import Level, select_level
+from kernelproof.validation.mutation.tokens import Token, tokens_of
+
+Origin: TypeAlias = Path | Source
+
+_LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
+_SYSTEM_HEADER = "3"
+_NOT_C = re.compile(r"\.(so(\.\d+)*|[oasS])$")
+_DRIVERS_MACRO = re.compile(r"__\w+|cl_\w+|CL_\w+|FP_FAST_\w+")
+
+
+@attrs.define
+class Expansion:
+    """A program after preprocessing, with its #defines left in and without system headers."""
+
+    tokens: list[tuple[Origin, Token]] = attrs.field(factory=list)
+    files: dict[Origin, str] = attrs.field(factory=dict)
+    """The text of each, under the path by which the compiler found it."""
+    is_cpp: bool = False
+
+
+def expansion_of(target: str, program: Program) -> Expansion:
+    """Raises `BuildError` if the preprocessor fails."""
+    options = [f"-D{name}={body}" for name, body in program.defines]
+    options += [f"-I{folder}" for folder in program.includes]
+    expansion = Expansion()
+    if backend_of(target) == "simd":
+        compiler = compiler_for(select_level(target.partition(":")[2]))
+        for source in program.sources:
+            if not _NOT_C.search(source.name):
+                is_cpp = Path(source.name).suffix in CPP_SUFFIXES
+                expansion.is_cpp |= is_cpp
+                _expand(expansion, compiler, [source], [*options, *program.options], is_cpp)
+        return expansion
+    compiler = Zig(Level("OpenCL C", platform.machine(), ("-undef",)))
+    options += [option for option in program.options if re.match(r"-[DIU]|[^-]", option)]
+    _expand(expansion, compiler, program.sources, options)
+    # Only the driver knows its own macros, so the lines of both choices count as built.
+    if asked := _drivers_macros(expansion):
+        _expand(expansion, compiler, program.sources, [*(f"-D{n}=999" for n in asked), *options])
+    return expansion
+
+
+def _drivers_macros(expansion: Expansion) -> set[str]:
+    conditional = (text for text in expansion.files.values() if _DRIVERS_MACRO.search(text))
+    return {
+        token.text
+        for text in conditional
+        for token in tokens_of(text)
+        if token.directive.startswith(("if", "elif")) and _DRIVERS_MACRO.fullmatch(token.text)
+    }
+
+
+def _expand(
+    expansion: Expansion,
+    compiler: Compiler,
+    sources: Sequence[Origin],
+    options: Sequence[str],
+    is_cpp: bool = False,
+) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        given = {
+            folder / f"{n}.h" if isinstance(s, Source) else s: s for n, s in enumerate(sources)
+        }
+        for path, source in given.items():
+            if isinstance(source, Source):
+                path.write_text(source.text, encoding="utf-8")
+        unit, output = folder / ("unit.cpp" if is_cpp else "unit.c"), folder / "unit.i"
+        unit.write_bytes(b"".join(b'#include "%s"\n' % os.fsencode(path) for path in given))
+        compiler.compile(folder, unit, [*options, "-E", "-dD", f"-o{output}"])
+        for path, line, text in _passages(_read(output)):
+            if path != unit and path.is_absolute() and path.is_file():
+                origin = given.get(path, path)
+                if origin not in expansion.files:
+                    expansion.files[origin] = _read(path)
+                expansion.tokens += ((origin, token) for token in tokens_of(text, line))
+
+
+def _passages(output: str) -> Iterator[tuple[Path, int, str]]:
+    parts = _LINE_MARKER.split(output)
+    for line, quoted, flags, text in zip(*(parts[n::4] for n in range(1, 5)), strict=True):
+        if _SYSTEM_HEADER not in flags:
+            name = codecs.decode(os.fsencode(quoted), "unicode_escape").encode("latin-1")
+            yield Path(os.fsdecode(name)), int(line), text
+
+
+def _read(path: Path) -> str:
+    """Whatever the encoding and the line ends, a copy gets the same bytes."""
+    return path.read_bytes().decode(errors="surrogateescape")
