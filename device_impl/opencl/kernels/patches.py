@@ -15,8 +15,8 @@ from kernelproof.ops.window import span, to_nchw
 DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8)
 
 _UNROLLED_SIZES = {"NCHW": (1, 3, 5, 11), "NHWC": (3, 9)}
-_WIDE_TILE = (64, 64)  # rows and columns
-_NARROW_TILE_COLUMNS = 25  # up to here a tile holds whole rows, as for most depthwise windows
+_LARGE_TILE, _SMALL_TILE = (64, 64), (16, 16)  # rows and columns
+_SINGLE_PATCHES = {"3x3": 9, "5x5": 25}  # the columns of a depthwise matrix
 
 
 def write_patches(
@@ -54,9 +54,7 @@ def write_patches(
     # A 1x1 window makes im2col a transposition, for which a CPU too is better off with tiles.
     elif launcher.on_gpu or variant == "1x1":
         entry, group_size = "im2col_tiles", launcher.group_size
-        taps = op.kernel.height * op.kernel.width
-        narrow = "SIZE" in defines and 1 < columns == taps <= _NARROW_TILE_COLUMNS
-        tile = (group_size, taps) if narrow else _WIDE_TILE
+        tile = _tile(variant, positions, columns, group_size)
         tiles = host.pieces(positions, tile[0]), host.pieces(columns, tile[1])
         items = batch * groups * tiles[0] * tiles[1] * group_size
         defines |= {"LANES": 1, "GROUP_SIZE": group_size}
@@ -83,6 +81,14 @@ def _variant(
     if op.layout == "NCHW" and fits and not any(op.pad):
         return "unpadded", {"UNPADDED": None}
     return "generic", {}
+
+
+def _tile(variant: str, rows: int, columns: int, group_size: int) -> tuple[int, int]:
+    if rows < _LARGE_TILE[0]:
+        return _SMALL_TILE
+    if columns == _SINGLE_PATCHES.get(variant):
+        return group_size, columns
+    return _SMALL_TILE if columns <= _SMALL_TILE[1] else _LARGE_TILE
 
 
 @cache
