@@ -14,7 +14,6 @@ from kernelproof.cases import Case
 from kernelproof.constraints import Constraints
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fixtures.adapting import adapted
-from kernelproof.fixtures.combinators import Dataset
 from kernelproof.fixtures.entries import Entry, Expansion, Limits, expand
 from kernelproof.fixtures.files.project import project_datasets
 from kernelproof.fixtures.files.reading import entries_of, files_in
@@ -80,9 +79,7 @@ def given_cases(rows: Any, options: Options) -> Expansion:
     """Cases that are passed directly. The `huge` tier's must replay, so memory is the limit."""
     built_in_ops()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = Limits(
-        options.max_case_bytes if isinstance(rows, Dataset) else memory, options.max_cases
-    )
+    limits = Limits(memory, options.max_cases, "that is all the memory of this machine")
     return expand(python_entries("cases", rows), limits)
 
 

@@ -1,5 +1,6 @@
 """Writes the inputs of cases for another machine to run."""
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -89,6 +90,10 @@ def write_export(folder: Path, selection: Selection, seed: int) -> int:
                 write_raw(folder / exported.initial(index), poison)
             written.append((attrs.evolve(exported, checksums=checksums), case))
         write_manifests(folder, seed, written)
-    except OSError as error:
+    except (OSError, UsageError) as error:
+        for count in range(1, len(written) + 2):  # so that the same command can be tried again
+            shutil.rmtree(folder / f"{count:0{_DIGITS}}", ignore_errors=True)
+        if isinstance(error, UsageError):
+            raise
         raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None
     return sum(spec.nbytes for _, case in written for spec in case.tensors)
