@@ -20,8 +20,7 @@ DOTS = {
 }
 
 # On a GPU torch takes these liberties by default. A kernel that keeps them must say so, with
-# multiply="TF32" or accumulate="F16".
-torch.backends.cudnn.allow_tf32 = False
+# accumulate="F16". One that allows TF32 declares multiply="TF32".
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
@@ -45,14 +44,9 @@ def torch_conv2d(device, op, *tensors):
     image, *parameters, out = arrays
     image = functional.pad(image, (op.pad.left, op.pad.right, op.pad.top, op.pad.bottom))
     geometry = {"stride": op.stride, "dilation": op.dilation, "groups": op.groups}
-    out.copy_(functional.conv2d(image, *parameters, **geometry))
-
-
-# cuDNN may choose a Winograd or FFT algorithm, whose errors are not those of a dot product.
-@kp.kernel(kp.Conv2d, where=has_weights, **DOTS)
-def torch_conv2d_without_cudnn(device, op, *tensors):
+    # cuDNN may choose Winograd or FFT, which are no dot products and not exact on small integers.
     with torch.backends.cudnn.flags(enabled=False):
-        torch_conv2d(device, op, *tensors)
+        out.copy_(functional.conv2d(image, *parameters, **geometry))
 
 
 @kp.kernel(kp.Softmax, backend="torch", dtypes=FLOATS, strided=True, empty=True, nan="propagate")

@@ -97,8 +97,8 @@ def _narrows_the_inputs(trial: Trial) -> Expected | None:
     return trial.redo(inputs=list(map(Tensor.of, arrays, (t.spec for t in trial.inputs))))
 
 
-def _of_floats(**facts: Any) -> Callable[[Trial], Expected | None]:
-    return lambda trial: trial.redo(**facts) if trial.inputs[0].dtype.is_float else None
+def _flushes(trial: Trial) -> Expected | None:
+    return trial.redo(flushed=frozenset(FORMATS)) if trial.inputs[0].dtype.is_float else None
 
 
 RIVALS: Rivals = {
@@ -120,10 +120,10 @@ RIVALS: Rivals = {
     "clamps ReLU at code 0, not at the zero point": _clamps_at_code_zero,
     "leaves out the activation": _without_activation,
     "narrows a scalar factor to F16, where it overflows": _narrows_a_factor,
-    "flushes subnormals to zero (see `flush_subnormals`)": _of_floats(flushed=frozenset(FORMATS)),
+    "flushes subnormals to zero (see `flush_subnormals`)": _flushes,
     "drops NaN in a minimum or maximum (see `nan`)": lambda t: (
         t.redo(nan="ignore") if t.arithmetic.nan == "propagate" else None
     ),
     "rounds its inputs to F16": _narrows_the_inputs,
-    "accumulates in F16 (see `accumulate`)": _of_floats(accumulate="F16"),
+    "accumulates in F16 (see `accumulate`)": lambda t: t.narrowed(accumulate="F16"),
 }

@@ -47,7 +47,7 @@ def _lacks_constant_term(trial: Trial) -> Expected | None:
 
 def _multiplying_in(trial: Trial, narrow: str) -> Expected | None:
     applies = trial.inputs[0].dtype in (DType.F32, DType.F64) and not trial.arithmetic.multiply
-    return trial.redo(multiply=narrow) if applies else None
+    return trial.narrowed(multiply=narrow) if applies else None
 
 
 RIVALS: Rivals = {
