@@ -22,7 +22,7 @@ from kernelproof.validation.mutation.progress import Meter
 from kernelproof.validation.mutation.reach import Entry, Reach, reaches
 from kernelproof.validation.mutation.score import Score, survivors_in
 from kernelproof.validation.mutation.selection import selected_checks
-from kernelproof.validation.mutation.trials import Ending, Laboratory, Original, Survey, Trial
+from kernelproof.validation.mutation.trials import Ending, Fate, Laboratory, Original, Survey, Trial
 from kernelproof.validation.options import Options
 from kernelproof.validation.plan import Check
 from kernelproof.validation.replay import replay_line
@@ -80,40 +80,79 @@ class _Campaign:
             waiting = [mutant for mutant in waiting if (mutant.file, mutant.diff) in wanted]
         random.Random(settings.seed).shuffle(waiting)
         score.candidates = len(waiting)
+        while waiting and score.counted < settings.sample:
+            self._sweep(self._screen(waiting))
+        score.finished = True
+        save(settings.json, score.to_json())
+
+    def _screen(self, waiting: list[Mutant]) -> list[Mutant]:
+        """Try mutants one by one on a few builds. Returns those that no check has failed."""
+        score, settings, left = self._score, self._settings, []
         running: dict[Future[Ending], Mutant] = {}
-        with Meter("mutants", min(settings.sample, len(waiting))) as meter:
+        with Meter("mutants screened", min(settings.sample, len(waiting))) as meter:
             while running or (waiting and score.counted < settings.sample):
                 # No more than may still count, so that the sample does not depend on timing.
                 room = min(settings.workers, settings.sample - score.counted) - len(running)
                 for mutant in [waiting.pop() for _ in range(min(room, len(waiting)))]:
-                    running[self._pool.submit(_try, self._trial(mutant))] = mutant
+                    changed = self._changed_by(mutant)
+                    batches = self._ordering.screening(mutant, changed)
+                    trial = Trial([mutant], self._originals(changed), batches)
+                    running[self._pool.submit(_try, trial)] = mutant
                 for done in wait(running, return_when=FIRST_COMPLETED).done:
-                    self._note(running.pop(done), done.result())
+                    mutant = running.pop(done)
+                    self._note(mutant, done.result())
+                    if done.result().check is None:
+                        left.append(mutant)
                 most = min(settings.sample, score.counted + len(running) + len(waiting))
-                meter.show(score.counted, most, f"{score.fates['survived']:,} survived")
-        score.finished = True
-        save(settings.json, score.to_json())
+                meter.show(score.counted, most, self._remark())
+        return left
+
+    def _sweep(self, mutants: list[Mutant]) -> None:
+        """Run all checks on these mutants, which share the builds."""
+        changed = {mutant: self._changed_by(mutant) for mutant in mutants}
+        waiting = list(self._ordering.groups(frozenset().union(*changed.values())).items())
+        random.Random(0).shuffle(waiting)  # so that two processes rarely find the same fault
+        running: set[Future[dict[Mutant, Ending]]] = set()
+        total = len(waiting)
+        with Meter("builds swept", total) as meter:
+            while running or waiting:
+                while waiting and len(running) < self._settings.workers:
+                    entries, numbers = waiting.pop()
+                    if alive := [mutant for mutant, own in changed.items() if own & entries]:
+                        trial = Trial(alive, self._originals(entries), [(entries, numbers)])
+                        running.add(self._pool.submit(_sweep, trial))
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                for mutant, ending in (pair for done in finished for pair in done.result().items()):
+                    if changed.pop(mutant, None):
+                        self._note(mutant, ending)
+                meter.show(total - len(waiting) - len(running), total, self._remark())
 
     def _note(self, mutant: Mutant, ending: Ending) -> None:
-        self._score.endings.append((mutant, ending))
-        if ending.check is not None:
+        self._score.endings[mutant] = ending
+        if ending.check is not None and ending.fate is Fate.KILLED:
             self._ordering.note_kill(mutant, ending.check)
         save(self._settings.json, self._score.to_json())
 
-    def _trial(self, mutant: Mutant) -> Trial:
+    def _remark(self) -> str:
+        return f"{self._score.fates[Fate.SURVIVED]:,} alive"
+
+    def _changed_by(self, mutant: Mutant) -> frozenset[Entry]:
+        return frozenset(e for e, reach in self._reached.items() if mutant.place in reach.lines)
+
+    def _originals(self, entries: frozenset[Entry]) -> dict[Entry, Original]:
         survey = self._survey
-        changed = {
-            entry: Original(reach.files, survey.cpu_seconds[entry], survey.code[entry[:2]])
-            for entry, reach in self._reached.items()
-            if mutant.place in reach.lines
+        return {
+            entry: Original(
+                self._reached[entry].files, survey.cpu_seconds[entry], survey.code[entry[:2]]
+            )
+            for entry in entries
         }
-        return Trial(mutant, changed, self._ordering.batches(mutant, frozenset(changed)))
 
     def _run_unmutated(self) -> Survey:
         checks, whole = self._score.checks, Survey(code=defaultdict(set))
         parts: dict[object, list[int]] = defaultdict(list)
         for number, check in enumerate(checks):
-            parts[check.kernel, check.target, check.case.dtype].append(number)
+            parts[check.kernel, check.target, check.case.dtype.itemsize].append(number)
         futures = {self._pool.submit(_survey, part): len(part) for part in parts.values()}
         with Meter("unmutated checks", len(checks)) as meter:
             for future in as_completed(futures):
@@ -174,6 +213,10 @@ def _survey(numbers: Sequence[int]) -> Survey:
 
 def _try(trial: Trial) -> Ending:
     return _laboratory.trial(trial)
+
+
+def _sweep(trial: Trial) -> dict[Mutant, Ending]:
+    return _laboratory.sweep(trial)
 
 
 def _reaches(target: str, program: Program, names: set[str]) -> dict[Entry, Reach]:

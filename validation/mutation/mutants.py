@@ -1,20 +1,15 @@
-"""The mutants of the code that a plan reaches, and the copies in which they are built."""
+"""The mutants of the code that a plan reaches."""
 
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
 
-from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.launch import Program, Source
+from kernelproof.device_impl.launch import Source
 from kernelproof.validation.mutation.operators import Edit, edits_of
 from kernelproof.validation.mutation.preprocessing import Origin
 from kernelproof.validation.mutation.reach import Entry, Place, Reach, identity
 from kernelproof.validation.mutation.tokens import tokens_of
-
-_PATH_OPTION = re.compile(r"(-I|-include|-iquote)?(/.*)")
 
 
 @attrs.frozen
@@ -35,11 +30,6 @@ class Mutant:
         return str(self.origin).removeprefix(f"{Path.cwd()}/")
 
     @property
-    def text(self) -> str:
-        edit = self.edit
-        return self.original[: edit.start] + edit.replacement + self.original[edit.end :]
-
-    @property
     def diff(self) -> str:
         start = self.original.rfind("\n", 0, self.edit.start) + 1
         rest = self.original[self.edit.end :].partition("\n")[0]
@@ -49,38 +39,9 @@ class Mutant:
         lines = "\n".join(sign + line for sign, text in sides for line in text.splitlines())
         return lines.encode(errors="replace").decode()
 
-    def copy(self, entry: Entry, files: Mapping[Origin, str], root: Path) -> Program:
-        """The entry's program with this fault. Its files keep their paths, under `root`."""
-
-        def mirrored(path: Path) -> Path:
-            return root / os.path.normpath(path).lstrip("/")
-
-        def source(given: Origin) -> Origin:
-            if isinstance(given, Source):
-                return Source(self.text, given.name) if given == self.origin else given
-            return mirrored(given) if given in files else given
-
-        def option(given: str) -> str:
-            path = _PATH_OPTION.fullmatch(given)
-            copied = path and mirrored(Path(path[2]))
-            return f"{path[1] or ''}{copied}" if path and copied and copied.exists() else given
-
-        program = entry.program
-        for folder in program.includes:
-            mirrored(folder).mkdir(parents=True, exist_ok=True)
-        for path, text in files.items():
-            if isinstance(path, Path) and not (copy := mirrored(path)).exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                contents = self.text if identity(path) == self.origin else text
-                copy.write_bytes(contents.encode(errors="surrogateescape"))
-        # Otherwise __FILE__, as in an assert, would make each copy's code differ.
-        same_names = [f"-fmacro-prefix-map={root}="] if backend_of(entry.target) == "simd" else []
-        return Program(
-            tuple(map(source, program.sources)),
-            program.defines,
-            tuple(map(mirrored, program.includes)),
-            (*map(option, program.options), *same_names),
-        )
+    def overlaps(self, other: "Mutant") -> bool:
+        touching = self.edit.start <= other.edit.end and other.edit.start <= self.edit.end
+        return self.origin == other.origin and (touching or self.line == other.line)
 
 
 def mutants_of(reached: Mapping[Entry, Reach]) -> tuple[list[Mutant], int]:

@@ -145,7 +145,7 @@ class _Code:
         first, guard = self._tokens[index], self._guards.get(index)
         if not (guard or self._at(index - 1) in (";", "{", "}", "else")) or first.text in _CONTROL:
             return
-        words = []
+        words: list[Token] = []
         for place in outermost(self._tokens, index):
             last = self._tokens[place]
             if last.text == ";" and _may_be_dropped(words, guarded=guard == "if"):

@@ -3,10 +3,14 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.reach import Entry
 from kernelproof.validation.plan import Check
+
+Batch: TypeAlias = tuple[frozenset[Entry], Sequence[int]]
+"""Checks, with the changed entries that each of them launches."""
 
 _SMALL_ELEMENTS = 20_000  # a check of this size takes little longer than an empty one
 _CHECKS_PER_BUILD = 150  # they take as long as one build
@@ -28,36 +32,40 @@ class Ordering:
         self._kills[check] += 1
         self._victims.append((mutant, check))
 
-    def batches(
-        self, mutant: Mutant, changed: frozenset[Entry]
-    ) -> list[tuple[frozenset[Entry], list[int]]]:
-        """Some small cases on each build, then the rest of those, then the large ones."""
-        groups: dict[frozenset[Entry], list[int]] = defaultdict(list)
-        for entries, numbers in self._by_entries.items():
-            if shared := entries & changed:
-                groups[shared] += numbers
+    def screening(self, mutant: Mutant, changed: frozenset[Entry]) -> list[Batch]:
+        """Small cases, on as few builds as hold each entry and each define's values."""
+        groups = self.groups(changed)
         lethal = [
             self._launched[check] & changed
             for victim, check in reversed(self._victims)
             if victim.origin == mutant.origin and abs(victim.line - mutant.line) <= _NEARBY_LINES
         ]
-        first, second, third = [], [], []
-        for entries in dict.fromkeys([*filter(None, lethal[:1]), *self._varied(groups)]):
-            numbers = sorted(groups[entries], key=lambda number: -self._kills[number])
-            small = [n for n in numbers if n not in self._large or self._kills[n]]
-            first.append((entries, small[:_CHECKS_PER_BUILD]))
-            second.append((entries, small[_CHECKS_PER_BUILD:]))
-            third.append((entries, [n for n in numbers if n in self._large and not self._kills[n]]))
-        return first + second + third
+        order = dict.fromkeys([*filter(None, lethal[:1]), *_varied(groups)])
+        return [(entries, self._quick(groups[entries])) for entries in order]
 
-    def _varied(self, groups: Mapping[frozenset[Entry], list[int]]) -> Iterator[frozenset[Entry]]:
-        """Each next one has the most entries and defines that none before it had."""
-        traits = {
-            entries: {trait for e in entries for trait in (e.name, *e.program.defines)}
-            for entries in sorted(groups, key=lambda entries: -len(groups[entries]))
-        }
-        while traits:
-            chosen = max(traits, key=lambda entries: len(traits[entries]))
-            yield chosen
-            seen = traits.pop(chosen)
-            traits = {entries: own - seen for entries, own in traits.items()}
+    def groups(self, changed: frozenset[Entry]) -> dict[frozenset[Entry], list[int]]:
+        """The checks, by the changed entries that they launch. Lethal and small ones lead."""
+        groups: dict[frozenset[Entry], list[int]] = defaultdict(list)
+        for entries, numbers in self._by_entries.items():
+            if shared := entries & changed:
+                groups[shared] += numbers
+        for numbers in groups.values():
+            numbers.sort(key=lambda number: (-self._kills[number], number in self._large))
+        return groups
+
+    def _quick(self, numbers: list[int]) -> list[int]:
+        small = [number for number in numbers if number not in self._large or self._kills[number]]
+        return small[:_CHECKS_PER_BUILD] or numbers[:1]
+
+
+def _varied(groups: Mapping[frozenset[Entry], list[int]]) -> Iterator[frozenset[Entry]]:
+    """Each next one has the most entries and defines that none before it had."""
+    traits = {
+        entries: {trait for entry in entries for trait in (entry.name, *entry.program.defines)}
+        for entries in sorted(groups, key=lambda entries: -len(groups[entries]))
+    }
+    while traits:
+        chosen = max(traits, key=lambda entries: len(traits[entries]))
+        yield chosen
+        seen = traits[chosen]
+        traits = {entries: own - seen for entries, own in traits.items() if own - seen}

@@ -22,11 +22,12 @@ class Score:
     never_built: int = 0
     """The mutants that are no candidates, since no launch reaches their line."""
     finished: bool = False
-    endings: list[tuple[Mutant, Ending]] = attrs.field(factory=list)
+    endings: dict[Mutant, Ending] = attrs.field(factory=dict)
+    """Until the campaign has finished, a survivor may yet be killed."""
 
     @property
     def fates(self) -> Counter[Fate]:
-        return Counter(ending.fate for _, ending in self.endings)
+        return Counter(ending.fate for ending in self.endings.values())
 
     @property
     def counted(self) -> int:
@@ -34,7 +35,7 @@ class Score:
 
     def to_json(self) -> dict[str, Any]:
         kills = [
-            _described(mutant, ending)
+            _described(mutant)
             | {"outcome": ending.outcome, "check": self.checks[ending.check].name}
             for mutant, ending in self._by_place(Fate.KILLED)
             if ending.check is not None
@@ -48,7 +49,7 @@ class Score:
             "candidates": self.candidates,
             "never_built": self.never_built,
             **{fate.value: self.fates[fate] for fate in Fate},
-            "survivors": [_described(*survivor) for survivor in self._by_place(Fate.SURVIVED)],
+            "survivors": [_described(mutant) for mutant, _ in self._by_place(Fate.SURVIVED)],
             "kills": kills,
         }
 
@@ -68,17 +69,18 @@ class Score:
             yield f"{fates[Fate.KILLED]:,} killed, {fates[Fate.SURVIVED]:,} survived: {share}%"
 
     def _by_place(self, fate: Fate) -> list[tuple[Mutant, Ending]]:
-        chosen = [(mutant, ending) for mutant, ending in self.endings if ending.fate is fate]
+        chosen = [
+            (mutant, ending) for mutant, ending in self.endings.items() if ending.fate is fate
+        ]
         return sorted(chosen, key=lambda pair: (pair[0].file, pair[0].line, pair[0].edit))
 
 
-def _described(mutant: Mutant, ending: Ending) -> dict[str, Any]:
+def _described(mutant: Mutant) -> dict[str, Any]:
     return {
         "file": mutant.file,
         "line": mutant.line,
         "kind": mutant.edit.kind,
         "diff": mutant.diff,
-        "seconds": round(ending.seconds, 2),
     }
 
 

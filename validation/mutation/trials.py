@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -19,8 +18,10 @@ from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
 from kernelproof.validation.judging import Verdict
+from kernelproof.validation.mutation.copies import mutated_copy
 from kernelproof.validation.mutation.interception import HUNG, InterceptedWorker, Substitute
 from kernelproof.validation.mutation.mutants import Mutant
+from kernelproof.validation.mutation.ordering import Batch
 from kernelproof.validation.mutation.preprocessing import Origin
 from kernelproof.validation.mutation.reach import Entry
 from kernelproof.validation.plan import Check
@@ -28,6 +29,7 @@ from kernelproof.validation.problem import Problem
 
 _KEPT_ELEMENTS = 60_000_000  # of problems in memory, which is about a gigabyte
 _BUILDS_PER_WORKER = 200  # drivers never unload a program
+_SCREENED_BUILDS = 3  # a mutant that passes on so many will probably pass on all
 _SECOND_PATIENCE = 4  # times the deadline, for a check that missed it without using the processor
 _HANG_SECONDS, _HANG_FACTOR = 1.0, 5  # a launch has hung after this and so many times its own time
 
@@ -60,18 +62,19 @@ class Original:
 
 @attrs.frozen
 class Trial:
-    mutant: Mutant
+    """One or more mutants in the same builds, and the checks to run on them."""
+
+    mutants: Sequence[Mutant]
     changed: Mapping[Entry, Original]
-    batches: Sequence[tuple[frozenset[Entry], Sequence[int]]]
-    """The checks in their order, with the changed entries that they launch."""
+    batches: Sequence[Batch]
 
 
 @attrs.frozen
 class Ending:
     fate: Fate
     check: int | None = None
+    """The one that failed."""
     outcome: Outcome | None = None
-    seconds: float = 0
 
 
 class Laboratory:
@@ -103,8 +106,36 @@ class Laboratory:
         self._builds += len(survey.code)
         return survey
 
+    def sweep(self, trial: Trial) -> dict[Mutant, Ending]:
+        """Try mutants that will mostly survive, all at once. Returns those that do not."""
+        ((entries, numbers),) = trial.batches
+
+        def ending_of(mutants: Sequence[Mutant], checks: Sequence[int]) -> Ending:
+            return self.trial(Trial(mutants, trial.changed, [(entries, checks)]))
+
+        ended = {}
+        waiting = _without_overlaps(trial.mutants)
+        while waiting:
+            mutants = waiting.pop()
+            ending = ending_of(mutants, numbers)
+            if ending.check is None:
+                continue
+            failed, suspects = [ending.check], mutants
+            while len(suspects) > 1:
+                half = suspects[: len(suspects) // 2]
+                suspects = (
+                    half if ending_of(half, failed).check is not None else suspects[len(half) :]
+                )
+            alone = ending if len(mutants) == 1 else ending_of(suspects, failed)
+            if alone.check is not None:
+                ended[suspects[0]] = alone
+            else:  # it takes two of them to fail
+                waiting.append(suspects)
+            if others := [mutant for mutant in mutants if mutant not in suspects]:
+                waiting.append(others)
+        return ended
+
     def trial(self, trial: Trial) -> Ending:
-        start = time.perf_counter()
         if self._builds > _BUILDS_PER_WORKER:
             self._forget_builds()
         with tempfile.TemporaryDirectory(dir=self._folder) as root:
@@ -113,7 +144,7 @@ class Laboratory:
             ending = self._until_failure(trial)
         if ending.check is not None and ending.outcome is Outcome.OUT_OF_BOUNDS:
             self._workers[self._checks[ending.check].target].stop()  # it may have been damaged
-        return attrs.evolve(ending, seconds=time.perf_counter() - start)
+        return ending
 
     def _until_failure(self, trial: Trial) -> Ending:
         # Copies, so that what is learnt of one mutant's alignment is not held for the next.
@@ -121,6 +152,8 @@ class Laboratory:
         code: dict[tuple[str, Program], set[str]] = defaultdict(set)
         same: dict[Entry, bool] = {}
         for entries, numbers in trial.batches:
+            if list(same.values()).count(False) >= _SCREENED_BUILDS:
+                break
             for number in numbers:
                 if all(same.get(entry) for entry in entries):
                     break
@@ -132,7 +165,7 @@ class Laboratory:
                 self._builds += len(new)
                 outcome = self._outcome(check, kernels[check.kernel])
                 if outcome is Outcome.BUILD_FAILED:
-                    return Ending(Fate.NOT_COMPILED)
+                    return Ending(Fate.NOT_COMPILED, number)
                 if outcome.failed:
                     return Ending(Fate.KILLED, number, outcome)
                 if new:
@@ -182,12 +215,22 @@ class Laboratory:
                 shutil.rmtree(worker.cache_folder / builds, ignore_errors=True)
 
 
+def _without_overlaps(mutants: Sequence[Mutant]) -> list[list[Mutant]]:
+    groups: list[list[Mutant]] = []
+    for mutant in mutants:
+        if free := [group for group in groups if not any(map(mutant.overlaps, group))]:
+            free[0].append(mutant)
+        else:
+            groups.append([mutant])
+    return groups
+
+
 def _substitutes(trial: Trial, target: str, root: Path) -> dict[Program, Substitute]:
     substitutes = {}
     # The slowest entry of a program comes last, and so sets its deadline.
     for entry, original in sorted(trial.changed.items(), key=lambda item: item[1].cpu_seconds):
         if entry.target == target:
             deadline = _HANG_SECONDS + _HANG_FACTOR * original.cpu_seconds
-            copy = trial.mutant.copy(entry, original.files, root)
+            copy = mutated_copy(entry, original.files, trial.mutants, root)
             substitutes[entry.program] = Substitute(copy, deadline)
     return substitutes
