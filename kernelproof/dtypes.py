@@ -44,7 +44,8 @@ class DType(StrEnum):
         if self is DType.BF16:  # the import takes over half a second, which only BF16 should cost
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            storage: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return storage
         return np.dtype(_STORAGE[self])
 
     @cached_property

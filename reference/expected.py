@@ -32,7 +32,7 @@ class Expected:
     """Tests the errors as a whole, once every element is within its bound."""
 
     def admits(self, actual: Array) -> Array:
-        if self.lo is None:
+        if self.lo is None or self.hi is None:
             legal = bits_of(actual) == bits_of(self.value)
             if self.dtype.is_float and not legal.all():
                 legal = legal | (np.isnan(actual) & np.isnan(self.value))

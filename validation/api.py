@@ -75,7 +75,7 @@ def check(
         backend=(backend,) if isinstance(backend, str) else tuple(backend),
         seed=seed,
         timeout=timeout,
-        known_failures=known_failures and fspath(known_failures),
+        known_failures=None if known_failures is None else fspath(known_failures),
     )
     items, runner = plan(kernels, options, cases), Runner(options)
     for target in {item.target for item in items}:

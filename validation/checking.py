@@ -1,6 +1,7 @@
 """The one function that checks one kernel on one case. It knows nothing of pytest."""
 
 import zlib
+from typing import Any
 
 import attrs
 import numpy as np
@@ -98,7 +99,7 @@ class _Check:
             return verdict
         if self._run(fences=1, poison=0).checksum != first.checksum:
             clue = "the result changes with the memory around its tensors or in its workspace"
-        elif np.any(verdict.mismatch and verdict.mismatch.expected.untouched):
+        elif verdict.mismatch and np.any(verdict.mismatch.expected.untouched):
             return verdict
         else:
             clue = "the result depends on what the output held before"
@@ -138,7 +139,7 @@ class _Check:
         placement = Placement(fences == 0, fences, self._alignment, kernel.overread)
         deadline = self._timeout + case.size // _ELEMENTS_PER_SECOND
         execution = self._worker.run(kernel, case, contents, placement, deadline)
-        told = {"variant": execution.reply.variant, "printed": execution.printed}
+        told: dict[str, Any] = {"variant": execution.reply.variant, "printed": execution.printed}
         if execution.reply.outcome is not Outcome.PASSED:
             return _Run(attrs.evolve(self._interrupted(execution), **told))
         checksum = 0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, bits_of
@@ -116,6 +117,6 @@ def _untypical(judged: Mismatch) -> Verdict | None:
     return Verdict(Outcome.MISMATCH, objection) if objection else None
 
 
-def _zeros_would_pass(expected: Expected, zero_point: object) -> bool:
+def _zeros_would_pass(expected: Expected, zero_point: ArrayLike) -> bool:
     zeros = np.full(expected.value.shape, 0 if np.ndim(zero_point) else zero_point)
     return bool(np.all(expected.admits(zeros.astype(expected.dtype.storage)) | expected.untouched))

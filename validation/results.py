@@ -80,7 +80,8 @@ class Result:
     def from_json(record: Mapping[str, Any]) -> "Result":
         fields = {name: value for name, value in record.items() if name in _DEFAULTS}
         exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
-        return Result(**fields | exhibits | {"outcome": Outcome(record["outcome"])})
+        fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
+        return Result(**fields)
 
 
 _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}

@@ -107,8 +107,8 @@ class Runner:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
         if objection := kernel.constraints.objection(case):
             return Verdict(Outcome.UNSUPPORTED, objection)
-        reason = self._costly[kernel, target].reason_to_give_up
-        return Verdict(Outcome.UNAVAILABLE, reason) if reason else None
+        given_up = self._costly[kernel, target].reason_to_give_up
+        return Verdict(Outcome.UNAVAILABLE, given_up) if given_up else None
 
     def with_known_failures(self, result: Result, case: Case) -> Result:
         covering = [k for k in self._known if k.covers(result.kernel, result.backend, case)]

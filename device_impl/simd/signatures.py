@@ -69,7 +69,8 @@ class Library:
         except ELFError as error:
             raise BuildError(f"{path} is not a shared library: {error}") from None
         self.machine = _MACHINES.get(self.elf["e_machine"], self.elf["e_machine"])
-        table = self.elf.get_section_by_name(".symtab") or self.elf.get_section_by_name(".dynsym")
+        section: Any = self.elf.get_section_by_name
+        table = section(".symtab") or section(".dynsym")
         functions = [
             symbol
             for symbol in table.iter_symbols()

@@ -43,7 +43,7 @@ def _modulo_word(op: Elementwise, x: torch.Tensor, y: torch.Tensor) -> torch.Ten
             (integers.sort_key(x) < integers.sort_key(y)) == (op.kind == "min"), a, b
         )
     if op.kind == "prelu" and x.dtype == torch.uint64:
-        return torch.broadcast_tensors(a, b)[0].clone()
+        return a.expand(torch.broadcast_shapes(a.shape, b.shape)).clone()
     if op.kind != "div":
         return _FUNCTIONS[op.kind](a, b).long()
     if x.dtype == torch.uint64:

@@ -40,7 +40,7 @@ def _real(tensor: Tensor) -> torch.Tensor:
     if tensor.dtype.is_float:
         return stored.double()
     scale, zero_point = _quantization(tensor.spec)
-    return (stored.double() - zero_point) * scale
+    return stored.double().sub(zero_point).mul(scale)
 
 
 def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:

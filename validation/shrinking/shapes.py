@@ -131,9 +131,10 @@ def _plainer_quantization(problem: Problem) -> Iterator[Problem | None]:
     eligible = [i for i, s in enumerate(specs) if s.dtype.is_quantized and s.channel_axis is None]
     for field, plain in (("zero_point", 0), ("scale", 1.0), ("zero_point", 1), ("scale", 2.0)):
         odd = [i for i in eligible if getattr(specs[i], field) not in (plain, plain - 1)]
+        change: dict[str, Any] = {field: plain}
         for chosen in (odd, *([index] for index in odd)) if odd else ():
             *changed, out = (
-                attrs.evolve(spec, **{field: plain}) if index in chosen else spec
+                attrs.evolve(spec, **change) if index in chosen else spec
                 for index, spec in enumerate(specs)
             )
             arrays = (tensor.array for tensor in problem.question.inputs)
