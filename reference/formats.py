@@ -44,11 +44,10 @@ class Format:
     def round(self, x: Any, direction: Callable[[Any], Any] = np.rint) -> Array:
         """x on the format's grid, or infinity if that lies past the largest finite value."""
         if direction is np.rint and self.name == "F32":
-            nearest: Array = np.asarray(x).astype(np.float32)
-            return nearest.astype(np.float64)
+            return np.asarray(x).astype(np.float32).astype(np.float64)
         spacing = self.ulp(x)
         rounded = direction(x / spacing) * spacing
-        return np.where(np.abs(rounded) > self.largest, rounded * np.inf, rounded)
+        return np.asarray(np.where(np.abs(rounded) > self.largest, rounded * np.inf, rounded))
 
 
 F32 = Format("F32", 24, 127)
