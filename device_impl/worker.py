@@ -7,7 +7,6 @@ import inspect
 import os
 import pickle
 import resource
-import signal
 import socket
 import sys
 import zlib
@@ -24,13 +23,12 @@ from kernelproof.device_impl.driver import AdapterError, Driver, Fault
 from kernelproof.device_impl.fences import Role, libc
 from kernelproof.device_impl.guard_trap import GuardTrap
 from kernelproof.device_impl.loading import users_traceback
+from kernelproof.device_impl.processes import die_with_parent
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, raw_bytes
 from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
 from kernelproof.errors import Unavailable, Unsupported
 from kernelproof.ops.base import Op
 from kernelproof.outcomes import Outcome
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Server:
@@ -182,7 +180,7 @@ def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
 
 
 def main(target: str, threads: str, descriptor: str) -> None:
-    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     channel = Channel(socket.socket(fileno=int(descriptor)))
     os.set_inheritable(int(descriptor), False)

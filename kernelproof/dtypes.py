@@ -1,7 +1,7 @@
 """Element types, named as in Arm Compute Library."""
 
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -126,3 +126,9 @@ def as_dtype(value: Any) -> DType:
 def bits_of(array: Array) -> Array:
     """The same memory as unsigned integers, which tell apart NaNs and the two zeros."""
     return array.view(f"u{array.dtype.itemsize}")
+
+
+@cache
+def stored_bits(value: int, dtype: DType) -> int:
+    """The bit pattern with which a type stores a number."""
+    return int(bits_of(np.array(value, dtype.storage)))

@@ -14,7 +14,6 @@ class Status(IntEnum):
 
     PASSED = 0
     FAILED = 1
-    BAD_INPUT = 2
     NOTHING_RAN = 5
 
 

@@ -4,6 +4,7 @@ import linecache
 import os
 import re
 from functools import cache
+from pathlib import Path
 
 from kernelproof.device_impl.driver import Fault
 from kernelproof.device_impl.opencl.loader import cl, system_devices, wheel_devices
@@ -61,9 +62,16 @@ def _fault(entry: str) -> Fault:
     elif "data race" in headline:
         outcome = Outcome.UNSTABLE
     lines = [f"Oclgrind: {_ADDRESS.sub(_as_offset, headline)}"]
-    for line, file in dict.fromkeys(_PLACE.findall(entry)):
+    for line, name in dict.fromkeys(_PLACE.findall(entry)):
+        file = with_real_paths(_whole_path(name))
         lines.append(f"  {file}:{line}: {linecache.getline(file, int(line)).strip()}".rstrip(": "))
     return Fault(outcome, "\n".join(lines) if len(lines) > 1 else f"Oclgrind: {entry}")
+
+
+def _whole_path(name: str) -> str:
+    """The compiler leaves out the folders that a file shares with the working directory."""
+    paths = (folder / name for folder in (Path.cwd(), *Path.cwd().parents))
+    return str(next(filter(Path.is_file, paths), name))
 
 
 def _as_offset(address: re.Match[str]) -> str:

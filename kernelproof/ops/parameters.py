@@ -26,6 +26,8 @@ NO_PAD = Pad(0, 0, 0, 0)
 
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
+    if type(value) is int and (least is None or value >= least):
+        return value  # planning comes here a million times
     whole = isinstance(value, Integral) and not isinstance(value, bool)
     require(whole, f"{name} must be an integer", **{name: value})
     require(least is None or value >= least, f"{name} must be at least {least}", **{name: value})

@@ -1,12 +1,16 @@
+import random
+
 import planted
 import pytest
 
 import kernelproof as kp
+from kernelproof.fixtures.draft import chooser_for
 from kernelproof.fixtures.randomness import stable_hash
 from kernelproof.validation.catalogue import fitted_cases
 from kernelproof.validation.checking import check_problem
 from kernelproof.validation.diagnosis.evidence import REPRODUCED
 from kernelproof.validation.problem import problem_of
+from kernelproof.validation.record import record_of
 
 ELSEWHERE = [(kind, k) for kind, (_, kernels) in planted.PLANTED.items() for k in kernels[1:]]
 NEEDS = {
@@ -20,6 +24,17 @@ def default_tier(kind, kernel):
     cases = fitted_cases(kernel.constraints, "precommit")
     needed = NEEDS.get(kind, lambda case: False)
     return sorted(cases, key=lambda c: (not needed(c), c.size > 20_000, stable_hash(c.id)))
+
+
+def default_tier_lazily(kind, kernel):
+    """Making all cases takes longer than finding a fault, so small ones are made row by row."""
+    source = record_of(kernel.constraints.op).source
+    rows = list(source.rows["precommit"])
+    for row in random.Random(0).sample(rows, len(rows)) if kind not in NEEDS else ():
+        case = source.case(row, kernel.constraints, chooser_for(row))
+        if case and case.size <= 20_000:
+            yield case
+    yield from default_tier(kind, kernel)
 
 
 @pytest.mark.parametrize("kind", planted.PLANTED)
@@ -36,7 +51,7 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
 
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
-    problems = (problem_of(case, 0) for case in default_tier(kind, kernel))
+    problems = (problem_of(case, 0) for case in default_tier_lazily(kind, kernel))
     outcomes = (check_problem(kernel, "numpy", problem, 60).outcome for problem in problems)
     first_failure = next((outcome for outcome in outcomes if outcome.failed), None)
     assert first_failure in ("mismatch", "unwritten", "out_of_bounds", "crashed")

@@ -37,7 +37,9 @@ def test_the_context_is_opengl_es(gles):
     assert gles.version.startswith("OpenGL ES 3.")
 
 
-def test_the_log_names_the_included_file_and_a_failure_is_remembered(adder, check_add, tmp_path):
+def test_the_log_names_the_included_file_and_mending_it_gives_a_new_build(
+    adder, check_add, tmp_path
+):
     header = tmp_path / "header.glsl"
     header.write_text("/* two\nlines */\nuniform int n;\nfloat f() { return undeclared; }\n")
     source = adder(declarations='#include "header.glsl"')
@@ -46,7 +48,7 @@ def test_the_log_names_the_included_file_and_a_failure_is_remembered(adder, chec
     assert f"{header}:4" in first.message
     assert "undeclared" in first.message
     header.write_text("uniform int n;\n")
-    assert check_add(source, includes=[tmp_path], defines={"A": 1}).message == first.message
+    assert check_add(source, includes=[tmp_path], defines={"A": 1}).outcome == "passed"
 
 
 @pytest.mark.parametrize(

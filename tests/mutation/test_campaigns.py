@@ -98,7 +98,7 @@ def test_opencl_kernel_given_as_text(shell, project):
     run = shell(f"{MUTATE} short.csv", project)
     assert run.returncode == 0, run.stdout
     found = results(project)
-    assert (found["killed"], found["survived"], found["same_code"]) == (4, 0, 1)
+    assert (found["killed"], found["survived"], found["same_code"]) == (6, 0, 1)
     assert {(kill["file"], kill["line"]) for kill in found["kills"]} == {("inline.cl", 4)}
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from kernelproof.dtypes import Array, bits_of
+from kernelproof.dtypes import Array
 from kernelproof.ops.base import Op
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.oracle import ask
+from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 
 
 def evaluate(
@@ -34,7 +35,7 @@ def _one_thread() -> Iterator[None]:
 
 
 def _real(tensor: Tensor) -> torch.Tensor:
-    stored = torch.from_numpy(bits_of(np.array(tensor.array, order="C"))).view(_type(tensor.spec))
+    stored = as_torch(np.array(tensor.array, order="C"), tensor.spec)
     if tensor.dtype.is_integer:
         return stored
     if tensor.dtype.is_float:
@@ -47,13 +48,7 @@ def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:
     if spec.dtype.is_quantized:
         scale, zero_point = _quantization(spec)
         real = (torch.round(real / scale) + zero_point).nan_to_num().clamp(*spec.dtype.limits)
-    stored = real.to(_type(spec)).contiguous().view(getattr(torch, f"int{8 * spec.dtype.itemsize}"))
-    return stored.numpy().view(spec.dtype.storage)
-
-
-def _type(spec: TensorSpec) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, spec.dtype.storage.name)
-    return dtype
+    return as_numpy(real.to(torch_type(spec)).contiguous(), spec)
 
 
 def _quantization(spec: TensorSpec) -> tuple[Any, Any]:

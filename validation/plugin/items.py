@@ -5,7 +5,6 @@ A report's `kernelproof` attribute holds a `refusal` of bad input, an `error` of
 """
 
 import json
-import signal
 import traceback
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +12,7 @@ from typing import Any, Literal
 import pytest
 
 from kernelproof.device_impl.client import stop_workers
-from kernelproof.device_impl.fences import libc
+from kernelproof.device_impl.processes import die_with_parent
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.fuzzing import Search
@@ -24,7 +23,6 @@ from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
 
 _RUNNING = "kernelproof-running"
-_PR_SET_PDEATHSIG = 1
 
 
 class CheckItem(pytest.Item):
@@ -58,7 +56,7 @@ class _Running:
         if worker_input.get("kp_machine"):
             self._greeting["versions"] = versions() | fingerprints(self.runner.options.file)
         if worker_input.get("kp_child"):
-            libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            die_with_parent()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:

@@ -1,7 +1,7 @@
 """The end of a run: findings, a table of op by device, and what did not run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -28,16 +28,29 @@ def print_findings(console: Console, results: Sequence[Result]) -> None:
 
 def print_overview(console: Console, results: Sequence[Result]) -> None:
     if results:
-        console.print(_table(results), soft_wrap=False)
+        for table in _tables(results, console):
+            console.print(table, soft_wrap=False)
     for line in _remarks(results):
         console.print(line)
 
 
-def _table(results: Sequence[Result]) -> Table:
+def _tables(results: Sequence[Result], console: Console) -> Iterator[Table]:
+    """As few as show every device without cutting a word short."""
     cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         cells[result.op][result.backend].append(result)
     backends = sorted({result.backend for result in results})
+    unlimited = console.options.update_width(10_000)
+    while backends:
+        for count in range(len(backends), 0, -1):
+            table = _table(cells, backends[:count])
+            if console.measure(table, options=unlimited).maximum <= console.width:
+                break
+        yield table
+        backends = backends[count:]
+
+
+def _table(cells: Mapping[str, Mapping[str, list[Result]]], backends: Sequence[str]) -> Table:
     table = Table(
         "op", *(Column(Text(backend)) for backend in backends), box=box.SIMPLE_HEAD, pad_edge=False
     )

@@ -1,13 +1,10 @@
 """Launches the im2col kernels, which also serve depthwise im2col and convolution."""
 
-from functools import cache
 from typing import Any
-
-import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import host
-from kernelproof.dtypes import DType, bits_of
+from kernelproof.dtypes import stored_bits
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
 from kernelproof.ops.im2col import Im2Col
 from kernelproof.ops.window import span, to_nchw
@@ -37,7 +34,7 @@ def write_patches(
     )
     args: list[Any] = [src, dst, launcher.images(src.shape, src.strides, op.layout)]
     args += [launcher.window(op.kernel, op.stride, op.pad, op.dilation), matrices]
-    args += [_bits(src.zero_point, src.dtype), _bits(1, src.dtype)]
+    args += [stored_bits(src.zero_point, src.dtype), stored_bits(1, src.dtype)]
     variant, defines = _variant(op, (height, width), (down, across))
     defines |= host.bits_defines(src.dtype)
 
@@ -89,8 +86,3 @@ def _tile(variant: str, rows: int, columns: int, group_size: int) -> tuple[int, 
     if columns == _SINGLE_PATCHES.get(variant):
         return group_size, columns
     return _SMALL_TILE if columns <= _SMALL_TILE[1] else _LARGE_TILE
-
-
-@cache
-def _bits(value: int, dtype: DType) -> int:
-    return int(bits_of(np.array(value, dtype.storage)))

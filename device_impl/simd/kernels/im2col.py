@@ -1,11 +1,7 @@
-from functools import cache
-
-import numpy as np
-
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.simd.kernels import common as c
-from kernelproof.dtypes import DType, bits_of
+from kernelproof.dtypes import stored_bits
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
 from kernelproof.ops.im2col import Im2Col
 from kernelproof.ops.window import to_nchw
@@ -44,7 +40,7 @@ def unfold(
         *(image, *to_nchw(image.strides, op.layout), patches, *patches.strides[:3]),
         *c.slide_fields(size, positions, op.kernel, op.stride, op.pad, op.dilation),
         *(groups, channels, repeats),
-        *(_bits(image.zero_point, image.dtype), _bits(1, image.dtype), op.bias, stream),
+        *(stored_bits(image.zero_point, image.dtype), stored_bits(1, image.dtype), op.bias, stream),
     )
     is_3x3 = op.layout == "NCHW" and op.kernel == (3, 3) and op.dilation == (1, 1)
     entry = "nchw_3x3" if is_3x3 and channels else op.layout.lower()
@@ -56,8 +52,3 @@ def unfold(
         variant=entry + c.STREAMED * stream,
         **c.work(batch * groups * positions.height, patches.size),
     )
-
-
-@cache
-def _bits(value: int, dtype: DType) -> int:
-    return int(bits_of(np.array(value, dtype.storage)))

@@ -23,6 +23,7 @@ from kernelproof.validation.bench.peers import torch_plain as plain
 from kernelproof.validation.bench.peers.patches import patch_index
 from kernelproof.validation.bench.peers.torch_plain import from_nchw, to_nchw
 from kernelproof.validation.oracle.activation import activated
+from kernelproof.validation.oracle.storage import torch_type
 
 Call: TypeAlias = Callable[[], Tensor] | None
 _SPOILT = 0x5B
@@ -67,7 +68,7 @@ def _formulation(title: str, *ops: str) -> Callable[[Callable[[Operands], Call]]
 
 def formulations(case: Case, inputs: Sequence[Array], device: str, _threads: int) -> Formulations:
     spec = case.outputs[0]
-    out = torch.empty(spec.shape, dtype=plain.torch_type(spec), device=device)
+    out = torch.empty(spec.shape, dtype=torch_type(spec), device=device)
     operands = Operands(case, case.op, plain.on_device(case, inputs, device), out)
 
     def set_up(formulation: Callable[[Operands], Call]) -> Ready | None:

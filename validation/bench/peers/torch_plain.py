@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from kernelproof.cases import Case
-from kernelproof.dtypes import Array, bits_of
+from kernelproof.dtypes import Array
 from kernelproof.ops.window import span
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Ready
@@ -16,6 +16,7 @@ from kernelproof.validation.oracle import ask
 from kernelproof.validation.oracle.activation import activated
 from kernelproof.validation.oracle.im2col import with_bias
 from kernelproof.validation.oracle.padding import pad_argument
+from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 from kernelproof.validation.record import record_of
 
 Function: TypeAlias = Callable[..., torch.Tensor]
@@ -26,14 +27,9 @@ torch.backends.cudnn.allow_tf32 = False
 torch.set_grad_enabled(False)
 
 
-def torch_type(spec: TensorSpec) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, spec.dtype.storage.name)
-    return dtype
-
-
 def on_device(case: Case, inputs: Sequence[Array], device: str) -> list[torch.Tensor]:
     return [
-        torch.from_numpy(bits_of(array)).view(torch_type(spec)).to(device, copy=True)
+        as_torch(array, spec).to(device, copy=True)
         for array, spec in zip(inputs, case.inputs, strict=True)
     ]
 
@@ -47,8 +43,7 @@ def ready(call: Function, spec: TensorSpec, spoil: Callable[[], object] = lambda
         stored = output.int_repr() if output.is_quantized else output
         if stored.dtype != torch_type(spec):
             raise ValueError(f"gives {stored.dtype}")
-        bits = stored.view(getattr(torch, f"int{8 * spec.dtype.itemsize}"))
-        return bits.cpu().numpy().view(spec.dtype.storage)
+        return as_numpy(stored, spec)
 
     return Ready(call, result)
 
