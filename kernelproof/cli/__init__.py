@@ -14,7 +14,7 @@ from kernelproof.errors import UsageError
 _FIRST = ("check", "replay", "new", "devices")
 
 
-def main() -> None:
+def application() -> typer.Typer:
     app = typer.Typer(
         help="Checks ML compute kernels against a numpy reference and a torch oracle.",
         no_args_is_help=True,
@@ -26,8 +26,12 @@ def main() -> None:
     for name in dict.fromkeys([*(name for name in _FIRST if name in names), *names]):
         command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         app.command(name.removesuffix("_"))(command)
+    return app
+
+
+def main() -> None:
     try:
-        app(prog_name="kernelproof")
+        application()(prog_name="kernelproof")
     except UsageError as error:
         print(f"kernelproof: {error}", file=sys.stderr)
         sys.exit(2)

@@ -37,9 +37,7 @@ def test_the_context_is_opengl_es(gles):
     assert gles.version.startswith("OpenGL ES 3.")
 
 
-def test_the_log_names_the_included_file_and_mending_it_gives_a_new_build(
-    adder, check_add, tmp_path
-):
+def test_the_log_names_the_included_file_until_it_is_mended(adder, check_add, tmp_path):
     header = tmp_path / "header.glsl"
     header.write_text("/* two\nlines */\nuniform int n;\nfloat f() { return undeclared; }\n")
     source = adder(declarations='#include "header.glsl"')

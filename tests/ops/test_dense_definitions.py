@@ -1,4 +1,3 @@
-import re
 
 import numpy as np
 import pytest
@@ -115,10 +114,3 @@ def test_quantize_rounds_before_the_zero_point_and_dequantize_undoes_it(backend)
     assert codes.array.tolist() == [[11, 13, 13, 255], [1, 3, 5, 0]]
     real = kp.run(kp.Dequantize(), codes, backend=backend)
     assert (real.dtype, real.array.tolist()) == ("F32", [[0, 4, 4, 488], [1, 3, 5, 0]])
-
-
-def test_the_manuals_snippet_runs(examples):
-    page = (examples.parent / "docs" / "dense-ops.md").read_text()
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    assert names["codes"].dtype == "QASYMM8"

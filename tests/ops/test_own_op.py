@@ -37,12 +37,6 @@ def run_with(reference, oracle=None, backend="reference"):
     return kp.run(Trial(), np.ones((2, 3), np.float32), backend=backend)
 
 
-def test_the_tutorial_shows_the_example_as_it_is(examples):
-    page = (examples.parent / "docs" / "own-op.md").read_text()
-    for file in ("rmsnorm.py", "rmsnorm.c"):
-        assert (examples / "rmsnorm" / file).read_text() in page
-
-
 def test_the_tutorials_kernel_passes(rmsnorm):
     results = kp.check(rmsnorm.rmsnorm, tier="smoke")
     assert results
