@@ -10,6 +10,7 @@ import sys
 import typer
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.garbage import collect_rarely
 
 _FIRST = ("check", "replay", "new", "devices")
 
@@ -30,6 +31,7 @@ def application() -> typer.Typer:
 
 
 def main() -> None:
+    collect_rarely()
     try:
         application()(prog_name="kernelproof")
     except UsageError as error:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import pytest
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.garbage import collect_rarely
 from kernelproof.validation.options import Options
 
 OPTIONS = pytest.StashKey[Options]()
@@ -83,6 +84,7 @@ def pytest_collection(session: pytest.Session) -> None:
     """With --kp-check no path is collected, so that machines need not share a folder."""
     if session.config.getoption("--kp-check"):
         session.config.args = []
+        collect_rarely()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -22,7 +22,10 @@ from kernelproof.validation.terminal.summary import plain_console
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal
 _MODES = ("load", "each", "worksteal")
-_UNUSED_PLUGINS = ("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml")
+_UNUSED_PLUGINS = (
+    *("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml"),
+    "unraisableexception",
+)
 # No argument is a bare path, which would break remote workers.
 _ARGUMENTS = (
     *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain"),
