@@ -109,30 +109,20 @@ class Laboratory:
     def sweep(self, trial: Trial) -> dict[Mutant, Ending]:
         """Try mutants that will mostly survive, all at once. Returns those that do not."""
         ((entries, numbers),) = trial.batches
-
-        def ending_of(mutants: Sequence[Mutant], checks: Sequence[int]) -> Ending:
-            return self.trial(Trial(mutants, trial.changed, [(entries, checks)]))
-
         ended = {}
-        waiting = _without_overlaps(trial.mutants)
+        by_place = sorted(trial.mutants, key=lambda mutant: (mutant.file, mutant.line))
+        waiting = [(mutants, numbers) for mutants in _without_overlaps(by_place)]
         while waiting:
-            mutants = waiting.pop()
-            ending = ending_of(mutants, numbers)
+            mutants, checks = waiting.pop()
+            ending = self.trial(Trial(mutants, trial.changed, [(entries, checks)]))
             if ending.check is None:
                 continue
-            failed, suspects = [ending.check], mutants
-            while len(suspects) > 1:
-                half = suspects[: len(suspects) // 2]
-                suspects = (
-                    half if ending_of(half, failed).check is not None else suspects[len(half) :]
-                )
-            alone = ending if len(mutants) == 1 else ending_of(suspects, failed)
-            if alone.check is not None:
-                ended[suspects[0]] = alone
-            else:  # it takes two of them to fail
-                waiting.append(suspects)
-            if others := [mutant for mutant in mutants if mutant not in suspects]:
-                waiting.append(others)
+            if len(mutants) == 1:
+                ended[mutants[0]] = ending
+            else:
+                # Neighbours part first, since it may take both of them to fail.
+                checks = list(dict.fromkeys([ending.check, *checks]))
+                waiting += [(mutants[::2], checks), (mutants[1::2], checks)]
         return ended
 
     def trial(self, trial: Trial) -> Ending:
