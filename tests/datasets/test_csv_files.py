@@ -58,6 +58,8 @@ WRONG = {
     "pooling,1x1x5x5,max,3\n" + HEADER: ("line 1", "above the header"),
     "op,shape,kind,kernal\npooling,1x1x5x5,max,3": ("line 2", "kernal", "'kernel'?"),
     "op,shape,Shape\nsoftmax,3,4": ("line 1", "twice"),
+    'op,shape,note\nsoftmax,3,"5 inch\nsoftmax,4,next': ("line 2", "quote"),
+    "name,op,shape\n#1 stem,softmax,3\nhead,softmax,4": ("'#1 stem'", "comment"),
     "opp,shape\nsoftmax,3": ("line 1", "'op'?"),
     "op,shape,dtype\nsoftmax,3,F33": ("line 2", "dtype", "'F32'?"),
     "op,shape,values\nsoftmax,3,unifrom": ("line 2", "values", "'uniform'?"),
