@@ -47,6 +47,13 @@ def test_previous_run_is_the_last_whole_one_of_the_tier(record, result):
     assert "No failures, but 1 check no longer run" in Path("runs/index.html").read_text()
 
 
+def test_run_of_a_dataset_is_no_baseline_for_the_tier(record, result, report):
+    record([result(1)], history="h")
+    record([result(2)], history="h", dataset=("own.csv",))
+    record([result(1)], history="h")
+    assert report("h", "--fail-on", "regression")[0] == 0
+
+
 def test_shards_of_one_history_are_each_compared_with_themselves(record, result, report):
     for number in (1, 2, 2, 1):
         night = record([result(number)], shard=f"{number}/2", history="runs")

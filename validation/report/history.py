@@ -70,4 +70,5 @@ def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:
 
 def _kind(info: RunInfo) -> tuple[object, ...]:
     """Runs that differ in this were never meant to hold the same checks."""
-    return info.command == "verify", info.asked.part(), info.asked.fuzz is None
+    asked = info.asked
+    return info.command == "verify", asked.part(), asked.fuzz is None, bool(asked.dataset)
