@@ -57,10 +57,11 @@ def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
     assert first_failure in ("mismatch", "unwritten", "out_of_bounds", "crashed")
 
 
-def test_tiny_error_is_not_put_down_to_a_narrow_accumulator():
+@pytest.mark.parametrize("error", [2**-20, 2**-13, 2**-10])
+def test_wrong_factor_is_not_put_down_to_a_narrow_type(error):
     @kp.kernel(kp.MatMul, backend="numpy", when={"rank": 2})
     def slightly_off(device, op, a, b, dst):
-        dst.array[...] = a.array @ b.array * (1 + 2**-20)
+        dst.array[...] = a.array @ b.array * (1 + error)
 
     cases = [f"matmul shape=4x{k}+{k}x5 values=small" for k in (200, 300, 400, 500)]
     (finding,) = kp.check(slightly_off, cases=cases).findings

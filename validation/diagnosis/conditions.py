@@ -118,6 +118,9 @@ def _of_windows(case: Case) -> dict[str, bool]:
         "the image's height and width differ": size[0] != size[1],
         "batch times channels passes 65,535": batch * channels > 65535,
     }
+    if hasattr(op, "kernel"):
+        cells = math.prod(op.kernel or size)
+        traits |= {f"the window has more than {n} cells": cells > n for n in (256, 128)}
     if getattr(op, "kernel", None) is None:
         return traits
     reach = list(map(span, op.kernel, getattr(op, "dilation", UNIT)))

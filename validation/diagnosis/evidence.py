@@ -74,6 +74,7 @@ def reproduces(
     differs = False
     with np.errstate(all="ignore"):
         for result in (rival(trial) for rival in rivals):
+            differs = differs or result is False
             for variant in result if isinstance(result, list) else filter(None, [result]):
                 admitted = variant.admits(mismatch.actual) | right.untouched | right.free
                 if admitted.all() and np.any(mismatch.wrong & ~np.asarray(variant.free)):

@@ -1,6 +1,6 @@
 """Rivals that matmul and convolution share."""
 
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -45,7 +45,7 @@ def _lacks_constant_term(trial: Trial) -> Expected | None:
     return trial.redo(inputs=[x, weights, Tensor(shifted.astype(DType.S32.storage))])
 
 
-def _multiplying_in(trial: Trial, narrow: str) -> Expected | None:
+def _multiplying_in(trial: Trial, narrow: str) -> Expected | Literal[False] | None:
     applies = trial.inputs[0].dtype in (DType.F32, DType.F64) and not trial.arithmetic.multiply
     return trial.narrowed(multiply=narrow) if applies else None
 
