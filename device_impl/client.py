@@ -2,11 +2,13 @@
 
 import atexit
 import contextlib
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,8 @@ from kernelproof.device_impl import edits
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.fences import Placement
-from kernelproof.device_impl.loading import portable
+from kernelproof.device_impl.loading import is_built_in, portable
+from kernelproof.device_impl.modules import differences
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
@@ -50,6 +53,7 @@ class Worker:
         self._threads = threads
         self._process: subprocess.Popen[bytes] | None = None
         self._keys: dict[Kernel, int] = {}
+        self._numbers = itertools.count()
         self._greeting: DeviceInfo | str | None = None
 
     @property
@@ -78,11 +82,13 @@ class Worker:
 
         def exchange() -> Execution:
             if kernel not in self._keys:
-                load = Load(len(self._keys), portable(kernel), sys.path)
+                load = Load(next(self._numbers), portable(kernel), sys.path)
                 reply = self._ask(load, (), max(timeout, _STARTUP_SECONDS))
                 if reply.outcome is not Outcome.PASSED:
                     return self._ended(reply)
                 self._keys[kernel] = load.key
+                for difference in () if is_built_in(kernel) else differences(reply.value):
+                    warnings.warn(difference, RuntimeWarning, stacklevel=1)
             tensors = case.inputs, case.outputs, pads, case.in_place
             request = Run(self._keys[kernel], case.op.arguments(), *tensors, placement, hold)
             reply = self._ask(request, contents, timeout)
@@ -98,9 +104,13 @@ class Worker:
         request = Call(cloudpickle.dumps(function), sys.path)
         return self._supervised(lambda: self._ended(self._ask(request, (), timeout)), timeout).reply
 
-    def stop_if_outdated(self) -> None:
-        """The next process reads afresh the files that were edited since this one used them."""
-        if self._process is not None and self.call(edits.any_edited, _STARTUP_SECONDS).value:
+    def catch_up(self) -> None:
+        """Let later runs see the kernels, files and environment variables as they are now."""
+        self._keys = {}
+        if self._process is not None and (
+            self._environment() != self._started_in
+            or self.call(edits.any_edited, _STARTUP_SECONDS).value
+        ):
             self.stop()
 
     def pause(self) -> None:
@@ -136,6 +146,7 @@ class Worker:
     def _start(self) -> None:
         self.stop()
         self._keys = {}
+        self._started_in = self._environment()
         self._log = os.memfd_create("kernelproof-output")
         ours, theirs = socket.socketpair()
         with theirs:
@@ -146,7 +157,7 @@ class Worker:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env=self._environment(),
+                env=self._started_in,
                 start_new_session=True,
             )
         self._channel = Channel(ours)
@@ -168,7 +179,8 @@ class Worker:
         checkout = str(Path(device_impl.__file__).parents[2])
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), checkout]))
         pools = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self._threads))
-        return {**pools, **os.environ, **self._settings, "PYTHONPATH": path}
+        inherited = {name: v for name, v in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        return {**pools, **inherited, **self._settings, "PYTHONPATH": path}
 
     def _ask(self, request: object, arrays: Sequence[Array], timeout: float) -> Any:
         if self._paused and self._process is not None:

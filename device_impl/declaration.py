@@ -110,7 +110,7 @@ def kernel(
 
     def declare(function: Callable[..., Any]) -> Kernel:
         adapter = function.adapter if isinstance(function, Kernel) else function
-        importing = _module_being_imported(caller)
+        importing = _module_being_imported(sys._getframe(1))
         file = Path(caller.f_code.co_filename)
         declared = Kernel(
             name=name or getattr(adapter, "__name__", type(adapter).__name__),

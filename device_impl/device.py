@@ -78,6 +78,10 @@ class DeviceTensor:
         """On the backends numpy and torch: a writable view of the fenced memory."""
         return self._driver.array(self)
 
+    @array.setter
+    def array(self, values: Any) -> None:
+        self.array[...] = values
+
     def __len__(self) -> int:
         return len(self.host)
 

@@ -2,11 +2,15 @@
 
 import itertools
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from kernelproof.device_impl.modules import users_modules
+
 _SOURCE_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".c", ".cc", ".cpp", ".cl", ".glsl", ".comp")
 _MOST_FOLDERS = 200  # a declaring file may lie in a home folder
+_STARTED = time.time_ns()
 _first_seen: dict[Path, int | None] = {}
 _walked: set[Path] = set()
 
@@ -26,7 +30,9 @@ def watch(files: Iterable[Path], include_folders: Iterable[Path] = ()) -> None:
 
 
 def any_edited(_stopwatch: object) -> bool:
-    return any(_modified(file) != seen for file, seen in _first_seen.items())
+    modules = (_modified(Path(file)) or 0 for _, file in users_modules())
+    edited = (_modified(file) != seen for file, seen in _first_seen.items())
+    return any(modified > _STARTED for modified in modules) or any(edited)
 
 
 def _visible(root: Path) -> Iterable[tuple[str, list[str], list[str]]]:

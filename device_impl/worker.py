@@ -23,6 +23,7 @@ from kernelproof.device_impl.driver import AdapterError, Driver, Fault
 from kernelproof.device_impl.fences import Role, libc
 from kernelproof.device_impl.guard_trap import GuardTrap
 from kernelproof.device_impl.loading import users_traceback
+from kernelproof.device_impl.modules import settings_as_imported
 from kernelproof.device_impl.processes import die_with_parent
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, raw_bytes
 from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
@@ -59,7 +60,7 @@ class Server:
     def _load(self, request: Load) -> None:
         with _users_code():
             self._kernels[request.key] = _unpickled(request)()
-        self._reply(Reply(Outcome.PASSED))
+        self._reply(Reply(Outcome.PASSED, value=settings_as_imported()))
 
     def _call(self, request: Call) -> None:
         with _users_code():

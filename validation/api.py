@@ -79,6 +79,6 @@ def check(
     )
     items, runner = plan(kernels, options, cases), Runner(options)
     for target in {item.target for item in items}:
-        worker_for(target).stop_if_outdated()
+        worker_for(target).catch_up()
     results = [result for item in items for result in item.run(runner)]
     return Results(results, options, items.notices + save_failures(results, options))
