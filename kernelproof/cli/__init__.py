@@ -32,6 +32,7 @@ def application() -> typer.Typer:
 
 def main() -> None:
     collect_rarely()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         application()(prog_name="kernelproof")
     except UsageError as error:
