@@ -25,6 +25,11 @@ def test_every_id_gives_its_case_back():
         )
 
 
+def test_every_row_of_the_later_tiers_gives_a_valid_case():
+    assert len(built_in_cases("nightly")) > 3 * len(built_in_cases("precommit"))
+    assert all(max(t.size for t in case.tensors) > 2**31 for case in built_in_cases("huge"))
+
+
 def test_precommit_has_5000_cases_of_the_first_ops_and_holds_the_smoke_tier():
     precommit = {case for op in FIRST_OPS for case in shared_cases(op, "precommit")}
     assert len(precommit) >= 5000
