@@ -36,8 +36,10 @@ def check(
     ] = None,
     dist: Annotated[
         str,
-        typer.Option(metavar="MODE", help="load: workers share the checks; each: each runs all."),
-    ] = "load",
+        typer.Option(
+            metavar="MODE", help="worksteal or load: share the checks; each: all run all."
+        ),
+    ] = "worksteal",
     list_only: Annotated[bool, typer.Option("--list", help="Show the cases; run none.")] = False,
 ) -> None:
     """Check kernels against the reference."""

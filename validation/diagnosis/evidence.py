@@ -75,7 +75,7 @@ def reproduces(
     with np.errstate(all="ignore"):
         for result in (rival(trial) for rival in rivals):
             differs = differs or result is False
-            for variant in result if isinstance(result, list) else filter(None, [result]):
+            for variant in [result] if isinstance(result, Expected) else result or []:
                 admitted = variant.admits(mismatch.actual) | right.untouched | right.free
                 if admitted.all() and np.any(mismatch.wrong & ~np.asarray(variant.free)):
                     return True

@@ -189,8 +189,9 @@ class Controller:
     def _start(self) -> None:
         info, planned = self.recorder.run.info, len(self._resumed) + self.pending
         if self.options.resume and info.each_on != self._machines.each_on:
-            how = f"--dist each on {', '.join(info.each_on)}" if info.each_on else "--dist load"
-            raise UsageError(f"cannot resume {info.id}: it ran with {how}")
+            each_on = ", ".join(info.each_on)
+            how = f"with --dist each on {each_on}" if each_on else "without --dist each"
+            raise UsageError(f"cannot resume {info.id}: it ran {how}")
         if self.options.resume and info.planned != planned:
             raise UsageError(f"cannot resume {info.id}: it was to run other checks than these")
         info.each_on, info.planned = self._machines.each_on, planned

@@ -21,7 +21,7 @@ from kernelproof.validation.terminal.summary import plain_console
 
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal
-_MODES = ("load", "each", "worksteal")
+_MODES = ("worksteal", "load", "each")
 _UNUSED_PLUGINS = (
     *("terminal", "cacheprovider", "logging", "warnings", "faulthandler", "junitxml"),
     "unraisableexception",
@@ -41,7 +41,7 @@ class Workers:
 
     count: str | None = None
     specs: tuple[str, ...] = ()
-    mode: str = "load"
+    mode: str = "worksteal"
 
     def __attrs_post_init__(self) -> None:
         if self.mode not in _MODES:
