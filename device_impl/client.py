@@ -24,7 +24,7 @@ from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.fences import Placement
 from kernelproof.device_impl.loading import is_built_in, portable
 from kernelproof.device_impl.modules import differences
-from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run
+from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, packed_task
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
@@ -79,6 +79,7 @@ class Worker:
         With `hold`, the worker's stopwatch can time the run afterwards.
         """
         pads = case.memory_pad or (NO_PAD,) * len(case.tensors)
+        task = packed_task(case.op, case.inputs, case.outputs, pads, case.in_place)
 
         def exchange() -> Execution:
             if kernel not in self._keys:
@@ -89,8 +90,7 @@ class Worker:
                 self._keys[kernel] = load.key
                 for difference in () if is_built_in(kernel) else differences(reply.value):
                     warnings.warn(difference, RuntimeWarning, stacklevel=1)
-            tensors = case.inputs, case.outputs, pads, case.in_place
-            request = Run(self._keys[kernel], case.op.arguments(), *tensors, placement, hold)
+            request = Run(self._keys[kernel], task, placement, hold)
             reply = self._ask(request, contents, timeout)
             following = case.outputs if reply.outcome is Outcome.PASSED else ()
             if reply.modified_input is not None:

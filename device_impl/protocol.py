@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import socket
+from functools import lru_cache
 from typing import Any
 
 import attrs
@@ -11,6 +12,7 @@ import numpy as np
 
 from kernelproof.device_impl.fences import Placement
 from kernelproof.dtypes import Array
+from kernelproof.ops.base import Op
 from kernelproof.ops.parameters import Pad
 from kernelproof.outcomes import Outcome
 from kernelproof.tensors import TensorSpec
@@ -26,16 +28,30 @@ class Load:
 
 
 @attrs.frozen
-class Run:
-    """Followed by each input, then the first contents of each output that is not an input."""
+class Task:
+    """What a worker needs to know of a case."""
 
-    key: int
     parameters: dict[str, Any]
     """Of the kernel's op, whose class a worker may know only through the kernel."""
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     pads: tuple[Pad, ...]
     in_place: int | None
+
+
+@lru_cache(maxsize=1)  # the runs of one case follow one another
+def packed_task(op: Op, *tensors: Any) -> bytes:
+    """`tensors` are the fields of a `Task` after its parameters."""
+    pickled: bytes = cloudpickle.dumps(Task(op.arguments(), *tensors))
+    return pickled
+
+
+@attrs.frozen
+class Run:
+    """Followed by each input, then the first contents of each output that is not an input."""
+
+    key: int
+    task: bytes
     placement: Placement
     hold: bool = False
     """Whether the worker's stopwatch keeps the run, so that it can be timed."""
@@ -70,7 +86,7 @@ class Channel:
         self._writer = connection.makefile("wb", buffering=1 << 16)
 
     def send(self, message: object, *arrays: Array) -> None:
-        pickled = cloudpickle.dumps(message)
+        pickled = pickle.dumps(message)
         self._writer.write(len(pickled).to_bytes(8) + pickled)
         for array in arrays:
             self._writer.write(raw_bytes(array))

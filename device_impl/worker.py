@@ -12,7 +12,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -25,11 +25,13 @@ from kernelproof.device_impl.guard_trap import GuardTrap
 from kernelproof.device_impl.loading import users_traceback
 from kernelproof.device_impl.modules import settings_as_imported
 from kernelproof.device_impl.processes import die_with_parent
-from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, raw_bytes
+from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, Task, raw_bytes
 from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
 from kernelproof.errors import Unavailable, Unsupported
 from kernelproof.ops.base import Op
 from kernelproof.outcomes import Outcome
+
+_unpacked_task = lru_cache(maxsize=1)(pickle.loads)
 
 
 class Server:
@@ -68,18 +70,18 @@ class Server:
         self._reply(Reply(Outcome.PASSED, value=value))
 
     def _run(self, request: Run) -> None:
-        kernel = self._kernels[request.key]
-        op = kernel.constraints.op(**request.parameters)
+        kernel, task = self._kernels[request.key], _unpacked_task(request.task)
+        op = kernel.constraints.op(**task.parameters)
         folder = kernel.file.parent if kernel.file else Path.cwd()
         self._stopwatch.clear()
         kind = RepeatableDevice if request.hold else Device
         device = kind(self._driver, folder, request.placement, self._trap.arm)
         with ExitStack() as memory:
             memory.callback(self._release, device)
-            tensors = self._receive_tensors(device, kernel, request)
-            kept = [i for i in range(len(request.inputs)) if i != request.in_place]
+            tensors = self._receive_tensors(device, kernel, task)
+            kept = [i for i in range(len(task.inputs)) if i != task.in_place]
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
-            self._call_adapter(kernel, device, op, request, tensors)
+            self._call_adapter(kernel, device, op, task, tensors)
             variant = "+".join(device.variants)
             breach = self._trap.breach or _broken_fence(device)
             if breach:
@@ -93,32 +95,32 @@ class Server:
             if isinstance(device, RepeatableDevice):
                 adapter = partial(kernel.adapter, device, op, *tensors)
                 self._stopwatch.hold(device, adapter, memory.pop_all())
-            return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(request.inputs) :])
+            return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
 
     def _release(self, device: Device) -> None:
         self._driver.release()
         for allocation in device.allocations:
             allocation.release()
 
-    def _receive_tensors(self, device: Device, kernel: Kernel, request: Run) -> list[DeviceTensor]:
-        first_output = len(request.inputs)
-        names = _tensor_names(kernel, first_output, len(request.outputs))
+    def _receive_tensors(self, device: Device, kernel: Kernel, task: Task) -> list[DeviceTensor]:
+        first_output = len(task.inputs)
+        names = _tensor_names(kernel, first_output, len(task.outputs))
         tensors: list[DeviceTensor] = []
-        for index, spec in enumerate(request.inputs + request.outputs):
-            if index == first_output and request.in_place is not None:
-                shared = tensors[request.in_place]
+        for index, spec in enumerate(task.inputs + task.outputs):
+            if index == first_output and task.in_place is not None:
+                shared = tensors[task.in_place]
                 tensors.append(DeviceTensor(shared._driver, shared.allocation, shared.host, spec))
                 continue
-            written = index >= first_output or index == request.in_place
+            written = index >= first_output or index == task.in_place
             role = Role.OUTPUT if written else Role.INPUT
-            tensors.append(device.allocate(names[index], spec, request.pads[index], role))
+            tensors.append(device.allocate(names[index], spec, task.pads[index], role))
             self._channel.receive_into(tensors[-1].host)
         return tensors
 
     def _call_adapter(
-        self, kernel: Kernel, device: Device, op: Op, request: Run, tensors: Sequence[DeviceTensor]
+        self, kernel: Kernel, device: Device, op: Op, task: Task, tensors: Sequence[DeviceTensor]
     ) -> None:
-        _check_signature(kernel, len(request.inputs), len(request.outputs))
+        _check_signature(kernel, len(task.inputs), len(task.outputs))
         self._trap.watch(device.allocations)
         self._trap.arm()
         with _users_code():

@@ -75,7 +75,7 @@ def save_models(folder):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
-def test_commands_and_snippets_work(page, shell, tmp_path):
+def test_commands_and_snippets_work(page, quick_shell, tmp_path):
     if page.stem == "gles":
         try:
             assert worker_for("gles").info
@@ -92,16 +92,16 @@ def test_commands_and_snippets_work(page, shell, tmp_path):
             (tmp_path / name).write_text(text)
         elif language == "sh":
             for line in commands_in(text):
-                follow(line, shell, tmp_path)
+                follow(line, quick_shell, tmp_path)
         elif language == "python" and "import kernelproof" in text:
             (tmp_path / "snippet.py").write_text(text)
-            follow("python snippet.py", shell, tmp_path)
+            follow("python snippet.py", quick_shell, tmp_path)
         elif text.startswith("[[known]]"):
             (tmp_path / "known.toml").write_text(text)
             assert read_known_failures(tmp_path / "known.toml")
         elif language == "csv" or text.startswith("[[cases]]"):
             (tmp_path / f"shown.{language}").write_text(text)
-            follow(f"kernelproof check --dataset shown.{language} --list", shell, tmp_path)
+            follow(f"kernelproof check --dataset shown.{language} --list", quick_shell, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

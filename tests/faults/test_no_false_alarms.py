@@ -1,3 +1,4 @@
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -12,12 +13,18 @@ SEEDS = 20
 CASES_PER_SEED = 25
 
 
-def assert_passes_under_all_seeds(kernel):
+# Kernels with one declaration are checked together, so that they share each reference result.
+ALIKE = [list(kernels) for _, kernels in groupby(styles.RIGHT, lambda kernel: kernel.constraints)]
+
+
+def assert_pass_under_all_seeds(*kernels):
     """Each seed takes another slice of the default tier."""
-    cases = [case for case in fitted_cases(kernel.constraints, "precommit") if case.size < 20_000]
+    cases = [c for c in fitted_cases(kernels[0].constraints, "precommit") if c.size < 20_000]
     for seed in range(SEEDS):
-        results = kp.check(kernel, cases=cases[seed :: len(cases) // CASES_PER_SEED], seed=seed)
+        some = cases[seed :: len(cases) // CASES_PER_SEED]
+        results = kp.check(*kernels, cases=some, seed=seed)
         assert results.passed, results
+        assert sum(result.outcome == "passed" for result in results) == len(some) * len(kernels)
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +32,14 @@ def torch_kernels():
     return load_module(Path(__file__).parents[2] / "examples" / "torch_kernels.py")
 
 
-@pytest.mark.parametrize("kernel", styles.RIGHT, ids=lambda kernel: kernel.name)
-def test_right_kernel_passes(kernel):
-    assert_passes_under_all_seeds(kernel)
+@pytest.mark.parametrize("kernels", ALIKE, ids=lambda kernels: kernels[0].name)
+def test_right_kernels_pass(kernels):
+    assert_pass_under_all_seeds(*kernels)
 
 
 @pytest.mark.parametrize("name", ["float_elementwise", "float_cat", "float_unfold", "float_pool"])
 def test_torchs_float_kernel_passes(torch_kernels, name):
-    assert_passes_under_all_seeds(getattr(torch_kernels, name))
+    assert_pass_under_all_seeds(getattr(torch_kernels, name))
 
 
 def test_torchs_quantized_add_rounds_its_body_and_tail_differently(torch_kernels):

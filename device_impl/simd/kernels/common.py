@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.dtypes import DType
+from kernelproof.dtypes import DType, as_dtype
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import Pad, Pair
 from kernelproof.tensors import Shape
@@ -32,7 +32,7 @@ _STEPS_PER_THREAD = 1 << 18  # on less, waking a thread takes longer than it sav
 @cache
 def type_name(dtype: DType) -> str:
     """The `enum type` of the stored values."""
-    return next(name for name in TYPES if DType(name).storage == dtype.storage)
+    return as_dtype(dtype.storage).value
 
 
 def type_number(tensor: DeviceTensor) -> int:
