@@ -18,6 +18,7 @@ from kernelproof.validation.record import OpRecord, record_of
 EXACT = Arithmetic(nan="propagate")
 """The arithmetic under which the reference's value is the op's definition."""
 _PIECE_ELEMENTS = 1 << 21  # a bound takes a few dozen float64 arrays of a piece's size
+_KEPT_ELEMENTS = 10_000_000  # the legal results of such a case take a few hundred megabytes
 
 
 class Problem:
@@ -26,15 +27,18 @@ class Problem:
         self.question = Question(case.op, tuple(inputs), case.outputs)
         self.record = record_of(case.op)
         self.pieces = list(self._cut(self.question))
-        self._kept: dict[Arithmetic, tuple[Expected, ...]] = {}
+        self._kept: dict[Arithmetic, dict[int, tuple[Expected, ...]]] = {}
 
     def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Question, int, Expected]]:
-        """For each piece and each output, the legal results. Only a lone piece's are kept."""
+        """For each piece and each output, the legal results."""
         values = None if self.case.data else self.case.values
-        for piece in self.pieces:
-            expected = self._kept.get(arithmetic) or self.record.expected(piece, arithmetic, values)
-            if len(self.pieces) == 1:
-                self._kept[arithmetic] = expected
+        if len(self.pieces) > 1 and arithmetic not in self._kept:
+            self._kept.clear()
+        kept = self._kept.setdefault(arithmetic, {})
+        for number, piece in enumerate(self.pieces):
+            expected = kept.get(number) or self.record.expected(piece, arithmetic, values)
+            if len(self.pieces) == 1 or self.case.size <= _KEPT_ELEMENTS:
+                kept[number] = expected
             yield from ((piece, index, output) for index, output in enumerate(expected))
 
     def blank_outputs(self) -> list[Array]:
