@@ -1,3 +1,5 @@
+import pytest
+
 from kernelproof.validation.garbage import collect_rarely
 
 # An installed package registers the plugin by itself; a bare checkout needs this.
@@ -6,6 +8,15 @@ pytest_plugins = ["kernelproof.validation.plugin"]
 
 def pytest_configure():
     collect_rarely()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """Our checks have nothing to set up. A file's last one goes the usual way, for its teardown."""
+    if hasattr(item, "run_without_setup") and nextitem and nextitem.parent is item.parent:
+        item.run_without_setup()
+        return True
+    return None
 
 
 def pytest_addoption(parser):

@@ -17,11 +17,14 @@ NEEDS = {
     9: lambda case: any(spec.size == 0 for spec in case.inputs),
     10: lambda case: case.inputs[0].size > 65535,
 }
+cases_by_declaration = {}
 
 
 def default_tier(kind, kernel):
     """Reordered so that a part of it is enough: the rare cases that the kind needs, then a mix."""
-    cases = fitted_cases(kernel.constraints, "precommit")
+    if (declaration := repr(kernel.constraints)) not in cases_by_declaration:
+        cases_by_declaration[declaration] = fitted_cases(kernel.constraints, "precommit")
+    cases = cases_by_declaration[declaration]
     needed = NEEDS.get(kind, lambda case: False)
     return sorted(cases, key=lambda c: (not needed(c), c.size > 20_000, stable_hash(c.id)))
 

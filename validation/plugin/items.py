@@ -34,6 +34,12 @@ class CheckItem(pytest.Item):
     def runtest(self) -> None:
         self.results = self.check.run(running_for(self.config).runner)
 
+    def run_without_setup(self) -> None:
+        """Sends one of the five events of a test, which together cost about as much as a check."""
+        call = pytest.CallInfo.from_call(self.runtest, "call", reraise=KeyboardInterrupt)
+        report = running_for(self.config).pytest_runtest_makereport(self, call)
+        self.config.hook.pytest_runtest_logreport(report=report)
+
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
@@ -60,11 +66,10 @@ class _Running:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        """Under `kernelproof check` nobody needs the five other events that a test sends."""
-        if not (self._bare and item.config.getoption("--kp-check")):
+        """Under `kernelproof check` there are no marks, fixtures or plugins of the user's."""
+        if not (self._bare and item.config.getoption("--kp-check") and isinstance(item, CheckItem)):
             return None
-        call = pytest.CallInfo.from_call(item.runtest, "call", reraise=KeyboardInterrupt)
-        item.config.hook.pytest_runtest_logreport(report=self.pytest_runtest_makereport(item, call))
+        item.run_without_setup()
         return True
 
     @pytest.hookimpl(tryfirst=True)
