@@ -28,6 +28,17 @@ void add(const float *x, const float *y, float *out, int n) {
     if (n / 4000) *out = n;
 }
 """
+TWO_PATHS = """\
+void add(const float *x, const float *y, float *out, int n) {
+    volatile int large = 0;
+    large = n > 9000;
+    for (int i = 0; i < n; i++)
+        if (large)
+            out[i] = x[i] + y[i];
+        else
+            out[i] = y[i] + x[i];
+}
+"""
 OPENCL_SOURCE = """\
 enum { UNUSED = 0 };
 kernel void add(global float *x, global float *y, global float *out, int n) {
@@ -90,6 +101,21 @@ def test_c_kernel_with_a_header(shell, project):
     again = results(project)
     assert again["candidates"] == found["survived"]
     assert set(added_lines(again["kills"])) == {"if (n / 3999) *out = n;"}
+
+
+def test_a_mutant_that_turns_a_path_off_hides_no_fault_in_that_path(shell, project):
+    (project / "k/add.c").write_text(TWO_PATHS)
+    with (project / "short.csv").open("a") as cases:
+        cases.write("elementwise,add,9999+9999\n")
+    turning_off = "-    large = n > 9000;\n+    {}"
+    fault = "-            out[i] = x[i] + y[i];\n+            out[i] = x[i] - y[i];"
+    pair = [{"file": "k/add.c", "diff": diff} for diff in (turning_off, fault)]
+    (project / "pair.json").write_text(json.dumps({"format": 1, "survivors": pair}))
+    run = shell(f"{MUTATE} short.csv --retry pair.json", project)
+    assert run.returncode == 0, run.stdout
+    found = results(project)
+    assert [mutant["diff"] for mutant in found["survivors"]] == [turning_off]
+    assert [mutant["diff"] for mutant in found["kills"]] == [fault]
 
 
 def test_opencl_kernel_given_as_text(shell, project):

@@ -29,6 +29,7 @@ from kernelproof.validation.replay import replay_line
 from kernelproof.validation.status import Status
 
 _VALUES_SEED = 0  # as in a run of `check`; the campaign's seed only draws the sample
+_FEW_BUILDS = 20  # a mutant in more of them is too slow to sweep alone
 _laboratory: Laboratory
 
 
@@ -108,17 +109,23 @@ class _Campaign:
         return left
 
     def _sweep(self, mutants: list[Mutant]) -> None:
-        """Run all checks on these mutants, which share the builds."""
+        """Run all checks on these mutants. One can hide another, so few of them share builds."""
         changed = {mutant: self._changed_by(mutant) for mutant in mutants}
-        waiting = list(self._ordering.groups(frozenset().union(*changed.values())).items())
+        sharing = [m for m in mutants if len({e.program for e in changed[m]}) > _FEW_BUILDS]
+        waiting = [
+            (company, entries, numbers)
+            for company in [sharing, *([m] for m in mutants if m not in sharing)]
+            for reached in [frozenset().union(*(changed[mutant] for mutant in company))]
+            for entries, numbers in self._ordering.groups(reached).items()
+        ]
         random.Random(0).shuffle(waiting)  # so that two processes rarely find the same fault
         running: set[Future[dict[Mutant, Ending]]] = set()
         total = len(waiting)
         with Meter("builds swept", total) as meter:
             while running or waiting:
                 while waiting and len(running) < self._settings.workers:
-                    entries, numbers = waiting.pop()
-                    if alive := [mutant for mutant, own in changed.items() if own & entries]:
+                    company, entries, numbers = waiting.pop()
+                    if alive := [m for m in company if m in changed and changed[m] & entries]:
                         trial = Trial(alive, self._originals(entries), [(entries, numbers)])
                         running.add(self._pool.submit(_sweep, trial))
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
