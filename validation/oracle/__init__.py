@@ -8,7 +8,6 @@ also gets the inputs' descriptions.
 import importlib
 import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 
@@ -22,9 +21,5 @@ def built_in_oracle(name: str) -> Callable[..., Any]:
 
 
 def ask(oracle: Callable[..., Any], args: Any, specs: Any) -> Any:
-    return oracle(*args, specs=specs) if _takes_specs(oracle) else oracle(*args)
-
-
-@cache
-def _takes_specs(oracle: Callable[..., Any]) -> bool:
-    return "specs" in inspect.signature(oracle).parameters
+    wanted = "specs" in inspect.signature(oracle).parameters
+    return oracle(*args, specs=specs) if wanted else oracle(*args)
