@@ -24,7 +24,8 @@ def test_huge_tier_catches_a_32_bit_index():
 
     @kp.kernel(kp.Elementwise, backend="simd", dtypes=["U8"], when=when, where=is_outer)
     def narrow_index(device, op, a, b, dst):
-        args = [a, b, dst, *dst.shape, a.shape[1] == 1, b.shape[1] == 1]
+        column = dst.shape[0], 1
+        args = [a, b, dst, *dst.shape, a.shape == column, b.shape == column]
         device.launch(kp.Source(SOURCE), "sub", args=args)
 
     assert kp.check(narrow_index, tier="smoke").passed
