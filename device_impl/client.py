@@ -24,6 +24,7 @@ from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.fences import Placement
 from kernelproof.device_impl.loading import is_built_in, portable
 from kernelproof.device_impl.modules import differences
+from kernelproof.device_impl.processes import cores, xdist_workers
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, packed_task
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
@@ -134,10 +135,15 @@ class Worker:
             self.stop()  # an interrupted exchange leaves the channel out of step
             raise
 
-    def stop(self) -> None:
+    def kill(self) -> None:
+        """End the process and any compiler that it started. A signal handler may call this."""
         if self._process is not None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # with any compiler that it started
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self.kill()
             self._process.wait()
             self._process = None
             self._channel.close()
@@ -221,8 +227,7 @@ _workers: dict[str, Worker] = {}
 def worker_for(target: str) -> Worker:
     """This process's worker for a target. It starts when it is first used."""
     if target not in _workers:
-        siblings = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-        _workers[target] = Worker(target, max(1, len(os.sched_getaffinity(0)) // siblings))
+        _workers[target] = Worker(target, max(1, cores() // xdist_workers()))
     return _workers[target]
 
 

@@ -7,6 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from kernelproof.device_impl.device import Device
+from kernelproof.device_impl.driver import DeviceInfo, Driver
+from kernelproof.device_impl.fences import Placement, Role
+from kernelproof.ops.parameters import NO_PAD
+from kernelproof.validation.catalogue import shared_cases
+from kernelproof.validation.record import built_in_ops
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -42,5 +49,41 @@ def shell(users_environment):
     def run(line, folder):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.run(line, shell=True, cwd=folder, env=users_environment, **pipes)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def built_in_cases():
+    """Gives a tier's cases of all ops."""
+    return lambda tier: [case for op in built_in_ops() for case in shared_cases(op, tier)]
+
+
+class Recorder(Driver):
+    """Takes note of launches and builds none, so that adapters can meet thousands of cases."""
+
+    info = DeviceInfo("recorder", "")
+
+    def __init__(self):
+        self.launches = []
+
+    def bind(self, launch):
+        self.launches.append(launch)
+        return lambda: None
+
+
+@pytest.fixture(scope="session")
+def dry_run():
+    """Gives the variants and the launches that a kernel's adapter chooses for a case."""
+
+    def run(kernel, case):
+        recorder = Recorder()
+        device = Device(recorder, kernel.file.parent, Placement(), lambda: None)
+        pads = case.memory_pad or [NO_PAD] * len(case.tensors)
+        pairs = zip(case.tensors, pads, strict=True)
+        kernel(device, case.op, *(device.allocate("", *pair, Role.INPUT) for pair in pairs))
+        for allocation in device.allocations:
+            allocation.release()
+        return set("+".join(device.variants).split("+")), recorder.launches
 
     return run

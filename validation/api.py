@@ -14,7 +14,8 @@ from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
 from kernelproof.validation.saving import save_failures
 from kernelproof.validation.status import Status, status_of
-from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
+from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.terminal.summary import print_findings, print_overview
 
 
 class Results(list[Result]):
@@ -57,13 +58,13 @@ def check(
     save: str | PathLike[str] | None = None,
     tier: str = "precommit",
     backend: str | Sequence[str] = (),
-    seed: int = 0,
+    seed: int | None = None,
     timeout: float = Options.timeout,
     known_failures: str | PathLike[str] | None = None,
 ) -> Results:
     """Check kernels on a tier, or on `cases`: ids, `Case` objects or rows of dataset fields.
 
-    `dataset`, `fuzz` and `save` are as on the command line.
+    The other arguments are as on the command line.
     """
     if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
         raise UsageError("check takes one or more functions that are decorated with @kp.kernel")
@@ -76,7 +77,7 @@ def check(
         seed=seed,
         timeout=timeout,
         known_failures=None if known_failures is None else fspath(known_failures),
-    )
+    ).seeded()
     items, runner = plan(kernels, options, cases), Runner(options)
     for target in {item.target for item in items}:
         worker_for(target).catch_up()

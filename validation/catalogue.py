@@ -58,10 +58,6 @@ def shared_cases(op: str, tier: str) -> list[Case]:
     return fitted_cases(Constraints(op=op_class(op)), tier)
 
 
-def built_in_cases(tier: str) -> list[Case]:
-    return [case for op in built_in_ops() for case in shared_cases(op, tier)]
-
-
 def named_cases(options: Options) -> Expansion:
     """The cases of `--dataset`."""
     return _expanded([_source_named(name) for name in options.dataset], options)

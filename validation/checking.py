@@ -1,6 +1,7 @@
 """The one function that checks one kernel on one case. It knows nothing of pytest."""
 
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -23,7 +24,7 @@ from kernelproof.validation.problem import Problem
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
 _ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
 _WIDEST_ALIGNMENT = 128
-_needs_promised_alignment: set[tuple[Kernel, str]] = set()
+_needs_alignment: set[tuple[Kernel, str]] = set()
 
 
 def check_problem(kernel: Kernel, target: str, problem: Problem, timeout: float) -> Verdict:
@@ -56,7 +57,7 @@ class _Check:
         self._arithmetic = self._worker.info.arithmetic.overridden(kernel.facts)
         self._timeout = timeout
         self._alignment = kernel.alignment
-        if (kernel, target) in _needs_promised_alignment:
+        if (kernel, target) in _needs_alignment and not kernel.constraints.strided:
             self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
         self._passed: _Run | None = None
 
@@ -64,7 +65,8 @@ class _Check:
         verdict = self._of_both_runs()
         may_be_misaligned = verdict.outcome is Outcome.CRASHED and "SIGABRT" not in verdict.message
         if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
-            return self._with_alignment(verdict)
+            with suppress(Unavailable):  # the crash may have taken the device down
+                return self._with_alignment(verdict)
         if verdict.outcome is Outcome.UNWRITTEN and self._problem.case.in_place is not None:
             return self._out_of_place(verdict)
         return verdict
@@ -107,14 +109,18 @@ class _Check:
 
     def _with_alignment(self, crash: Verdict) -> Verdict:
         """A crash that alignment cures is no fault where the backend's API promises that much."""
-        promised = self._worker.info.buffer_alignment
-        entitled = promised > self._alignment and not self._kernel.constraints.strided
+        given, promised = self._alignment, self._worker.info.buffer_alignment
+        entitled = promised > given and not self._kernel.constraints.strided
         self._alignment = promised if entitled else _WIDEST_ALIGNMENT
         aligned = self._of_both_runs()
         if aligned.outcome is Outcome.CRASHED:
             return crash
+        if (self._kernel, self._target) not in _needs_alignment:
+            self._alignment = given
+            if self._of_both_runs().outcome is not Outcome.CRASHED:
+                return attrs.evolve(crash, clues=("did not crash again in a new process",))
+            _needs_alignment.add((self._kernel, self._target))
         if entitled:
-            _needs_promised_alignment.add((self._kernel, self._target))
             return aligned
         clue = "does not crash on aligned tensors; if it may demand that, declare `alignment`"
         return attrs.evolve(crash, clues=(clue,))
@@ -149,7 +155,8 @@ class _Check:
             return self._passed
         verdict = judge(self._problem, self._arithmetic, execution.arrays, before)
         run = _Run(attrs.evolve(verdict, **told), checksum)
-        self._passed = run if verdict.outcome is Outcome.PASSED else None
+        # What must stay untouched differs between the runs, so there equal outputs prove nothing.
+        self._passed = run if verdict.outcome is Outcome.PASSED and not verdict.partial else None
         return run
 
     def _interrupted(self, execution: Execution) -> Verdict:

@@ -2,11 +2,11 @@
 
 import attrs
 
-from kernelproof.device_impl.client import worker_for
+from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
-from kernelproof.validation.definitions import DefinitionError
 from kernelproof.validation.diagnosis.evidence import REPRODUCED, Witness, reproduces
 from kernelproof.validation.exhibits import exhibit
 from kernelproof.validation.findings import complaint
@@ -30,9 +30,10 @@ class Explainer:
         self._witness = Witness()
         self._shown: set[tuple[Outcome, str]] = set()
 
-    def explained(self, result: Result, problem: Problem, verdict: Verdict) -> Result:
+    def explained(
+        self, result: Result, problem: Problem, verdict: Verdict, arithmetic: Arithmetic
+    ) -> Result:
         target = result.backend
-        arithmetic = worker_for(target).info.arithmetic.overridden(self._kernel.facts)
         evidence = self._witness.evidence(problem, verdict, arithmetic)
         result = attrs.evolve(result, evidence=evidence)
         causes = [
@@ -46,12 +47,12 @@ class Explainer:
         if result.outcome is Outcome.BUILD_FAILED or problem.case.size > _MOST_SHRUNK_ELEMENTS:
             return result
         hangs = result.outcome is Outcome.TIMED_OUT
-        timeout = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
+        brief = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
 
-        def fails_alike(candidate: Problem) -> Verdict | None:
+        def fails_alike(candidate: Problem, timeout: float = brief) -> Verdict | None:
             try:
                 other = check_problem(self._kernel, target, candidate, timeout)
-            except DefinitionError:  # a user's op need not state every rule that its shapes obey
+            except UsageError:  # a user's op or `where` may not be meant for such a shape
                 return None
             if other.outcome is not verdict.outcome:
                 return None
@@ -64,7 +65,11 @@ class Explainer:
             return other if alike else None
 
         smallest = shrink(problem, result.seed, fails_alike)
+        # A slow build too can miss the brief deadline.
+        if smallest and brief < self._timeout:
+            confirmed = fails_alike(smallest[0], self._timeout)
+            smallest = (smallest[0], confirmed) if confirmed else None
         if smallest is None:
             return result
-        replay = replay_line(self._kernel, target, smallest[0].case, result.seed)
+        replay = replay_line(self._kernel, target, smallest[0].case, result.seed, self._timeout)
         return attrs.evolve(result, shrunk=exhibit(*smallest, replay))

@@ -10,6 +10,7 @@ from kernelproof.cases import Case
 from kernelproof.constraints import Constraints
 from kernelproof.device_impl.cache import cache_folder
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.processes import xdist_workers
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.catalogue import fitted_cases
 from kernelproof.validation.record import built_in_ops, record_of
@@ -33,8 +34,7 @@ class Search:
         return f"{self.kernel.name}[{self.target} fuzz]"
 
     def run(self, runner: Runner) -> list[Result]:
-        workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
-        seconds = (runner.options.fuzz or 0) * min(workers / self.searches, 1)
+        seconds = (runner.options.fuzz or 0) * min(xdist_workers() / self.searches, 1)
         constraints = self.kernel.constraints
         results: list[Result] = []
         failures, end = 0, None

@@ -1,18 +1,22 @@
 """Holds a kernel's outputs against the reference's legal results."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.cases import Case
+from kernelproof.device_impl.declaration import Kernel
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.notation import format_number
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.expected import Expected
 from kernelproof.validation.mismatch import Mismatch
 from kernelproof.validation.problem import Problem
+from kernelproof.validation.results import Result
 
 INCONSISTENT_TIES = "equal operands give different codes"
 
@@ -26,10 +30,27 @@ class Verdict:
     bound_used: float | None = None
     weak: bool = False
     """Whether an output of zeros would have passed."""
+    partial: bool = False
+    """On a pass: whether part of an output had to stay as it was."""
     clues: tuple[str, ...] = ()
     """What further runs have shown about the cause."""
     variant: str = ""
     printed: str = ""
+
+    def as_result(self, case: Case, declared: Kernel | None, **circumstances: Any) -> Result:
+        return Result(
+            case=case.id,
+            op=case.op.name,
+            dtype=case.dtype.value,
+            outcome=self.outcome,
+            message=self.message,
+            variant=self.variant,
+            bound_used=self.bound_used,
+            weak=self.weak,
+            tolerance=declared.facts.get("tolerance") if declared else None,
+            printed=self.printed,
+            **circumstances,
+        )
 
 
 def judge(
@@ -42,6 +63,7 @@ def judge(
     first: Mismatch | None = None
     other: Verdict | None = None
     count = kept = 0
+    partial = False
     bound_used, weak = 0.0, any(output.size for output in outputs)
     for piece, index, expected in problem.expectations(arithmetic):
         actual = outputs[index][piece.window]
@@ -50,7 +72,7 @@ def judge(
             mismatch = Mismatch(piece, index, expected, actual, wrong)
             old = None if before is None else before[index][piece.window]
             if old is not None and np.any(expected.untouched):
-                other = other or _overwritten(mismatch, old)
+                other, partial = other or _overwritten(mismatch, old), True
             if wrong.any():
                 first = first or mismatch
                 count += int(np.count_nonzero(wrong))
@@ -63,7 +85,8 @@ def judge(
     if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
         return other
     if first is None:
-        return Verdict(Outcome.PASSED, bound_used=round(min(float(bound_used), 1), 4), weak=weak)
+        used = round(min(float(bound_used), 1), 4)
+        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=partial)
     counted = f"{count} of {sum(output.size for output in outputs)} elements"
     if kept == count:
         return Verdict(Outcome.UNWRITTEN, f"{counted} never written; {first.first(False)}", first)

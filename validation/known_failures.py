@@ -1,7 +1,6 @@
 """Failures that a kernel's owner knows of and accepts for now, kept in a TOML file."""
 
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,8 @@ from kernelproof.notation import parse_value
 from kernelproof.ops.base import op_class, op_classes
 from kernelproof.ops.parameters import choice
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.options import is_named
+from kernelproof.validation.results import Result
 
 _KEYS = ("kernel", "backend", "when", "outcome", "reason")
 
@@ -30,10 +31,25 @@ class KnownFailure:
 
     def covers(self, kernel: str, target: str, case: Case) -> bool:
         return (
-            any(fnmatchcase(kernel, pattern) for pattern in self.kernels)
+            is_named(kernel, self.kernels)
             and (not self.backends or bool({target, backend_of(target)} & set(self.backends)))
             and all(any(_holds(case, n, v) for v in values) for n, values in self.when.items())
         )
+
+
+def with_known_failures(result: Result, case: Case, entries: Sequence[KnownFailure]) -> Result:
+    covering = [entry for entry in entries if entry.covers(result.kernel, result.backend, case)]
+    for known in covering:
+        if result.outcome in known.outcomes:
+            message = f"{result.outcome}: {result.message}"
+            outcome = Outcome.KNOWN_FAILURE
+            return attrs.evolve(result, outcome=outcome, message=message, known=known.label)
+    return attrs.evolve(result, known=covering[0].label) if covering else result
+
+
+def stale_known_failures(results: Sequence[Result]) -> list[str]:
+    failing = {r.known for r in results if r.outcome is not Outcome.PASSED}
+    return sorted({result.known for result in results if result.known} - failing)
 
 
 def _holds(case: Case, name: str, value: Any) -> bool:
@@ -52,7 +68,10 @@ def _holds(case: Case, name: str, value: Any) -> bool:
     )
 
 
-def read_known_failures(path: Path) -> list[KnownFailure]:
+def read_known_failures(file: str | Path | None) -> list[KnownFailure]:
+    if not file:
+        return []
+    path = Path(file)
     document = _table(str(path), read_toml(path)[1])
     entries = document.pop("known", [])
     if document or not isinstance(entries, list):

@@ -5,8 +5,9 @@ Every pytest run in the user's environment imports this module, so it imports no
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from kernelproof.errors import UsageError
@@ -57,6 +58,10 @@ class Options:
                 raise UsageError(f"{option.name} must be {number}, not {value!r}") from None
         return Options(**given)
 
+    @property
+    def source_of_cases(self) -> str:
+        return "random search" if self.fuzz else "dataset" if self.dataset else self.tier
+
     def seeded(self) -> "Options":
         """Only nightly runs and random searches meet new values unasked."""
         if self.seed is not None:
@@ -76,3 +81,8 @@ class Options:
 def listed(values: tuple[str, ...]) -> list[str]:
     """The entries of an option that is repeated or holds commas."""
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def is_named(name: str, patterns: Iterable[str]) -> bool:
+    """By a glob, or to the letter, since a name may hold brackets."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,24 +1,16 @@
 """Which kernel meets which case on which device. A plan never depends on the devices present."""
 
-import math
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
 from kernelproof.cases import Case
-from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.loading import built_in_kernels, is_built_in, kernels_of, load_module
-from kernelproof.errors import UsageError, unknown
-from kernelproof.fixtures.files.saving import require_savable
-from kernelproof.fixtures.registry import load_installed_packages, registered
-from kernelproof.fixtures.values import generator_files
-from kernelproof.ops.base import op_class
-from kernelproof.outcomes import Outcome
+from kernelproof.device_impl.loading import is_built_in
+from kernelproof.errors import UsageError
 from kernelproof.validation.catalogue import (
     added_cases,
     filed_notices,
@@ -28,12 +20,14 @@ from kernelproof.validation.catalogue import (
     shared_cases,
 )
 from kernelproof.validation.fuzzing import Search
-from kernelproof.validation.options import TIERS, Options, listed
+from kernelproof.validation.options import Options
 from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
-from kernelproof.validation.saving import save_path
+from kernelproof.validation.selection import of_selected_ops, prepared, targets_of
 
-_OPTIONAL_FAILURES = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE)
+
+def check_name(kernel: str, target: str, case_id: str) -> str:
+    return f"{kernel or 'none'}[{target} {case_id}]"
 
 
 @attrs.frozen
@@ -48,7 +42,7 @@ class Check:
 
     @property
     def name(self) -> str:
-        return f"{self.kernel.name if self.kernel else 'none'}[{self.target} {self.case.id}]"
+        return check_name(self.kernel.name if self.kernel else "", self.target, self.case.id)
 
     def run(self, runner: Runner) -> list[Result]:
         return [runner.result(self.kernel, self.target, self.case)]
@@ -65,71 +59,6 @@ class Plan(list[Item]):
         self.notices = notices
 
 
-def validate(options: Options) -> None:
-    """Refuse values that are wrong whatever the kernels are."""
-    if options.tier not in TIERS:
-        raise UsageError(unknown("tier", options.tier, TIERS))
-    for outcome in listed(options.fail_on):
-        if outcome not in _OPTIONAL_FAILURES:
-            raise UsageError(unknown("outcome to fail on", outcome, _OPTIONAL_FAILURES))
-    for name, seconds in (("timeout", options.timeout), ("fuzz", options.fuzz)):
-        if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
-            raise UsageError(f"{name} must be a positive number of seconds, not {seconds}")
-    for backend in listed(options.backend):
-        as_target(backend)
-    for name in ("max_case_bytes", "max_cases"):
-        if getattr(options, name) < 1:
-            raise UsageError(f"--{name.replace('_', '-')} must be at least 1")
-    if options.fuzz and options.dataset:
-        raise UsageError("a random search draws its own cases; give either --dataset or --fuzz")
-    if path := save_path(options):
-        require_savable(path)
-
-
-def declared_kernels(files: Sequence[str]) -> list[Kernel]:
-    """The kernels of these files, or the built-in ones if the files bring only data."""
-    load_installed_packages()
-    kernels = [kernel for file in files for kernel in kernels_of(load_module(Path(file)))]
-    with_data = {*(dataset.file for dataset in registered.values()), *generator_files().values()}
-    if not kernels and {Path(f).resolve() for f in files} - {Path(f).resolve() for f in with_data}:
-        raise UsageError(f"no kernel is declared in {', '.join(files)}; see `kernelproof new`")
-    return list(dict.fromkeys(kernels)) or built_in_kernels()
-
-
-def require_distinct_names(kernels: Sequence[Kernel]) -> None:
-    by_name: dict[str, Kernel] = {}
-    for kernel in kernels:
-        if (first := by_name.setdefault(kernel.name, kernel)) is not kernel:
-            places = " and ".join(dict.fromkeys(str(k.file) for k in (first, kernel) if k.file))
-            raise UsageError(f"two kernels are named {kernel.name} ({places}); give one a name=")
-
-
-def targets_of(kernel: Kernel, options: Options) -> list[str]:
-    """A backend's name selects its declared devices, and a named device replaces them."""
-    if not options.backend:
-        return list(kernel.targets)
-    targets = []
-    for asked in map(as_target, listed(options.backend)):
-        declared = [t for t in kernel.targets if backend_of(t) == backend_of(asked)]
-        if asked == backend_of(asked):
-            targets += declared
-        elif asked in declared or backend_of(asked) in declared:
-            targets.append(asked)
-    return list(dict.fromkeys(targets))
-
-
-def selected_kernels(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
-    ops = [op_class(name).name for name in listed(options.op)]
-    patterns = listed(options.kernel)
-    return [
-        kernel
-        for kernel in kernels
-        if (not ops or kernel.constraints.op.name in ops)
-        and (not patterns or any(fnmatchcase(kernel.name, pattern) for pattern in patterns))
-        and targets_of(kernel, options)
-    ]
-
-
 def plan(
     kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
 ) -> Plan[Check] | Plan[Search]:
@@ -138,7 +67,7 @@ def plan(
         return checks_of(kernels, options, cases)
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
-    kernels = _prepared(kernels, options)
+    kernels = prepared(kernels, options)
     for kernel in kernels:
         if not is_built_in(kernel):
             _fitted(kernel, "smoke")
@@ -152,7 +81,7 @@ def checks_of(
     """Given `cases`, as ids, rows or `Case` objects, replace the tier's, as `dataset` does."""
     if options.fuzz:
         raise UsageError("a random search has no list of cases; leave --fuzz out")
-    kernels = _prepared(kernels, options)
+    kernels = prepared(kernels, options)
     if cases is not None or options.dataset:
         own = named_cases(options) if cases is None else given_cases(cases, options)
         return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
@@ -171,6 +100,17 @@ def checks_of(
     return Plan(checks, filed_notices(options.tier) + added.notices)
 
 
+def in_shard(items: Sequence[Item], options: Options) -> list[Item]:
+    """By case, so that a case stays in its shard as others come and go."""
+    number, shards = options.part()
+    return [
+        item
+        for item in items
+        for key in [item.case.id if isinstance(item, Check) else item.name]
+        if zlib.crc32(key.encode()) % shards == number - 1
+    ]
+
+
 def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
     """The items of several plans as one plan would hold them; None for each that it would not."""
     settled = {item.case for item in items if isinstance(item, Check) and not item.for_want_of_any}
@@ -183,18 +123,6 @@ def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
         else:
             needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item
             yield item if needed else None
-
-
-def _prepared(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
-    validate(options)
-    load_installed_packages()
-    require_distinct_names(kernels)
-    return selected_kernels(kernels, options)
-
-
-def of_selected_ops(cases: Sequence[Case], options: Options) -> list[Case]:
-    ops = [op_class(name).name for name in listed(options.op)]
-    return [case for case in cases if not ops or case.op.name in ops]
 
 
 def _fitted(kernel: Kernel, tier: str) -> list[Case]:

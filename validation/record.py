@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.cases import FIELDS
-from kernelproof.errors import UsageError, unknown
+from kernelproof.cases import FIELDS, Case
+from kernelproof.errors import InvalidConfiguration, UsageError, unknown
 from kernelproof.fixtures.combinators import Rows, as_dataset
 from kernelproof.fixtures.draft import Draft
 from kernelproof.fixtures.fitting import CaseSource
@@ -78,9 +78,22 @@ def define_op(
     for tier in rows:
         if tier not in TIERS:
             raise UsageError(unknown("tier", tier, TIERS))
+    invalid = tuple(invalid)
+    for fields, rule in () if op.is_built_in() else invalid:
+        _require_refusal(f"{op.name} {fields}", rule)
     source = CaseSource({tier: as_dataset(rows[tier]) for tier in rows}, draft)
     oracle = oracle and guarded_oracle(oracle)
-    _RECORDS[op.name] = OpRecord(op, reference, oracle, source, tuple(invalid), halve, rivals or {})
+    _RECORDS[op.name] = OpRecord(op, reference, oracle, source, invalid, halve, rivals or {})
+
+
+def _require_refusal(case_id: str, rule: str) -> None:
+    try:
+        Case.parse(case_id)
+    except InvalidConfiguration as refusal:
+        if rule not in str(refusal):
+            raise UsageError(f"'{case_id}' must be refused by {rule!r}, not: {refusal}") from None
+    else:
+        raise UsageError(f"'{case_id}' is listed as invalid, but no rule refuses it")
 
 
 def _check_class(op: type[Op]) -> None:

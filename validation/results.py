@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.documents import known_fields
 
 
 @attrs.frozen
@@ -78,7 +79,7 @@ class Result:
 
     @staticmethod
     def from_json(record: Mapping[str, Any]) -> "Result":
-        fields = {name: value for name, value in record.items() if name in _DEFAULTS}
+        fields = known_fields(Result, record)
         exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
         fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
         return Result(**fields)
@@ -88,7 +89,11 @@ _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
 _DEFAULTS |= {"evidence": {}, "unexercised": []}
 
 
+def _grid(record: Mapping[str, Any]) -> Grid:
+    return Grid(**known_fields(Grid, record))
+
+
 def _exhibit(record: Mapping[str, Any]) -> Exhibit:
-    grids = {n: Grid(**record[n]) for n in ("expected", "actual", "map") if record.get(n)}
-    inputs = [Grid(**grid) for grid in record["inputs"]]
+    grids = {n: _grid(record[n]) for n in ("expected", "actual", "map") if record.get(n)}
+    inputs = [_grid(grid) for grid in record["inputs"]]
     return Exhibit(record["case"], record["message"], record["replay"], inputs, **grids)

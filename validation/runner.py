@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import attrs
 
@@ -16,7 +15,7 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
 from kernelproof.validation.explaining import Explainer
 from kernelproof.validation.judging import Verdict
-from kernelproof.validation.known_failures import read_known_failures
+from kernelproof.validation.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.options import Options
 from kernelproof.validation.problem import problem_of
 from kernelproof.validation.replay import replay_line
@@ -51,8 +50,7 @@ class Runner:
         self.seed = options.seed or 0
         self.devices: dict[str, DeviceInfo] = {}
         """The devices that have been opened, by target."""
-        path = options.known_failures
-        self._known = read_known_failures(Path(path)) if path else []
+        self._known = read_known_failures(options.known_failures)
         self._explainers: dict[Kernel, Explainer] = {}
         self._costly: dict[tuple[Kernel, str], _Tally] = defaultdict(_Tally)
 
@@ -65,36 +63,30 @@ class Runner:
             verdict = check_problem(kernel, target, problem, self.options.timeout)
         assert verdict
         device = self.devices.get(target)
-        result = Result(
-            case=case.id,
-            op=case.op.name,
-            dtype=case.dtype.value,
+        result = verdict.as_result(
+            case,
+            kernel,
             kernel=kernel.name if kernel else "",
             backend=target,
             device=device.name if device else "",
-            outcome=verdict.outcome,
-            message=verdict.message,
-            variant=verdict.variant,
             seed=self.seed,
             seconds=round(time.perf_counter() - start, 4),
             emulated=bool(device and device.emulated),
-            bound_used=verdict.bound_used,
-            weak=verdict.weak,
-            tolerance=kernel.facts.get("tolerance") if kernel else None,
-            printed=verdict.printed,
         )
         if not (kernel and problem and result.outcome.ran):
             return result
-        result = self.with_known_failures(result, case)
+        result = with_known_failures(result, case, self._known)
         self._costly[kernel, target].add(result.outcome)
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
             left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
             result = attrs.evolve(result, unexercised=left_out)
         if result.outcome is not Outcome.PASSED:
-            result = attrs.evolve(result, replay=replay_line(kernel, target, case, self.seed))
+            replay = replay_line(kernel, target, case, self.seed, self.options.timeout)
+            result = attrs.evolve(result, replay=replay)
         if result.outcome.failed:
-            return self._explainers[kernel].explained(result, problem, verdict)
+            arithmetic = self.devices[target].arithmetic.overridden(kernel.facts)
+            return self._explainers[kernel].explained(result, problem, verdict, arithmetic)
         return result
 
     def _refusal(self, kernel: Kernel | None, target: str, case: Case) -> Verdict | None:
@@ -109,12 +101,3 @@ class Runner:
             return Verdict(Outcome.UNSUPPORTED, objection)
         given_up = self._costly[kernel, target].reason_to_give_up
         return Verdict(Outcome.UNAVAILABLE, given_up) if given_up else None
-
-    def with_known_failures(self, result: Result, case: Case) -> Result:
-        covering = [k for k in self._known if k.covers(result.kernel, result.backend, case)]
-        for known in covering:
-            if result.outcome in known.outcomes:
-                message = f"{result.outcome}: {result.message}"
-                outcome = Outcome.KNOWN_FAILURE
-                return attrs.evolve(result, outcome=outcome, message=message, known=known.label)
-        return attrs.evolve(result, known=covering[0].label) if covering else result

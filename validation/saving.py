@@ -1,5 +1,6 @@
 """Keeps the failures of a run as a dataset."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,5 +27,7 @@ def save_failures(results: Sequence[Result], options: Options) -> list[str]:
     shrunk_kinds = {(r.kernel, r.outcome) for r in failures if r.shrunk}
     firsts = {(r.kernel, r.outcome): r.case for r in reversed(failures)}
     ids += [case for kind, case in firsts.items() if kind not in shrunk_kinds]
-    added = save_cases(path, ids, f"failed with --seed {failures[0].seed}")
-    return [f"added {added} new failing case(s) to {path}; check them with --dataset {path}"]
+    seed = failures[0].seed
+    added = save_cases(path, ids, f"failed with --seed {seed}")
+    flags = f"--dataset {shlex.quote(str(path))}" + f" --seed {seed}" * bool(seed)
+    return [f"added {added} new failing case(s) to {path}; check them with {flags}"]

@@ -31,6 +31,8 @@ def status_of(
         outcomes = {r.outcome for r in results if asked in (r.backend, backend_of(r.backend))}
         if outcomes == {Outcome.UNAVAILABLE}:
             return Status.FAILED, f"{asked} was asked for and is unavailable"
+    if lost := next((r for r in results if r.outcome is Outcome.UNAVAILABLE and r.device), None):
+        return Status.FAILED, f"{lost.backend} became unavailable during the run"
     for outcome in listed(options.fail_on):
         if count := sum(result.outcome == outcome for result in results):
             return Status.FAILED, f"{count:,} checks are {outcome}"

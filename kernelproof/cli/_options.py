@@ -16,11 +16,6 @@ def option(name: str) -> Any:
     return typer.Option(f"--{name.replace('_', '-')}", metavar=about["metavar"], help=about["help"])
 
 
-def options_from(arguments: dict[str, Any]) -> Options:
-    """The options among a command's arguments."""
-    return Options.from_values(arguments)
-
-
 Files = Annotated[
     list[str] | None,
     typer.Argument(

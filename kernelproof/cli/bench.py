@@ -5,8 +5,9 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
+from kernelproof.device_impl.processes import cores
 from kernelproof.errors import UsageError
-from kernelproof.validation.bench.settings import Settings, cores
+from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.options import Options
 
 
@@ -43,8 +44,10 @@ def bench(
     tier: shared.Tier = Options.tier,
 ) -> None:
     """Check kernels on large cases, and time them beside a copy and the fastest peers."""
-    options = shared.options_from(locals())
+    options = Options.from_values(locals())
     if framework:
+        if row or case or threads or megabytes or rounds != Settings.rounds or not peers:
+            raise UsageError("--framework times a tier, and takes no option about rows or peers")
         from kernelproof.validation.bench.framework import run_framework_bench
 
         raise typer.Exit(run_framework_bench(options, json))

@@ -43,12 +43,13 @@ def check(
     list_only: Annotated[bool, typer.Option("--list", help="Show the cases; run none.")] = False,
 ) -> None:
     """Check kernels against the reference."""
-    options = shared.options_from(locals())
+    options = Options.from_values(locals())
     if list_only:
-        from kernelproof.validation.plan import checks_of, declared_kernels
+        from kernelproof.validation.plan import checks_of, in_shard
+        from kernelproof.validation.selection import declared_kernels
 
         checks = checks_of(declared_kernels(options.file), options)
-        for case in dict.fromkeys(check.case for check in checks):
+        for case in dict.fromkeys(check.case for check in in_shard(checks, options)):
             print(case.id)
         for notice in checks.notices:
             typer.echo(notice, err=True)

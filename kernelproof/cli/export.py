@@ -25,7 +25,7 @@ def export(
     max_cases: Annotated[int, option("max_cases")] = Options.max_cases,
 ) -> None:
     """Write inputs as raw files, for a device that cannot run Python."""
-    options = shared.options_from(locals()).seeded()
+    options = Options.from_values(locals()).seeded()
     import shlex
 
     from kernelproof.validation.recorded.exporting import require_empty, select, write_export

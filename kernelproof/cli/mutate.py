@@ -5,7 +5,7 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
-from kernelproof.validation.bench.settings import cores
+from kernelproof.device_impl.processes import cores
 from kernelproof.validation.options import Options
 
 
@@ -32,7 +32,7 @@ def mutate(
     ] = None,
 ) -> None:
     """Put small faults into OpenCL and C kernels, and list those that the cases miss."""
-    options = shared.options_from(locals())
+    options = Options.from_values(locals())
     from kernelproof.validation.mutation.campaign import Settings, run_campaign
 
     settings = Settings(

@@ -12,7 +12,9 @@ def new(
     backend: Annotated[
         str, typer.Option(metavar="B", help="opencl, simd, gles, numpy or torch; BACKEND[:DEVICE].")
     ] = "opencl",
-    folder: Annotated[Path, typer.Option("-o", metavar="DIR", help="Where to write.")] = Path(),
+    folder: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")
+    ] = Path(),
 ) -> None:
     """Write a working kernel and its adapter to start from."""
     from kernelproof.validation.starters import starter_files

@@ -15,12 +15,14 @@ def replay(
     timeout: shared.Timeout = Options.timeout,
 ) -> None:
     """Run one case again, bit for bit."""
-    options = shared.options_from(locals())
+    options = Options.from_values(locals())
     from kernelproof.cases import Case
-    from kernelproof.validation.plan import declared_kernels, plan
+    from kernelproof.validation.plan import plan
     from kernelproof.validation.runner import Runner
+    from kernelproof.validation.selection import declared_kernels
     from kernelproof.validation.status import status_of
-    from kernelproof.validation.terminal.summary import plain_console, print_findings
+    from kernelproof.validation.terminal.console import plain_console
+    from kernelproof.validation.terminal.summary import print_findings
 
     checks = plan(declared_kernels(options.file), options, [Case.parse(case)])
     runner, console = Runner(options), plain_console()

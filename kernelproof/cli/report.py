@@ -18,7 +18,7 @@ def report(
         Path | None,
         typer.Option(
             "-o",
-            "--out",
+            "--output",
             metavar="OUT",
             help="A folder, or one .html, .xml or .md file. Default: the run's own folder.",
         ),
@@ -32,12 +32,17 @@ def report(
     if fail_on not in (None, *_CONDITIONS):
         raise UsageError(unknown("value of --fail-on", fail_on, _CONDITIONS))
     from kernelproof.validation.report.rebuilding import rebuild
-    from kernelproof.validation.report.wording import printable
+    from kernelproof.validation.wording import printable
 
     built, place = rebuild(folders, baseline or (), out, fail_on == "regression")
-    lines = [built.verdict.headline, *built.verdict.reasons, built.comparison, f"report: {place}"]
+    lines = [
+        built.conclusion.headline,
+        *built.conclusion.reasons,
+        built.comparison,
+        f"report: {place}",
+    ]
     print(printable("\n".join(filter(None, lines))))
     if built.figures.errors:
         raise UsageError(built.figures.errors[0])
-    failed = built.verdict.kind not in ("passed", "regressed")
+    failed = built.conclusion.kind not in ("passed", "regressed")
     raise typer.Exit(int({"regression": built.regressed, "failure": failed}.get(fail_on or "", 0)))

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
+from kernelproof.validation.options import Options
 
 _MOST_FILES_NAMED = 20
 
@@ -29,17 +29,14 @@ def verify(
     baseline: Annotated[list[str] | None, option("baseline")] = None,
 ) -> None:
     """Judge the outputs that a device wrote for an export."""
-    options = shared.options_from(locals())
+    options = Options.from_values(locals())
     import dataclasses
 
     from kernelproof.device_impl.driver import DeviceInfo
     from kernelproof.validation.recorded.verifying import BACKEND, Verifier
     from kernelproof.validation.report.recorder import Recorder
-    from kernelproof.validation.terminal.summary import (
-        plain_console,
-        print_findings,
-        print_overview,
-    )
+    from kernelproof.validation.terminal.console import plain_console
+    from kernelproof.validation.terminal.summary import print_findings, print_overview
 
     verifier = Verifier(folder, outputs, case or (), options)
     with Recorder(dataclasses.replace(options, seed=verifier.seed), "verify") as recorder:

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import kernelproof as kp
 from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.validation.catalogue import built_in_cases, shared_cases
+from kernelproof.validation.catalogue import shared_cases
 
 FIRST_OPS = ("im2col", "depthwise_im2col", "elementwise", "pooling", "concatenate")
 
 
-def test_every_id_gives_its_case_back():
+def test_every_id_gives_its_case_back(built_in_cases):
     for case in built_in_cases("precommit"):
         again = kp.Case.parse(case.id)
         assert (again.op, again.tensors, again.memory_pad) == (
@@ -25,7 +25,7 @@ def test_every_id_gives_its_case_back():
         )
 
 
-def test_every_row_of_the_later_tiers_gives_a_valid_case():
+def test_every_row_of_the_later_tiers_gives_a_valid_case(built_in_cases):
     assert len(built_in_cases("nightly")) > 3 * len(built_in_cases("precommit"))
     assert all(max(t.size for t in case.tensors) > 2**31 for case in built_in_cases("huge"))
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation import record
+from kernelproof.device_impl import client
+from kernelproof.validation import explaining, record
 from kernelproof.validation.checking import check_problem
 from kernelproof.validation.problem import Problem, problem_of
 
@@ -103,6 +104,14 @@ def test_writing_outside_the_slice_of_only_is_out_of_bounds():
     assert verdict(everything, "concatenate shape=3+4 only=1").outcome == "out_of_bounds"
 
 
+def test_filling_the_rest_of_only_with_the_poison_is_out_of_bounds():
+    @kp.kernel(kp.Concatenate, backend="numpy", when={"only": 1})
+    def blanking(device, op, a, b, dst):
+        dst.array[: a.size], dst.array[a.size :] = np.nan, b.array
+
+    assert verdict(blanking, "concatenate shape=3+4 only=1").outcome == "out_of_bounds"
+
+
 def test_changed_input_is_named():
     found = verdict(adding(lambda a, b, dst: b.array.__setitem__((0, 3), 9)))
     assert found.outcome == "input_modified"
@@ -132,6 +141,46 @@ def test_run_goes_on_after_a_segfault_and_a_hang():
     cases = [f"elementwise shape={n}+{n} kind=add" for n in (2, 1, 3, 1)]
     outcomes = [verdict(kernel, case, 1 if "3" in case else 60).outcome for case in cases]
     assert outcomes == ["crashed", "passed", "timed_out", "passed"]
+
+
+def test_crash_that_does_not_recur_is_not_put_down_to_alignment(tmp_path):
+    def once(a, b, dst):
+        if not (tmp_path / "crashed").exists():
+            (tmp_path / "crashed").touch()
+            ctypes.string_at(8)
+
+    found = verdict(adding(once))
+    assert (found.outcome, found.clues) == ("crashed", ("did not crash again in a new process",))
+
+
+def test_crash_that_takes_the_device_down_fails_the_run(tmp_path, monkeypatch):
+    def ruin(a, b, dst):
+        if dst.size == 2:
+            (tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
+            ctypes.string_at(8)
+
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setitem(client._workers, "numpy", client.Worker("numpy", 1))
+    (tmp_path / "known.toml").write_text('[[known]]\nkernel = "add"\nreason = "it crashes"')
+    cases = [f"elementwise shape={n}+{n} kind=add" for n in (1, 2, 3)]
+    results = kp.check(adding(ruin), cases=cases, known_failures=tmp_path / "known.toml")
+    assert [result.outcome for result in results] == ["passed", "known_failure", "unavailable"]
+    assert not results.passed
+    assert "numpy became unavailable during the run" in repr(results)
+
+
+def test_slow_case_is_not_shown_as_the_smallest_hang(monkeypatch):
+    monkeypatch.setattr(explaining, "_HANG_SECONDS", 0.05)
+    kernel = adding(lambda a, b, dst: time.sleep(600 if dst.size > 1 else 0.3))
+    (result,) = kp.check(kernel, cases=["elementwise shape=2+2 kind=add"], timeout=2)
+    assert (result.outcome, result.shrunk) == ("timed_out", None)
+    assert result.replay.endswith("--timeout 2")
+
+
+def test_failure_is_kept_when_where_cannot_take_a_shrunk_shape():
+    kernel = adding(lambda a, b, dst: dst.array.fill(7), where=lambda op, a, *_: a.shape[1] > 0)
+    (result,) = kp.check(kernel, cases=[CASE])
+    assert kp.Case.parse(result.shrunk.case).inputs[0].shape == (1, 1)
 
 
 def test_kernel_that_always_hangs_ends_its_run_early():

@@ -8,11 +8,12 @@ from kernelproof.device_impl.gles.kernels import elementwise, pooling
 from kernelproof.device_impl.gles.kernels.launching import GROUP_SIZE, grid_of
 from kernelproof.device_impl.gles.kernels.pooling import VARIANTS, variant_of
 from kernelproof.ops.window import to_nchw
-from kernelproof.validation.catalogue import built_in_cases
+from kernelproof.validation.catalogue import shared_cases
 
 
 def taken_by(kernel):
-    return [case for case in built_in_cases("precommit") if not kernel.constraints.objection(case)]
+    cases = shared_cases(kernel.constraints.op.name, "precommit")
+    return [case for case in cases if not kernel.constraints.objection(case)]
 
 
 def test_precommit_reaches_every_pooling_variant_of_every_kind_and_type():

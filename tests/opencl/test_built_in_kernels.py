@@ -4,13 +4,8 @@ from unittest import mock
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.device import Device
-from kernelproof.device_impl.driver import DeviceInfo, Driver
-from kernelproof.device_impl.fences import Placement, Role
 from kernelproof.device_impl.loading import built_in_kernels
 from kernelproof.device_impl.opencl.kernels import host
-from kernelproof.ops.parameters import NO_PAD
-from kernelproof.validation.catalogue import built_in_cases
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if k.targets == ("opencl",)}
 WINDOWS = {"1x1", "3x3", "5x5", "unpadded", "generic"}
@@ -44,32 +39,11 @@ GPU_FORMS = [
 ]
 
 
-class Recorder(Driver):
-    """Builds nothing, so that adapters can be run on thousands of cases."""
-
-    info = DeviceInfo("recorder", "")
-
-    def bind(self, launch):
-        return lambda: None
-
-
-def variants_of(case):
-    device = Device(Recorder(), KERNELS[case.op.name].file.parent, Placement(), lambda: None)
-    pads = case.memory_pad or [NO_PAD] * len(case.tensors)
-    tensors = [
-        device.allocate("", *both, Role.INPUT) for both in zip(case.tensors, pads, strict=True)
-    ]
-    KERNELS[case.op.name](device, case.op, *tensors)
-    for allocation in device.allocations:
-        allocation.release()
-    return device.variants
-
-
-def test_precommit_reaches_every_variant():
+def test_precommit_reaches_every_variant(built_in_cases, dry_run):
     reached = defaultdict(set)
     for case in built_in_cases("precommit"):
         if case.size < 20_000 and not KERNELS[case.op.name].constraints.objection(case):
-            reached[case.op.name].update(variants_of(case))
+            reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
     assert {op: variants - reached[op] for op, variants in VARIANTS.items()} == {
         op: set() for op in KERNELS
     }

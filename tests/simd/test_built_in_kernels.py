@@ -6,16 +6,11 @@ import capstone
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.device import Device
-from kernelproof.device_impl.driver import DeviceInfo, Driver
-from kernelproof.device_impl.fences import Placement, Role
 from kernelproof.device_impl.loading import built_in_kernels
 from kernelproof.device_impl.simd.building import built
 from kernelproof.device_impl.simd.compilers import compiler_for
 from kernelproof.device_impl.simd.levels import EMULATED_NEON
 from kernelproof.device_impl.simd.signatures import Library
-from kernelproof.ops.parameters import NO_PAD
-from kernelproof.validation.catalogue import built_in_cases
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if "simd:neon" in k.targets}
 PRODUCTS = {"matmul_float", "matmul_integer"}
@@ -39,46 +34,12 @@ VARIANTS = {
 }
 
 
-class Recorder(Driver):
-    """Takes note of launches, and runs none."""
-
-    info = DeviceInfo("recorder", "")
-
-    def __init__(self):
-        self.launches = []
-
-    def bind(self, launch):
-        self.launches.append(launch)
-        return lambda: None
-
-
-def dry_run(case):
-    kernel, recorder = KERNELS[case.op.name], Recorder()
-    device = Device(recorder, kernel.file.parent, Placement(), lambda: None)
-    pads = case.memory_pad or [NO_PAD] * len(case.tensors)
-    tensors = [
-        device.allocate("", s, p, Role.INPUT) for s, p in zip(case.tensors, pads, strict=True)
-    ]
-    kernel(device, case.op, *tensors)
-    for allocation in device.allocations:
-        allocation.release()
-    return set("+".join(device.variants).split("+")), recorder.launches
-
-
-@pytest.fixture(scope="module")
-def precommit():
-    """For each op, the variants and the launches of its cases."""
-    reached = {op: (set(), []) for op in KERNELS}
+def test_precommit_reaches_every_variant(built_in_cases, dry_run):
+    reached = {op: set() for op in KERNELS}
     for case in built_in_cases("precommit"):
         assert not KERNELS[case.op.name].constraints.objection(case), case
-        variants, launches = dry_run(case)
-        reached[case.op.name][0].update(variants)
-        reached[case.op.name][1].extend(launches)
-    return reached
-
-
-def test_precommit_reaches_every_variant(precommit):
-    assert {op: variants for op, (variants, _) in precommit.items()} == VARIANTS
+        reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
+    assert reached == VARIANTS
 
 
 def vector_instructions_in_loops(library):
@@ -108,8 +69,8 @@ def vector_instructions_in_loops(library):
         ("softmax shape=9 dtype=F32", {"fmax", "fmla"}),
     ],
 )
-def test_neon_loops_hold_vector_instructions(emulator, fields, instructions):
-    _, (launch,) = dry_run(kp.Case.parse(fields))
+def test_neon_loops_hold_vector_instructions(emulator, dry_run, fields, instructions):
+    _, (launch,) = dry_run(KERNELS[fields.split()[0]], kp.Case.parse(fields))
     path, _ = built(compiler_for(EMULATED_NEON), launch.program)
     assert instructions <= vector_instructions_in_loops(Library(path))
 

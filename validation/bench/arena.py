@@ -19,7 +19,7 @@ from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench import copies
-from kernelproof.validation.bench.peers import Entry, Peer, rivals
+from kernelproof.validation.bench.peers import Entry, Peer, peers_on
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations
@@ -103,7 +103,7 @@ class Arena:
 
     @cached_property
     def peers(self) -> list[Peer]:
-        return rivals(self.torch_target) if self.settings.peers else []
+        return peers_on(self.torch_target) if self.settings.peers else []
 
     @cached_property
     def _copies(self) -> list[Contender]:

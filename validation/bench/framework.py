@@ -12,15 +12,16 @@ from pathlib import Path
 
 import attrs
 
+from kernelproof.device_impl.processes import cores
 from kernelproof.errors import UsageError
 from kernelproof.validation.bench.display import VERDICTS, print_table
-from kernelproof.validation.bench.results import save
-from kernelproof.validation.bench.settings import cores
+from kernelproof.validation.documents import BENCH_FORMAT, save_figures
 from kernelproof.validation.options import Options
-from kernelproof.validation.plan import declared_kernels, plan
-from kernelproof.validation.report.wording import duration
+from kernelproof.validation.plan import plan
+from kernelproof.validation.selection import declared_kernels
 from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.summary import plain_console
+from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.wording import duration
 
 # These all point into a new folder, so a cold run empties no cache of the user's.
 _CACHES = (
@@ -90,7 +91,7 @@ def run_framework_bench(options: Options, json: Path | None) -> Status:
         console.print("nothing was timed: no kernel matches the selection", style="bold red")
         return Status.NOTHING_RAN
     about = {"rows": [], "tier": options.tier, "checks": checks}
-    save(json, {"finished": False, **about})
+    save_figures(json, BENCH_FORMAT, {"finished": False, **about})
     console.print(f"{checks:,} checks of the {options.tier} tier, on {cores()} cores")
     try:
         with tempfile.TemporaryDirectory(prefix="kernelproof-bench-") as folder:
@@ -101,7 +102,7 @@ def run_framework_bench(options: Options, json: Path | None) -> Status:
         return Status.FAILED
     print_table(["", "measured", "at most", ""], [figure.cells() for figure in figures])
     stored = [attrs.asdict(figure) | {"met": figure.met} for figure in figures]
-    save(json, {"finished": True, **about, "framework": stored})
+    save_figures(json, BENCH_FORMAT, {"finished": True, **about, "framework": stored})
     return Status.PASSED
 
 

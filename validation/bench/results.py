@@ -1,24 +1,11 @@
-"""What a benchmark finds, and the JSON file that holds it."""
+"""What a benchmark finds."""
 
-import json
-import platform
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import attrs
 
-from kernelproof.device_impl.cache import published
-from kernelproof.device_impl.simd.levels import host_name
-from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.bench.settings import cores
-
-FORMAT = 1
-_PACKAGES = ("kernelproof", "numpy", "torch", "triton", "onnxruntime", "pyopencl")
 
 
 @attrs.frozen(kw_only=True)
@@ -74,26 +61,3 @@ class Absence:
     outcome: Outcome
     message: str
     replay: str = ""
-
-
-def save(path: Path | None, contents: Mapping[str, Any]) -> None:
-    """Write the file whole, or leave it as it was."""
-    if path is None:
-        return
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    document = {
-        "format": FORMAT,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "host": {"cpu": host_name(), "cores": cores()},
-        "versions": versions,
-        **contents,
-    }
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with published(path) as draft:
-            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None

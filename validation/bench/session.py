@@ -16,30 +16,32 @@ from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.loading import is_built_in
 from kernelproof.device_impl.simd.levels import host_name
 from kernelproof.errors import Unavailable, UsageError, unknown
-from kernelproof.ops.base import op_class
 from kernelproof.outcomes import Outcome
-from kernelproof.validation import plan
 from kernelproof.validation.bench import display
 from kernelproof.validation.bench.arena import Arena, Crew
 from kernelproof.validation.bench.growing import large_case
-from kernelproof.validation.bench.results import Absence, Timing, save
+from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, standard_rows
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.targets import Mean, means
 from kernelproof.validation.catalogue import named_cases
+from kernelproof.validation.documents import BENCH_FORMAT, save_figures
 from kernelproof.validation.options import Options, listed
-from kernelproof.validation.report.wording import counted
+from kernelproof.validation.selection import (
+    declared_kernels,
+    of_selected_ops,
+    prepared,
+    targets_of,
+)
 from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.summary import plain_console
+from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.wording import counted
 
 _BACKGROUND_THREADS = 8  # enough for all peers and copies to get ready at once
 
 
 def run_bench(options: Options, settings: Settings, json: Path | None) -> Status:
-    plan.validate(options)
-    kernels = plan.declared_kernels(options.file)
-    plan.require_distinct_names(kernels)
-    session = _Session(plan.selected_kernels(kernels, options), options, settings, json)
+    session = _Session(prepared(declared_kernels(options.file), options), options, settings, json)
     status, reason = session.run()
     plain_console().print(reason, style="bold red" if status else "bold green")
     return status
@@ -56,8 +58,7 @@ def _given_rows(options: Options, settings: Settings) -> list[Row]:
     from_files = named_cases(options)
     for notice in from_files.notices:
         plain_console().print(notice)
-    ops = [op_class(name).name for name in listed(options.op)]
-    cases = [case for case in (*cases, *from_files.cases) if not ops or case.op.name in ops]
+    cases = of_selected_ops([*cases, *from_files.cases], options)
     return [Row(case.name or case.id, case) for case in dict.fromkeys(cases)]
 
 
@@ -70,7 +71,7 @@ class _Session:
         self._given = _given_rows(options, settings)
         self._replaced = bool(settings.cases or options.dataset)
         self._patterns = listed(settings.rows)
-        self._entrants = [(k, target) for k in kernels for target in plan.targets_of(k, options)]
+        self._entrants = [(k, target) for k in kernels for target in targets_of(k, options)]
         self._devices: dict[str, DeviceInfo] = {}
         self._cache_bytes: dict[str, int] = {}
         self._timings: list[Timing] = []
@@ -198,4 +199,4 @@ class _Session:
             "not_timed": [attrs.asdict(absence) for absence in self._absences],
             "means": [attrs.asdict(mean) for mean in self._means()],
         }
-        save(self._json, contents)
+        save_figures(self._json, BENCH_FORMAT, contents)

@@ -1,17 +1,13 @@
 """What a benchmark is asked to do, beyond the choice of kernels. The command line imports this."""
 
 import math
-import os
 from dataclasses import dataclass, field
 
+from kernelproof.device_impl.processes import cores
 from kernelproof.errors import UsageError
 
 _LEAST_ROUNDS = 2  # a spread needs two samples
 _MOST_MEGABYTES = 16_000
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True, kw_only=True)

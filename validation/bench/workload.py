@@ -116,7 +116,7 @@ class Workload:
         execution = worker.run(kernel, case, contents, placement, timeout, hold=True)
         reply = execution.reply
         if reply.outcome is not Outcome.PASSED:
-            return Verdict(reply.outcome, reply.message, printed=execution.printed)
+            return Verdict(reply.outcome, reply.message)
         for start, outputs in repetition.distinct_blocks(execution.arrays):
             verdict = judge(self._block, arithmetic, outputs, poison if apart else None)
             if verdict.outcome is Outcome.PASSED:

@@ -109,7 +109,7 @@ def _of_quantization(case: Case) -> dict[str, bool]:
 
 def _of_windows(case: Case) -> dict[str, bool]:
     op: Any = case.op
-    if not hasattr(op, "layout") or len(case.inputs[0].shape) != 4:
+    if not (op.is_built_in() and hasattr(op, "layout")):  # a user's may mean something else
         return {}
     batch, channels, *size = to_nchw(case.inputs[0].shape, op.layout)
     traits = {

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.expected import Expected
 from kernelproof.validation.diagnosis.elements import patterns
@@ -72,7 +74,8 @@ def reproduces(
     trial = Trial(mismatch.question, arithmetic, right, mismatch.actual, problem.record.expected)
     rivals: list[Rival] = [r[words] for r in (problem.record.rivals, numeric.RIVALS) if words in r]
     differs = False
-    with np.errstate(all="ignore"):
+    # A user's reference need not be able to do what a rival asks of it.
+    with np.errstate(all="ignore"), suppress(UsageError):
         for result in (rival(trial) for rival in rivals):
             differs = differs or result is False
             for variant in [result] if isinstance(result, Expected) else result or []:

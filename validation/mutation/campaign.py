@@ -1,21 +1,22 @@
 """Runs `kernelproof mutate`: the unmutated kernels first, then a sample of their mutants."""
 
 import multiprocessing
+import os
 import random
 import signal
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import attrs
 
 from kernelproof.device_impl.driver import BuildError
 from kernelproof.device_impl.launch import Program
 from kernelproof.errors import Unavailable, UsageError
-from kernelproof.validation.bench.results import save
 from kernelproof.validation.mutation.mutants import Mutant, mutants_of
 from kernelproof.validation.mutation.ordering import Ordering
 from kernelproof.validation.mutation.progress import Meter
@@ -30,6 +31,7 @@ from kernelproof.validation.status import Status
 
 _VALUES_SEED = 0  # as in a run of `check`; the campaign's seed only draws the sample
 _FEW_BUILDS = 20  # a mutant in more of them is too slow to sweep alone
+_CLOSE = signal.SIGUSR1  # the usual ones reach the whole process group, and are for its head
 _laboratory: Laboratory
 
 
@@ -53,7 +55,7 @@ def run_campaign(options: Options, settings: Settings) -> Status:
         print("nothing ran: no OpenCL or C kernel is selected")
         return Status.NOTHING_RAN
     if settings.json and not settings.json.is_file():
-        save(settings.json, score.to_json())  # a bad path must not show only after the first run
+        score.save(settings.json)  # a bad path must not show only after the first run
     try:
         with _pool(score.checks, options.timeout, settings.workers) as pool:
             _Campaign(pool, score, settings).run(wanted)
@@ -84,7 +86,7 @@ class _Campaign:
         while waiting and score.counted < settings.sample:
             self._sweep(self._screen(waiting))
         score.finished = True
-        save(settings.json, score.to_json())
+        score.save(settings.json)
 
     def _screen(self, waiting: list[Mutant]) -> list[Mutant]:
         """Try mutants one by one on a few builds. Returns those that no check has failed."""
@@ -138,7 +140,7 @@ class _Campaign:
         self._score.endings[mutant] = ending
         if ending.check is not None and ending.fate is Fate.KILLED:
             self._ordering.note_kill(mutant, ending.check)
-        save(self._settings.json, self._score.to_json())
+        self._score.save(self._settings.json)
 
     def _remark(self) -> str:
         return f"{self._score.fates[Fate.SURVIVED]:,} alive"
@@ -203,7 +205,9 @@ def _pool(checks: Sequence[Check], timeout: float, workers: int) -> Iterator[Pro
         finally:
             signal.signal(signal.SIGTERM, handler)
             for process in multiprocessing.active_children():
-                process.kill()  # and its workers end with it
+                with suppress(ProcessLookupError):
+                    os.kill(cast(int, process.pid), _CLOSE)
+                process.join()
             pool.shutdown(cancel_futures=True)
 
 
@@ -212,6 +216,13 @@ def _open(checks: Sequence[Check], timeout: float, folder: Path) -> None:
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, lambda *_: None)
     _laboratory = Laboratory(checks, _VALUES_SEED, timeout, folder)
+    signal.signal(_CLOSE, _close)
+
+
+def _close(*_signal: object) -> None:
+    """A compiler that outlived its worker would go on writing into the folder."""
+    _laboratory.kill_workers()
+    os._exit(0)
 
 
 def _survey(numbers: Sequence[int]) -> Survey:

@@ -7,10 +7,10 @@ from typing import Any
 
 import attrs
 
+from kernelproof.validation.documents import MUTATION_FORMAT, document, save_figures
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.trials import Ending, Fate
 from kernelproof.validation.plan import Check
-from kernelproof.validation.report.stored import document
 
 
 @attrs.define
@@ -33,7 +33,10 @@ class Score:
     def counted(self) -> int:
         return self.fates[Fate.KILLED] + self.fates[Fate.SURVIVED]
 
-    def to_json(self) -> dict[str, Any]:
+    def save(self, path: Path | None) -> None:
+        save_figures(path, MUTATION_FORMAT, self._to_json())
+
+    def _to_json(self) -> dict[str, Any]:
         kills = [
             _described(mutant)
             | {"outcome": ending.outcome, "check": self.checks[ending.check].name}
@@ -86,5 +89,5 @@ def _described(mutant: Mutant) -> dict[str, Any]:
 
 def survivors_in(path: Path) -> set[tuple[str, str]]:
     """By file and diff, which still hold when lines have moved."""
-    with document(path) as content:
+    with document(path, MUTATION_FORMAT) as content:
         return {(str(mutant["file"]), str(mutant["diff"])) for mutant in content["survivors"]}

@@ -9,7 +9,8 @@ from kernelproof.device_impl.simd.levels import select_level
 from kernelproof.errors import Unavailable, UsageError
 from kernelproof.validation.known_failures import read_known_failures
 from kernelproof.validation.options import Options, listed
-from kernelproof.validation.plan import Check, checks_of, declared_kernels, targets_of
+from kernelproof.validation.plan import Check, checks_of
+from kernelproof.validation.selection import declared_kernels, targets_of
 
 _BACKENDS = ("opencl", "simd")
 _WIDEST_FIRST = ("simd", "simd:avx512", "simd:avx2", "simd:neon")

@@ -88,6 +88,10 @@ class Laboratory:
         self._problems: dict[Case, Problem] = {}
         self._kept_elements = self._builds = 0
 
+    def kill_workers(self) -> None:
+        for worker in self._workers.values():
+            worker.kill()
+
     def survey(self, numbers: Sequence[int]) -> Survey:
         survey = Survey()
         for number in numbers:

@@ -1,6 +1,5 @@
 """Plans the checks of the kernels that pytest comes across."""
 
-import zlib
 from collections.abc import Callable, Sequence
 
 import pytest
@@ -9,16 +8,10 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.loading import kernels_of
 from kernelproof.errors import UsageError
 from kernelproof.validation.fuzzing import Search
-from kernelproof.validation.plan import (
-    Check,
-    Plan,
-    declared_kernels,
-    joined,
-    plan,
-    require_distinct_names,
-)
+from kernelproof.validation.plan import Check, Plan, in_shard, joined, plan
 from kernelproof.validation.plugin import DONE, OPTIONS
 from kernelproof.validation.plugin.items import CheckItem, running_for
+from kernelproof.validation.selection import declared_kernels, require_distinct_names
 
 PLANNED = pytest.StashKey[Plan[Check] | Plan[Search]]()
 """The whole run's plan, where this process has already made it."""
@@ -51,13 +44,9 @@ def _items(parent: pytest.Collector, find: Callable[[], Sequence[Kernel]]) -> li
         report = pytest.CollectReport(parent.nodeid, "failed", str(error), [], kernelproof=refusal)
         config.hook.pytest_collectreport(report=report)
         return []
-    number, shards = options.part()
     return [
         CheckItem.from_parent(parent, name=check.name, check=check)
-        for check in checks
-        # By case, so that a case stays in its shard as others come and go.
-        for key in [check.case.id if isinstance(check, Check) else check.name]
-        if zlib.crc32(key.encode()) % shards == number - 1
+        for check in in_shard(checks, options)
     ]
 
 

@@ -12,14 +12,16 @@ from rich.console import Console
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.errors import UsageError
 from kernelproof.validation.options import Options
-from kernelproof.validation.plan import validate
+from kernelproof.validation.plan import check_name
 from kernelproof.validation.plugin import CONTROLLER, DONE, OPTIONS, refuse
 from kernelproof.validation.plugin.machines import Machines
 from kernelproof.validation.report.recorder import Recorder, StorageError
 from kernelproof.validation.results import Result
 from kernelproof.validation.saving import save_failures
+from kernelproof.validation.selection import validate
 from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.summary import plain_console, print_findings, print_overview
+from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.terminal.summary import print_findings, print_overview
 
 _INTERRUPTED = "it was interrupted"
 
@@ -29,7 +31,6 @@ class Controller:
 
     def __init__(self, options: Options, command: str) -> None:
         validate(options)
-        options.part()
         self.recorder = Recorder(options, command)
         self.options = self.recorder.options
         self.problems: list[str] = []
@@ -142,8 +143,7 @@ class Controller:
         if self.recorder.page:
             console.print(f"report: {self.recorder.page}")
         status, reason = self.recorder.status
-        options = self.options
-        cases = "random search" if options.fuzz else "dataset" if options.dataset else options.tier
+        cases = self.options.source_of_cases
         console.print(
             f"{reason} ({cases}, seed {run.info.seed}, {run.info.seconds:.1f} s)",
             style="bold green" if status is Status.PASSED else "bold red",
@@ -173,7 +173,7 @@ class Controller:
         """By lane, the names of the checks that a resumed run has behind it."""
         done = defaultdict(list)
         for result, machine in self._resumed:
-            name = f"{result.kernel or 'none'}[{result.backend} {result.case}]"
+            name = check_name(result.kernel, result.backend, result.case)
             done[self._machines.lane(machine)].append(name)
         return done
 

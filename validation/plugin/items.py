@@ -15,10 +15,10 @@ from kernelproof.device_impl.client import stop_workers
 from kernelproof.device_impl.processes import die_with_parent
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.environment import fingerprints, versions
 from kernelproof.validation.fuzzing import Search
 from kernelproof.validation.plan import Check
 from kernelproof.validation.plugin import OPTIONS
-from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.results import Result
 from kernelproof.validation.runner import Runner
 

@@ -16,12 +16,13 @@ from kernelproof.errors import UsageError
 from kernelproof.ops.base import op_class
 from kernelproof.validation.catalogue import added_cases, fitted_cases, named_cases
 from kernelproof.validation.options import Options, listed
-from kernelproof.validation.plan import checks_of, declared_kernels, of_selected_ops, validate
+from kernelproof.validation.plan import checks_of
 from kernelproof.validation.poison import poisoned_outputs
 from kernelproof.validation.problem import problem_of
 from kernelproof.validation.record import built_in_ops
 from kernelproof.validation.recorded.manifest import Exported, write_manifests
 from kernelproof.validation.recorded.raw import write_raw
+from kernelproof.validation.selection import declared_kernels, of_selected_ops, validate
 
 _DIGITS = 5
 

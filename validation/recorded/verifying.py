@@ -18,6 +18,7 @@ from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.diagnosis.evidence import REPRODUCED, Witness
 from kernelproof.validation.exhibits import exhibit
 from kernelproof.validation.judging import Verdict, judge
+from kernelproof.validation.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.options import Options
 from kernelproof.validation.poison import poisoned_outputs
 from kernelproof.validation.problem import Problem
@@ -26,7 +27,6 @@ from kernelproof.validation.recorded.exporting import arithmetic_of, users_kerne
 from kernelproof.validation.recorded.manifest import MANIFEST, Exported, read_manifest
 from kernelproof.validation.recorded.raw import read_raw
 from kernelproof.validation.results import Result
-from kernelproof.validation.runner import Runner
 
 BACKEND = "recorded"
 
@@ -69,7 +69,7 @@ class Verifier:
         self._command += ["--outputs", str(outputs)] if outputs else []
         self.bad_files: list[str] = []
         """What is wrong with each file that could not be judged."""
-        self._runner = Runner(options)
+        self._known = read_known_failures(options.known_failures)
         self._witnesses: dict[str, Witness] = defaultdict(Witness)
         self._shown: set[tuple[str, Outcome, str]] = set()
 
@@ -104,22 +104,16 @@ class Verifier:
         except _BadFile as bad:
             verdict = bad.verdict
             self.bad_files.append(verdict.message)
-        result = Result(
-            case=case.id,
-            op=case.op.name,
-            dtype=case.dtype.value,
+        result = verdict.as_result(
+            case,
+            kernel,
             kernel=recording.kernel_name,
             backend=BACKEND,
             device=device,
-            outcome=verdict.outcome,
-            message=verdict.message,
             seed=self.seed,
             seconds=round(time.perf_counter() - start, 4),
-            bound_used=verdict.bound_used,
-            weak=verdict.weak,
-            tolerance=kernel.facts.get("tolerance") if kernel else None,
         )
-        result = self._runner.with_known_failures(result, case)
+        result = with_known_failures(result, case, self._known)
         if result.outcome is not Outcome.PASSED:
             replay = shlex.join([*self._command, "--case", recording.exported.number])
             result = attrs.evolve(result, replay=replay)

@@ -117,7 +117,7 @@ def _nearest(column: Column, columns: set[Column]) -> Column:
 
 
 def _given_up(row: Row | None) -> bool:
-    """After some crashes a kernel's other cases are dropped, and which ones is down to chance."""
+    """Crashes end a kernel's run or take its device down, and at which case is down to chance."""
     return row is not None and row.result.outcome is Outcome.UNAVAILABLE and bool(row.result.device)
 
 

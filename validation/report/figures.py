@@ -6,12 +6,16 @@ from pathlib import Path
 import attrs
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.report.stored import BENCHMARKS, MUTATION, document
+from kernelproof.validation.documents import BENCH_FORMAT, MUTATION_FORMAT, document
+from kernelproof.validation.report.stored import BENCHMARKS, MUTATION
+
+_REMARKS = {"untimed_host_work": " (host work left out)", "disturbed": " (disturbed)"}
 
 
 @attrs.frozen
 class Benchmark:
     name: str
+    kernel: str
     backend: str
     seconds: float | None
     bandwidth_share: float | None
@@ -29,6 +33,7 @@ class Figures:
     benchmarks: list[Benchmark] = attrs.field(factory=list)
     killed: int = 0
     survived: int = 0
+    mutation_finished: bool = True
     survivors: list[Survivor] = attrs.field(factory=list)
     errors: list[str] = attrs.field(factory=list)
     """A file that cannot be read must not cost the run its report."""
@@ -47,10 +52,11 @@ def read_figures(folders: Iterable[Path]) -> Figures:
 
 
 def _add_benchmarks(figures: Figures, path: Path) -> None:
-    with document(path) as content:
+    with document(path, BENCH_FORMAT) as content:
         figures.benchmarks += [
             Benchmark(
-                str(row["name"]) + " (host work left out)" * bool(row.get("untimed_host_work")),
+                str(row["name"]) + "".join(text for key, text in _REMARKS.items() if row.get(key)),
+                str(row.get("kernel", "")),
                 str(row["backend"]),
                 _number(row["seconds"]),
                 _number(row.get("bandwidth_share")),
@@ -61,7 +67,7 @@ def _add_benchmarks(figures: Figures, path: Path) -> None:
 
 
 def _add_mutants(figures: Figures, path: Path) -> None:
-    with document(path) as content:
+    with document(path, MUTATION_FORMAT) as content:
         killed, survived = int(content["killed"]), int(content["survived"])
         figures.survivors += [
             Survivor(f"{mutant['file']}:{mutant['line']}", str(mutant["diff"]))
@@ -69,6 +75,7 @@ def _add_mutants(figures: Figures, path: Path) -> None:
         ]
         figures.killed += killed
         figures.survived += survived
+        figures.mutation_finished &= bool(content.get("finished", True))
 
 
 _number = attrs.converters.optional(float)

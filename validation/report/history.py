@@ -1,6 +1,7 @@
 """Finds runs. A history is a folder of runs, each in a folder named after its id."""
 
 import contextlib
+from operator import attrgetter
 from pathlib import Path
 
 from kernelproof.errors import UsageError
@@ -56,10 +57,12 @@ def history_of(folder: Path | None, info: RunInfo) -> Path | None:
 
 
 def earlier_runs(history: Path, info: RunInfo) -> dict[Path, RunInfo]:
-    """The runs of the same kind before this one, and of those the ones of its tier, if any."""
+    """The runs of the same kind before this one, of its tier and selection if there are any."""
     runs = runs_in(history).items()
     alike = {f: i for f, i in runs if i.started < info.started and _kind(i) == _kind(info)}
-    return {f: i for f, i in alike.items() if i.asked.tier == info.asked.tier} or alike
+    for trait in (attrgetter("tier"), attrgetter("file", "op", "kernel", "backend")):
+        alike = {f: i for f, i in alike.items() if trait(i.asked) == trait(info.asked)} or alike
+    return alike
 
 
 def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:

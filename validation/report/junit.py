@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Column, Row
-from kernelproof.validation.report.wording import clipped, printable
+from kernelproof.validation.wording import clipped, printable
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _LONGEST_MESSAGE = 2000
@@ -21,11 +21,11 @@ def junit(report: Report) -> str:
         suite = SubElement(root, "testsuite", name=column.label, time=seconds)
         SubElement(SubElement(suite, "properties"), "property", name="device", value=column.device)
         suite.extend(map(_case, rows))
-    verdict = report.verdict
-    if verdict.reasons or verdict.kind == "nothing_ran":  # no single check accounts for these
+    conclusion = report.conclusion
+    if conclusion.reasons or conclusion.kind == "nothing_ran":  # no single check accounts for these
         suite = SubElement(root, "testsuite", name="kernelproof")
         case = SubElement(suite, "testcase", classname="kernelproof", name="the run as a whole")
-        SubElement(case, "error", message="; ".join([verdict.headline, *verdict.reasons]))
+        SubElement(case, "error", message="; ".join([conclusion.headline, *conclusion.reasons]))
     for element in (root, *root):
         element.attrib |= {n: str(sum(1 for _ in element.iter(t))) for n, t in _TALLIES.items()}
     indent(root, "")

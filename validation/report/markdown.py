@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kernelproof.validation.report.captions import setting, when
 from kernelproof.validation.report.changes import KINDS
 from kernelproof.validation.report.matrix import ALL_TYPES, matrix
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import labels
-from kernelproof.validation.report.wording import clipped, counted, printable, setting, when
+from kernelproof.validation.wording import clipped, counted, printable
 
 _MOST = 8  # entries in a list
 _LONGEST_LINE, _LONGEST_BLOCK = 200, 1500
@@ -16,10 +17,10 @@ _STATES = {"failed": "failed", "passed": "passed", "known": "known", "not_run": 
 
 
 def markdown(report: Report) -> str:
-    mark = {"passed": "✅", "failed": "❌"}.get(report.verdict.kind, "⚠️")
+    mark = {"passed": "✅", "failed": "❌"}.get(report.conclusion.kind, "⚠️")
     blocks = [
-        f"## {mark} kernelproof: {report.verdict.headline}",
-        _list([_code(reason) for reason in report.verdict.reasons]),
+        f"## {mark} kernelproof: {report.conclusion.headline}",
+        _list([_code(reason) for reason in report.conclusion.reasons]),
         f"{_cell(report.counts)} ({_code(setting(report.runs))}, {when(report.runs)})",
         *_changes(report),
         _table(report),

@@ -8,19 +8,20 @@ from pathlib import Path
 import attrs
 
 from kernelproof.validation.findings import Finding, findings
+from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
 from kernelproof.validation.report.changes import Changes, changed_versions, compare
 from kernelproof.validation.report.figures import read_figures
 from kernelproof.validation.report.history import earlier_runs, history_of, previous_run
 from kernelproof.validation.report.rows import Column, Row, rows_of, states
 from kernelproof.validation.report.stored import INFO, Run, RunInfo, read_run
-from kernelproof.validation.report.wording import counted, when
+from kernelproof.validation.wording import counted
 
 _LONGEST_TREND = 30
 
 
 @attrs.frozen
-class Verdict:
+class Conclusion:
     kind: str
     """passed, regressed, failed, nothing_ran or incomplete."""
     headline: str
@@ -86,32 +87,34 @@ class Report:
     @property
     def regressed(self) -> bool:
         """Without a baseline every failure is new. A run that broke off has always regressed."""
-        if self.verdict.kind in ("incomplete", "nothing_ran"):
+        if self.conclusion.kind in ("incomplete", "nothing_ran"):
             return True
-        return self.changes.regressed if self.changes else self.verdict.kind == "failed"
+        return self.changes.regressed if self.changes else self.conclusion.kind == "failed"
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def conclusion(self) -> Conclusion:
         failed, ran = self.counts["failed"], len(self.rows) - self.counts["not_run"]
         problems = [problem for info in self.runs for problem in info.shortfalls]
         if problems := problems + self._missing_shards:
             planned = sum(info.planned or 0 for info in self.runs)
             so_far = f": {len(self.rows):,} of {planned:,} checks have a result"
             headline = "Incomplete" + so_far * (planned > len(self.rows))
-            return Verdict("incomplete", headline, list(dict.fromkeys(problems)))
+            return Conclusion("incomplete", headline, list(dict.fromkeys(problems)))
         new, gone = (self.changes.count(k) if self.changes else 0 for k in ("new", "gone"))
         if new:
-            return Verdict("failed", f"{counted(new, 'check')} newly failing")
+            return Conclusion("failed", f"{counted(new, 'check')} newly failing")
         if failed:
             still = "still " if self.changes else ""
-            return Verdict("failed", f"{failed:,} of {counted(ran, 'check')} {still}failing")
+            return Conclusion("failed", f"{failed:,} of {counted(ran, 'check')} {still}failing")
         if reasons := [info.reason for info in self.runs if info.status == "failed"]:
-            return Verdict("failed", "Failed, for what did not run", reasons)
+            return Conclusion("failed", "Failed, for what did not run", reasons)
         if not ran:
-            return Verdict("nothing_ran", "Nothing ran")
+            return Conclusion("nothing_ran", "Nothing ran")
         if gone:
-            return Verdict("regressed", f"No failures, but {counted(gone, 'check')} no longer run")
-        return Verdict("passed", f"{counted(self.counts['passed'], 'check')} passed")
+            return Conclusion(
+                "regressed", f"No failures, but {counted(gone, 'check')} no longer run"
+            )
+        return Conclusion("passed", f"{counted(self.counts['passed'], 'check')} passed")
 
 
 def baseline_of(runs: Sequence[Run]) -> list[Run]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from kernelproof.validation.documents import replace_file
 from kernelproof.validation.report.history import history_of, runs_in
 from kernelproof.validation.report.junit import junit
 from kernelproof.validation.report.markdown import markdown
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.page import page
-from kernelproof.validation.report.stored import JUNIT, MARKDOWN, PAGE, Run, replace_file
+from kernelproof.validation.report.stored import JUNIT, MARKDOWN, PAGE, Run
 
 FORMS: dict[str, Callable[[Report], str]] = {MARKDOWN: markdown, JUNIT: junit, PAGE: page}
 

@@ -14,8 +14,8 @@ from typing import Self
 
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.errors import UsageError
+from kernelproof.validation.environment import fingerprints, versions
 from kernelproof.validation.options import Options
-from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.report.folder import RunFolder
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
 from kernelproof.validation.report.model import Report, baseline_of

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.environment import fingerprints, versions
 from kernelproof.validation.options import Options
-from kernelproof.validation.report.environment import fingerprints, versions
 from kernelproof.validation.report.history import run_folders, runs_in
 from kernelproof.validation.report.stored import RunInfo
 

@@ -1,12 +1,13 @@
 """Puts the results of one or more runs side by side, a column for each device."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
 
+from kernelproof.validation.options import Options
+from kernelproof.validation.replay import replay_command
 from kernelproof.validation.report.stored import Run, RunInfo
 from kernelproof.validation.results import Result
 
@@ -51,9 +52,11 @@ class Row:
         result = self.result
         if result.replay or self.run.command != "check" or not result.kernel:
             return result.replay
-        files = self.run.options.get("file", ())
-        flags = ("--kernel", result.kernel, "--backend", result.backend, "--seed", str(result.seed))
-        return shlex.join(["kernelproof", "replay", result.case, *files, *flags])
+        asked = self.run.options
+        files, timeout = asked.get("file", ()), float(asked.get("timeout", Options.timeout))
+        return replay_command(
+            result.case, files, result.kernel, result.backend, result.seed, timeout
+        )
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:

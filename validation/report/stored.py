@@ -1,8 +1,7 @@
 """A run on disk: `run.json` and `results.jsonl`, as docs/reports.md describes them."""
 
-import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +9,11 @@ import attrs
 from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
-from kernelproof.device_impl.cache import published
 from kernelproof.errors import UsageError
+from kernelproof.validation.documents import RUN_FORMAT, document, known_fields
 from kernelproof.validation.options import Options
 from kernelproof.validation.results import Result
 
-FORMAT = 1
 INFO, RESULTS = "run.json", "results.jsonl"
 PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"
 BENCHMARKS, MUTATION = "bench.json", "mutation.json"
@@ -101,7 +99,7 @@ class RunInfo:
         ]
 
     def to_text(self) -> str:
-        return json.dumps({"format": FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
+        return json.dumps({"format": RUN_FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
 
 
 @attrs.define
@@ -115,28 +113,8 @@ class Run:
         return [entry.result for entry in self.entries]
 
 
-@contextlib.contextmanager
-def document(path: Path) -> Iterator[dict[str, Any]]:
-    """A stored JSON file. Whatever goes wrong in making sense of it is bad input."""
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] != FORMAT:
-            raise ValueError(f"it has format {content['format']!r}; this release reads {FORMAT}")
-        yield content
-    except KeyError as error:
-        raise UsageError(f"cannot read {path}: the field {error} is missing") from None
-    except (OSError, ValueError, TypeError, AttributeError) as error:
-        cause = error.args[0] if isinstance(error, TypeError) else error
-        raise UsageError(f"cannot read {path}: {cause}") from None
-
-
-def known_fields(kind: type, record: Mapping[str, Any]) -> dict[str, Any]:
-    """A format may gain fields, so readers pass over those that they do not know."""
-    return {name: value for name, value in record.items() if name in attrs.fields_dict(kind)}
-
-
 def read_info(folder: Path) -> RunInfo:
-    with document(folder / INFO) as content:
+    with document(folder / INFO, RUN_FORMAT) as content:
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
         info = RunInfo(**known_fields(RunInfo, content | {"devices": devices}))
         info.asked.part()  # raises if the options make no sense
@@ -174,9 +152,3 @@ def _entry(line: bytes) -> Entry:
     if {*map(type, texts)} != {str} or not {*map(type, numbers)} <= {int, float}:
         raise TypeError("a field has the wrong type")
     return entry
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old contents or the new, also if the disk fills up or the process dies."""
-    with published(path) as draft:
-        draft.write_bytes(content)

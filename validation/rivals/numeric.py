@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array, DType
+from kernelproof.ops.activation import Activation
 from kernelproof.reference.expected import Expected
 from kernelproof.reference.formats import FORMATS
 from kernelproof.tensors import Tensor
@@ -67,8 +68,8 @@ def _with_output(trial: Trial, **changes: Any) -> Expected | None:
 
 
 def _without_activation(trial: Trial) -> Expected | None:
-    activation = getattr(trial.op, "activation", None)
-    return trial.redo(trial.op.replace(activation=None)) if activation else None
+    fused = isinstance(getattr(trial.op, "activation", None), Activation)
+    return trial.redo(trial.op.replace(activation=None)) if fused else None
 
 
 def _clamps_at_code_zero(trial: Trial) -> Expected | None:

@@ -11,9 +11,9 @@ from rich.console import Console
 from kernelproof.notation import format_shape
 from kernelproof.validation.findings import Finding
 from kernelproof.validation.results import Exhibit, Grid
+from kernelproof.validation.wording import printable
 
 _MAP_ROWS = 8
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def print_finding(console: Console, finding: Finding) -> None:
@@ -25,7 +25,7 @@ def print_finding(console: Console, finding: Finding) -> None:
     for statement in finding.diagnosis:
         console.print(f"  * {statement}", style="bold")
     for text in _details(finding):
-        console.print(textwrap.indent(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), "  "))
+        console.print(textwrap.indent(printable(text), "  "))
 
 
 def _details(finding: Finding) -> Iterator[str]:

@@ -10,15 +10,11 @@ from rich.text import Text
 
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.findings import findings
+from kernelproof.validation.known_failures import stale_known_failures
 from kernelproof.validation.results import Result
 from kernelproof.validation.terminal.finding import print_finding
 
 _MOST_REASONS = 4  # for each backend
-
-
-def plain_console(**settings: object) -> Console:
-    """Users' text is never read as markup, and a replay line is never broken."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **settings)  # type: ignore[arg-type]
 
 
 def print_findings(console: Console, results: Sequence[Result]) -> None:
@@ -96,8 +92,3 @@ def _remarks(results: Sequence[Result]) -> list[str]:
     for entry in stale_known_failures(results):
         lines.append(f"known failure no longer fails, remove it: {entry}")
     return lines
-
-
-def stale_known_failures(results: Sequence[Result]) -> list[str]:
-    failing = {r.known for r in results if r.outcome is not Outcome.PASSED}
-    return sorted({result.known for result in results if result.known} - failing)

@@ -71,7 +71,7 @@ class Peer:
         return Entry([Contender(title, worker, title) for title in titles], objections)
 
 
-def rivals(torch_target: str | None) -> list[Peer]:
+def peers_on(torch_target: str | None) -> list[Peer]:
     """The peers on the hardware that torch reaches by this target."""
     if torch_target is None:
         return []

@@ -5,7 +5,8 @@ from functools import cache
 
 import jinja2
 
-from kernelproof.validation.report import wording
+from kernelproof.validation import wording
+from kernelproof.validation.report import captions
 from kernelproof.validation.report.changes import KINDS, versions_of
 from kernelproof.validation.report.matrix import matrix
 from kernelproof.validation.report.model import Report
@@ -63,7 +64,7 @@ def _templates() -> jinja2.Environment:
         "clipped": wording.clipped,
         "counted": wording.counted,
         "duration": wording.duration,
-        "setting": wording.setting,
-        "when": wording.when,
+        "setting": captions.setting,
+        "when": captions.when,
     }
     return environment

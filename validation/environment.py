@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-_PACKAGES = ("kernelproof", "numpy", "ml_dtypes", "torch", "triton", "pyopencl", "ziglang")
+_PACKAGES = (
+    *("kernelproof", "numpy", "ml_dtypes", "torch", "triton", "onnxruntime", "pyopencl", "ziglang"),
+)
 
 
 def versions() -> dict[str, str]:
