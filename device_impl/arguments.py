@@ -22,7 +22,6 @@ class Parameter:
     scalar: np.dtype[Any] | None = None
     """A value's type, or that of a vector's lanes; None if only a numpy value can say it."""
     lanes: int = 1
-    read_only: bool = False
 
     def __str__(self) -> str:
         return f"{self.type_name} {self.name}".strip()

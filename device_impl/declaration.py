@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from kernelproof.arithmetic import ULP_LIMITS
+from kernelproof.arithmetic import CHOICES, ULP_LIMITS
 from kernelproof.constraints import Constraints, read_when
 from kernelproof.device_impl.backends import as_target
 from kernelproof.dtypes import as_dtype
@@ -37,6 +37,8 @@ class Kernel:
     """The file that declared it, where there is one."""
     module: str | None
     """The module whose import declares it; None in a function, a script or a notebook."""
+    namesakes: int
+    """How many kernels of its name were declared there before it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.adapter(*args, **kwargs)
@@ -79,6 +81,7 @@ def kernel(
 
     Facts that shape the bounds:
         accumulate: the type in which it sums floats, if not F32.
+        dequantize_first: it sums quantized values as floats, not as integers.
         multiply: "TF32", "F16" or "BF16", if it narrows the factors of a dot product.
         nan: "propagate", "ignore" or "any" (the default), for NaN in min, max and clamps.
         ulp: the error limits of its functions, as in {"exp": 4}.
@@ -112,8 +115,10 @@ def kernel(
         adapter = function.adapter if isinstance(function, Kernel) else function
         importing = _module_being_imported(sys._getframe(1))
         file = Path(caller.f_code.co_filename)
+        own_name = name or getattr(adapter, "__name__", type(adapter).__name__)
+        siblings = declared_by_module[importing or "__main__"]
         declared = Kernel(
-            name=name or getattr(adapter, "__name__", type(adapter).__name__),
+            name=own_name,
             adapter=adapter,
             targets=targets,
             constraints=_limited_to_signature(constraints, adapter),
@@ -123,8 +128,9 @@ def kernel(
             deterministic=flag("deterministic", deterministic),
             file=file.absolute() if file.is_file() and "__file__" in caller.f_globals else None,
             module=importing,
+            namesakes=sum(sibling.name == own_name for sibling in siblings),
         )
-        declared_by_module[importing or "__main__"].append(declared)
+        siblings.append(declared)
         return declared
 
     return declare
@@ -147,7 +153,8 @@ def _module_being_imported(frame: FrameType | None) -> str | None:
 def _limited_to_signature(constraints: Constraints, adapter: Callable[..., Any]) -> Constraints:
     """Where an op takes several numbers of inputs, an adapter without *args takes just one."""
     least, greatest = constraints.op.arity
-    kinds = [parameter.kind for parameter in inspect.signature(adapter).parameters.values()]
+    parameters = inspect.signature(adapter).parameters.values()
+    kinds = [parameter.kind for parameter in parameters if parameter.default is parameter.empty]
     inputs = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) - len(("device", "op", "output"))
     fixed = inspect.Parameter.VAR_POSITIONAL not in kinds and not constraints.inputs
     if fixed and least != greatest and least <= inputs <= (greatest or inputs):
@@ -155,21 +162,15 @@ def _limited_to_signature(constraints: Constraints, adapter: Callable[..., Any])
     return constraints
 
 
-_CHOICES = {
-    "accumulate": ("F16", "BF16", "F32", "F64"),
-    "multiply": ("F16", "BF16", "TF32"),
-    "nan": ("propagate", "ignore", "any"),
-    "rounding": ("even", "away", "up"),
-    "requantization": ("float", "fixed"),
-}
+_FLAGS = ("consistent_ties", "dequantize_first")
 
 
 def _read_arithmetic(given: Mapping[str, Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for name, value in given.items():
-        if name in _CHOICES:
-            facts[name] = choice(name, value, _CHOICES[name])
-        elif name == "consistent_ties":
+        if name in CHOICES:
+            facts[name] = choice(name, value, CHOICES[name])
+        elif name in _FLAGS:
             facts[name] = flag(name, value)
         elif name == "flush_subnormals":
             facts["flushed"] = frozenset(("F16", "BF16", "F32", "F64") if flag(name, value) else ())
@@ -184,8 +185,8 @@ def _read_arithmetic(given: Mapping[str, Any]) -> dict[str, Any]:
             )
         else:
             keywords = list(inspect.signature(kernel).parameters)[1:-1]
-            others = ("consistent_ties", "flush_subnormals", "tolerance", "ulp")
-            raise UsageError(unknown("argument of kernel", name, (*keywords, *_CHOICES, *others)))
+            others = (*_FLAGS, "flush_subnormals", "tolerance", "ulp")
+            raise UsageError(unknown("argument of kernel", name, (*keywords, *CHOICES, *others)))
     return facts
 
 

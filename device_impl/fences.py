@@ -9,16 +9,17 @@ from enum import Enum
 import attrs
 import numpy as np
 
+from kernelproof.device_impl.processes import libc
 from kernelproof.dtypes import Array
 from kernelproof.ops.parameters import Pad
-from kernelproof.tensors import Shape, TensorSpec
+from kernelproof.strides import padded_layout
+from kernelproof.tensors import TensorSpec
 
 GUARD_BYTES = 1 << 20  # address space only, so an access that strays this far is still attributed
 _CANARY_BYTES = 1024  # the least that lies on a side without a guard page
 _LARGEST_POOLED = 1 << 20
 _PROT_NONE = 0
 
-libc = ctypes.CDLL(None, use_errno=True)
 libc.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
@@ -67,17 +68,6 @@ def _guarded_region(length: int) -> Array:
     protect(whole.ctypes.data, GUARD_BYTES, _PROT_NONE)
     protect(whole.ctypes.data + GUARD_BYTES + length, GUARD_BYTES, _PROT_NONE)
     return whole[GUARD_BYTES:-GUARD_BYTES]
-
-
-def padded_layout(shape: Shape, pad: Pad) -> tuple[Shape, int, int]:
-    """Strides, the first element's offset and the whole extent, all in elements."""
-    *outer, height, width = (1, 1, *shape)
-    row = pad.left + width + pad.right
-    strides, extent = [row, 1], (pad.top + height + pad.bottom) * row
-    for count in reversed(outer):
-        strides.insert(0, extent)
-        extent *= count
-    return tuple(strides[2:]), pad.top * row + pad.left, extent
 
 
 class Allocation:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from kernelproof.device_impl.driver import Fault
-from kernelproof.device_impl.fences import GUARD_BYTES, Allocation, libc, protect
+from kernelproof.device_impl.fences import GUARD_BYTES, Allocation, protect
+from kernelproof.device_impl.processes import libc
 from kernelproof.outcomes import Outcome
 
 _SURVIVABLE_BYTES = 1 << 16  # a kernel that strays further may go on to wreck the process

@@ -104,7 +104,7 @@ def portable(kernel: Kernel) -> bytes:
     """A pickled function that gives the kernel in another process."""
     if kernel.module:
         file = Path(sys.modules[kernel.module].__file__ or "")
-        return pickle.dumps(partial(_find, file, kernel.module, kernel.name))
+        return pickle.dumps(partial(_find, file, kernel.module, kernel.name, kernel.namesakes))
     # A worker may not be able to import the module around a kernel declared in a function.
     home = sys.modules.get(getattr(kernel.adapter, "__module__", ""))
     if home:
@@ -119,7 +119,7 @@ def portable(kernel: Kernel) -> bytes:
                 f"kernel {kernel.name} cannot be sent to a worker ({error}); "
                 "declare it at the top level of a file"
             ) from error
-        return pickle.dumps(partial(_find, kernel.file, None, kernel.name))
+        return pickle.dumps(partial(_find, kernel.file, None, kernel.name, kernel.namesakes))
     finally:
         if home:
             cloudpickle.unregister_pickle_by_value(home)
@@ -140,9 +140,9 @@ def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
     return code
 
 
-def _find(file: Path, module: str | None, name: str) -> Kernel:
+def _find(file: Path, module: str | None, name: str, namesakes: int) -> Kernel:
     edits.watch([file])
-    for kernel in kernels_of(load_module(file, module)):
-        if kernel.name == name:
-            return kernel
-    raise UsageError(f"importing {file} in a worker declares no kernel {name}")
+    declared = declared_by_module[load_module(file, module).__name__]
+    if not (named := [kernel for kernel in declared if kernel.name == name]):
+        raise UsageError(f"importing {file} in a worker declares no kernel {name}")
+    return named[namesakes % len(named)]  # each reload of a module declares them all again

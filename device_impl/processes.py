@@ -1,10 +1,12 @@
-"""A process's share of the machine, and its tie to its parent. The command line imports this."""
+"""A process's C library, cores and parent. The command line imports this, so it stays light."""
 
 import ctypes
 import os
 import signal
 
 _PR_SET_PDEATHSIG = 1
+
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def cores() -> int:
@@ -17,4 +19,4 @@ def xdist_workers() -> int:
 
 def die_with_parent() -> None:
     """It holds even if the parent is killed outright."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

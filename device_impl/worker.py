@@ -20,11 +20,11 @@ from kernelproof.device_impl.backends import open_driver
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.driver import AdapterError, Driver, Fault
-from kernelproof.device_impl.fences import Role, libc
+from kernelproof.device_impl.fences import Role
 from kernelproof.device_impl.guard_trap import GuardTrap
 from kernelproof.device_impl.loading import users_traceback
 from kernelproof.device_impl.modules import settings_as_imported
-from kernelproof.device_impl.processes import die_with_parent
+from kernelproof.device_impl.processes import die_with_parent, libc
 from kernelproof.device_impl.protocol import Call, Channel, Load, Reply, Run, Task, raw_bytes
 from kernelproof.device_impl.timing import RepeatableDevice, Stopwatch
 from kernelproof.errors import Unavailable, Unsupported
@@ -81,7 +81,7 @@ class Server:
             tensors = self._receive_tensors(device, kernel, task)
             kept = [i for i in range(len(task.inputs)) if i != task.in_place]
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
-            self._call_adapter(kernel, device, op, task, tensors)
+            refusal = self._call_adapter(kernel, device, op, task, tensors)
             variant = "+".join(device.variants)
             breach = self._trap.breach or _broken_fence(device)
             if breach:
@@ -92,6 +92,8 @@ class Server:
                         Outcome.INPUT_MODIFIED, tensors[index].allocation.name, variant, index
                     )
                     return self._reply(reply, [tensors[index]])
+            if refusal:
+                raise refusal
             if isinstance(device, RepeatableDevice):
                 adapter = partial(kernel.adapter, device, op, *tensors)
                 self._stopwatch.hold(device, adapter, memory.pop_all())
@@ -119,17 +121,22 @@ class Server:
 
     def _call_adapter(
         self, kernel: Kernel, device: Device, op: Op, task: Task, tensors: Sequence[DeviceTensor]
-    ) -> None:
+    ) -> Unsupported | None:
+        """Gives the adapter's refusal, which must not hide what its kernel did before."""
         _check_signature(kernel, len(task.inputs), len(task.outputs))
+        refusal = None
         self._trap.watch(device.allocations)
         self._trap.arm()
         with _users_code():
             try:
                 kernel.adapter(device, op, *tensors)
+            except Unsupported as declined:
+                refusal = declined
             finally:
                 self._driver.finish()
             for allocation in device.allocations:
                 self._driver.download(allocation)
+        return refusal
 
     def _reply(self, reply: Reply, tensors: Sequence[DeviceTensor] = ()) -> None:
         libc.fflush(None)

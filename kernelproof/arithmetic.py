@@ -1,7 +1,7 @@
 """How accurately a kernel computes: its device's guarantees, overridden by its declared facts."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -22,6 +22,19 @@ ULP_LIMITS: Mapping[str, Mapping[str, float]] = {
 }
 # fmt: on
 
+_Nan = Literal["propagate", "ignore", "any"]
+_Accumulator = Literal["F16", "BF16", "F32", "F64"]
+_Factor = Literal["F16", "BF16", "TF32"]
+_Rounding = Literal["even", "away", "up"]
+_Requantization = Literal["float", "fixed"]
+CHOICES = {
+    "nan": get_args(_Nan),
+    "accumulate": get_args(_Accumulator),
+    "multiply": get_args(_Factor),
+    "rounding": get_args(_Rounding),
+    "requantization": get_args(_Requantization),
+}
+
 
 @attrs.frozen(cache_hash=True)
 class Arithmetic:
@@ -34,11 +47,12 @@ class Arithmetic:
 
     # The kernel's part; `kernel` documents these.
     ulp: tuple[tuple[str, float], ...] = ()
-    nan: Literal["propagate", "ignore", "any"] = "any"
-    accumulate: Literal["F16", "BF16", "F32", "F64"] | None = None
-    multiply: Literal["F16", "BF16", "TF32"] | None = None
-    rounding: Literal["even", "away", "up"] | None = None
-    requantization: Literal["float", "fixed"] = "float"
+    nan: _Nan = "any"
+    accumulate: _Accumulator | None = None
+    dequantize_first: bool = False
+    multiply: _Factor | None = None
+    rounding: _Rounding | None = None
+    requantization: _Requantization = "float"
     consistent_ties: bool = True
     tolerance: float | None = None
 

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from kernelproof import notation
-from kernelproof.dtypes import DType, as_dtype
+from kernelproof.dtypes import DType, as_dtype, middle_code, narrowing
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
 from kernelproof.ops.base import Op, op_class
 from kernelproof.ops.parameters import NO_PAD, Pad, as_pad, integer
@@ -267,9 +267,8 @@ def _read_inputs(fields: Mapping[str, Any], op: Op) -> tuple[TensorSpec, ...]:
 
 def _chosen_quantization(dtype: DType, index: int) -> tuple[float, int]:
     """For a tensor that names none: a range of about 10, and an odd zero point off centre."""
-    least, greatest = dtype.limits
-    scale = (0.037, 0.043, 0.029)[index % 3] * 256 / (greatest - least + 1)
-    return scale, 0 if dtype.is_symmetric else (least + greatest + 1) // 2 - 11 + 18 * (index % 3)
+    scale = (0.037, 0.043, 0.029)[index % 3] * narrowing(dtype)
+    return scale, 0 if dtype.is_symmetric else middle_code(dtype) - 11 + 18 * (index % 3)
 
 
 def _read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]) -> TensorInfo:

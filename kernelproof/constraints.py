@@ -11,7 +11,10 @@ from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.notation import format_value, parse_value
 from kernelproof.ops.base import Op
+from kernelproof.ops.conv2d import Conv2d
 from kernelproof.ops.parameters import Pad, Pair, flag, integer
+from kernelproof.ops.second_types import second_types
+from kernelproof.tensors import TensorSpec
 
 
 class _Any(Enum):
@@ -21,6 +24,7 @@ class _Any(Enum):
 ANY = _Any.ANY
 """In `when`: every value of a parameter that is otherwise off, such as `activation`."""
 
+_OPT_IN = ("indices", "only", "activation")  # these keep their default unless `when` names them
 _SWITCHES = ("square", "symmetric_pad", "same_quantization")
 _SHAPE_RULES = ("inputs", "rank", "batch", "multiple_of")
 
@@ -66,7 +70,20 @@ class Constraints:
             quantizations = {s.quantization for s in case.tensors if s.dtype.is_quantized}
             if len(quantizations) > 1:
                 return "needs the same quantization on every tensor"
-        return None
+        return self._objection_to_second_type(case) if self.dtypes else None
+
+    def _objection_to_second_type(self, case: Case) -> str | None:
+        if not (taken := second_types(self.op, case.dtype, self.dtypes)):
+            return None
+        first, second, *others = case.tensors
+        per_channel = first.channel_axis is not None or second.channel_axis is not None
+        if second.dtype in taken and (not per_channel or DType.QSYMM8_PER_CHANNEL in self.dtypes):
+            return None
+        plain = TensorSpec(first.shape, first.dtype), TensorSpec(second.shape, taken[0]), *others
+        if self._objection_of_where(attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])):
+            return None  # `where` asks for something else, and has the say
+        missing = DType.QSYMM8_PER_CHANNEL if second.dtype in taken else second.dtype
+        return f"does not take {missing} beside {case.dtype}; list it in `dtypes` if it does"
 
     def _objection_to_parameters(self, case: Case) -> str | None:
         for name in self.op.parameters():
@@ -83,6 +100,10 @@ class Constraints:
             return f"does not take {len(case.inputs)} inputs"
         if not self.broadcast and case.op.broadcasts(*case.inputs):
             return "does not broadcast"
+        if self.square and isinstance(case.op, Conv2d):
+            window = case.op.window(case.inputs[1].shape)
+            if window.height != window.width:
+                return f"needs a square window, not {format_value(window)}"
         for shape in case.op.leading_shapes(*case.inputs):
             if self.rank and len(shape) not in self.rank:
                 return f"does not take rank {len(shape)}"
@@ -128,7 +149,8 @@ class Constraints:
 def read_when(op: type[Op], when: Mapping[str, Any]) -> dict[str, Any]:
     """A kernel's `when` as the fields of `Constraints`."""
     parameters = op.parameters()
-    pinned = {name: (op.default(name),) for name in op.opt_in if name in parameters}
+    defaults = {name: op.default(name) for name in _OPT_IN if name in parameters}
+    pinned = {name: (value,) for name, value in defaults.items() if value is not attrs.NOTHING}
     fields: dict[str, Any] = {"pinned": pinned}
     for name, value in when.items():
         if name in parameters and value is ANY:

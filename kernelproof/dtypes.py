@@ -85,6 +85,15 @@ class DType(StrEnum):
         return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
 
 
+def middle_code(dtype: DType) -> int:
+    return int(sum(dtype.limits) + 1) // 2
+
+
+def narrowing(dtype: DType) -> float:
+    """The factor on an 8-bit type's scale with which this type spans the same range."""
+    return 256.0 ** (1 - dtype.itemsize)
+
+
 _STORAGE: dict[str, type[np.generic]] = {
     "U8": np.uint8,
     "S8": np.int8,

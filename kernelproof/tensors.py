@@ -28,6 +28,10 @@ class TensorInfo:
     channel_axis: int | None = None
 
 
+def _as_shape(extents: Sequence[int]) -> Shape:
+    return tuple(extents)
+
+
 @attrs.frozen(cache_hash=True)
 class TensorSpec:
     """A complete description of a tensor: `real = (stored - zero_point) * scale`.
@@ -36,8 +40,8 @@ class TensorSpec:
     `zero_point` are tuples with one entry for each index of that axis.
     """
 
-    shape: Shape
-    dtype: DType
+    shape: Shape = attrs.field(converter=_as_shape)
+    dtype: DType = attrs.field(converter=as_dtype)
     scale: Any = 1.0
     zero_point: Any = 0
     channel_axis: int | None = None
@@ -55,7 +59,7 @@ class TensorSpec:
         return self.scale, self.zero_point
 
     def with_shape(self, shape: Sequence[int]) -> "TensorSpec":
-        return TensorSpec(tuple(shape), self.dtype, self.scale, self.zero_point, self.channel_axis)
+        return TensorSpec(shape, self.dtype, self.scale, self.zero_point, self.channel_axis)
 
     def along_channels(self, values: Any) -> Array:
         """A scale or zero point as an array that broadcasts against the tensor."""

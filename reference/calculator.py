@@ -43,6 +43,8 @@ class Calculator:
     """
 
     def __init__(self, arithmetic: Arithmetic, dtype: str, values: str | None = None) -> None:
+        if arithmetic.accumulate and dtype not in FORMATS and not arithmetic.dequantize_first:
+            arithmetic = attrs.evolve(arithmetic, accumulate=None)  # it speaks of floats alone
         self.arithmetic = arithmetic
         own = FORMATS.get(dtype, F32)
         self.formats: tuple[Format, ...] = (own,) if own in (F32, F64) else (F32, own)
@@ -52,14 +54,20 @@ class Calculator:
     def accumulator(self) -> "Calculator":
         """A calculator for the steps that a kernel takes in the type in which it sums."""
         wide = Calculator(self.arithmetic, self.arithmetic.accumulate or self.formats[0].name)
+        if wide.formats == (F64,) != self.formats:
+            wide.formats = (F32, F64)  # C takes a product of floats in F32, whatever it is added to
         wide._history = self._history
         return wide
 
     @property
+    def narrowest(self) -> Format:
+        return min(self.formats, key=lambda format: format.precision)
+
+    @property
     def unit_roundoff(self) -> float:
         """The relative error of one rounding in the narrowest type."""
-        narrowest = self.formats[-1]
-        return narrowest.unit_roundoff * (2 if narrowest.name in self.arithmetic.truncated else 1)
+        truncates = self.narrowest.name in self.arithmetic.truncated
+        return self.narrowest.unit_roundoff * (2 if truncates else 1)
 
     def load(self, tensor: Tensor) -> Interval:
         """A tensor's real values, as a kernel may see them."""
@@ -96,7 +104,7 @@ class Calculator:
 
     def copy(self, values: Array, dtype: DType) -> Expected:
         """Stored values that are only moved, and so must arrive exactly."""
-        if dtype not in self.arithmetic.flushed and self.arithmetic.tolerance is None:
+        if dtype not in self.arithmetic.flushed and not self.arithmetic.tolerance:
             return Expected(dtype, values)
         real = self._flushed(Interval.point(values), dtype)
         return storing.stored_as_is(values, real, dtype, self.arithmetic)

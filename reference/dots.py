@@ -42,8 +42,7 @@ class Dots:
         roundings = self.terms + (bias is not None)
         error = self._error(self.accumulator, roundings, magnitude, whole)
         largest = self.accumulator.largest
-        if self.arithmetic.multiply in ("F16", "BF16"):  # each product may be as narrow
-            narrow = FORMATS[self.arithmetic.multiply]
+        if narrow := self._product_format:
             inherited = inherited + self._product_error(narrow, magnitude, whole)
             if np.max(x_size + x_error, initial=0) * np.max(y_size + y_error, initial=0) > (
                 narrow.largest
@@ -65,6 +64,13 @@ class Dots:
         usual = not self._truncates and not whole
         noise = Noise(step if usual else None, roundings, self.accumulator, inherited)
         return attrs.evolve(total, nan=nan, free=free), noise
+
+    @property
+    def _product_format(self) -> Format | None:
+        """A type narrower than the accumulator's, to which each product may be rounded."""
+        if self.arithmetic.multiply in ("F16", "BF16"):
+            return FORMATS[self.arithmetic.multiply]
+        return F32 if self.accumulator is F64 and self.stored is not F64 else None
 
     @property
     def _truncates(self) -> bool:

@@ -36,7 +36,7 @@ def products(
     scale = x.scale * np.asarray(weights.scale)
     scale = by_channel(scale) if scale.ndim else scale
     bias = bias.astype(np.float64)
-    if calc.arithmetic.accumulate:
+    if calc.arithmetic.dequantize_first:
         total = calc.dot_by(product, x, weights, terms, calc.rescaled(bias, 0, scale))
     else:
         sums = product(_steps(x), _steps(weights))  # exact, since they stay below 2^53

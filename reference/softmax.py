@@ -32,7 +32,7 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
 
 def _rescaled(calc: Calculator, x: Interval, times: int) -> Interval:
     """After so many multiplications by an exponential; their arguments' errors are counted."""
-    ulp = calc.arithmetic.limit("exp", calc.formats[-1].name)
+    ulp = calc.arithmetic.limit("exp", calc.narrowest.name)
     growth = 1 + gamma(max(times, 0) * (2 * ulp + 1), calc.unit_roundoff)
     return attrs.evolve(x, lo=x.lo / growth, hi=x.hi * growth)
 

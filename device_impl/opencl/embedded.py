@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from kernelproof.device_impl.cache import cache_folder, published
-from kernelproof.device_impl.fences import libc
 from kernelproof.device_impl.opencl.loader import cl, wheel_devices
+from kernelproof.device_impl.processes import libc
 
 _LINKER = """#!/bin/sh
 for argument; do

@@ -161,7 +161,7 @@ def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
     if space == spaces.GLOBAL:
         return Parameter(name, f"__global {type_name}", "pointer")
     if space == spaces.CONSTANT:
-        return Parameter(name, f"__constant {type_name}", "pointer", read_only=True)
+        return Parameter(name, f"__constant {type_name}", "pointer")
     numeric = _NUMERIC_TYPE.fullmatch(type_name)
     if not numeric:
         return Parameter(name, type_name, "value")

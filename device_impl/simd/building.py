@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, product
 from pathlib import Path
 
 from kernelproof.device_impl.cache import cache_folder
@@ -22,7 +23,8 @@ def is_shared_library(path: Path) -> bool:
 
 def built(compiler: Compiler, program: Program) -> tuple[Path, list[str]]:
     """A program's library, whose name follows its contents, and the files that it depends on."""
-    key = _digest(_FORMAT, compiler.version, compiler.options, sorted(host_features()), program)
+    toolchain = compiler.command, compiler.version, compiler.options
+    key = _digest(_FORMAT, toolchain, sorted(host_features()), program)
     folder = cache_folder("simd")
     # The record lists what the last build read. Its lock keeps workers from repeating a build.
     with (folder / f"{key}.json").open("a+") as record:
@@ -61,6 +63,9 @@ def _build(compiler: Compiler, program: Program, library: Path) -> list[str]:
     inputs: list[Path] = []
     searched = []
     read = {source for source in program.sources if isinstance(source, Path)}
+    read.update(_linked_by(program.options))
+    # The system's own headers are too many to read again for each run.
+    listing = "-MD" if any(option.startswith("-isystem") for option in options) else "-MMD"
     for number, source in enumerate(program.sources):
         path = source if isinstance(source, Path) else _written(source, folder / str(number))
         if is_shared_library(path):
@@ -71,13 +76,23 @@ def _build(compiler: Compiler, program: Program, library: Path) -> list[str]:
         else:
             inputs.append(folder / f"{number}.o")
             rule = folder / f"{number}.d"
-            compiler.compile(folder, path, [*options, "-MMD", "-MF", str(rule), f"-o{inputs[-1]}"])
+            compiler.compile(folder, path, [*options, listing, "-MF", str(rule), f"-o{inputs[-1]}"])
             read.update(_prerequisites(rule))
     compiler.link(folder, inputs, [*program.options, *searched, f"-o{library}"])
     kept = {path for path in read if folder not in path.parents}
     # A header that appears in an earlier folder would be taken in place of the one that was read.
     rivals = {include / path.name for include in program.includes for path in kept}
     return sorted(map(str, kept | rivals))
+
+
+def _linked_by(options: Sequence[str]) -> Iterator[Path]:
+    """The archives that `-l` may stand for in the folders of `-L`."""
+    folders, names = (
+        [o[2:] or following for o, following in pairwise([*options, ""]) if o.startswith(flag)]
+        for flag in ("-L", "-l")
+    )
+    for folder, name in product(folders, names):
+        yield Path(folder, name[1:] if name.startswith(":") else f"lib{name}.a")
 
 
 def _written(source: Source, folder: Path) -> Path:

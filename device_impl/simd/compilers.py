@@ -38,6 +38,7 @@ class Compiler(ABC):
     """Each method works in a folder of its own and raises `BuildError` with the tool's log."""
 
     version: str
+    command: Sequence[str] = ()
 
     def __init__(self, level: Level) -> None:
         self.options = (*_DEFAULTS, *level.options)
@@ -53,16 +54,16 @@ class SystemCompiler(Compiler):
     def __init__(self, level: Level, command: str) -> None:
         super().__init__(level)
         try:
-            self._command = shlex.split(command)
-            self.version = _run([*self._command, "--version"], Path("/")).partition("\n")[0]
+            self.command = shlex.split(command)
+            self.version = _run([*self.command, "--version"], Path("/")).partition("\n")[0]
         except (OSError, ValueError, BuildError) as error:
             raise Unavailable(f"CC={command} does not run: {error}") from None
 
     def compile(self, folder: Path, source: Path, options: Sequence[str]) -> None:
-        _run([*self._command, "-c", source, *self.options, *options], folder)
+        _run([*self.command, "-c", source, *self.options, *options], folder)
 
     def link(self, folder: Path, inputs: Sequence[Path], options: Sequence[str]) -> None:
-        _run([*self._command, "-shared", "-Wl,-Bsymbolic", *inputs, *options], folder)
+        _run([*self.command, "-shared", "-Wl,-Bsymbolic", *inputs, *options], folder)
 
 
 class Zig(Compiler):

@@ -37,8 +37,6 @@ class Op:
     """Whether the output may have a scale and zero point of its own."""
     per_channel: ClassVar[bool] = False
     """Whether any tensor may be quantized per channel."""
-    opt_in: ClassVar[tuple[str, ...]] = ("indices", "only", "activation")
-    """Parameters that stay at their default unless a kernel's `when` names them."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -160,10 +158,7 @@ class Op:
         # Not when the class is made, since a decorator of the user's may still be to come.
         if "__attrs_attrs__" not in vars(cls):
             annotated.freeze(cls, reserved=Op.__annotations__)
-        fields = attrs.fields_dict(cls)
-        required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
-        cls.opt_in = tuple(name for name in cls.opt_in if name not in required)
-        return fields
+        return attrs.fields_dict(cls)
 
     @classmethod
     def normalised(cls, parameter: str, value: Any) -> Any:
@@ -185,12 +180,13 @@ class Op:
 def _laid_over(out: TensorInfo | TensorSpec, default: TensorSpec) -> TensorSpec:
     dtype = default.dtype if out.dtype is None else as_dtype(out.dtype)
     inherits = dtype.is_quantized and default.dtype.is_quantized
+    same_axis = inherits and out.channel_axis is None and out.scale is None
     return describe(
         default.shape if out.shape is None else out.shape,
         dtype,
         default.scale if inherits and out.scale is None else out.scale,
         default.zero_point if inherits and out.zero_point is None else out.zero_point,
-        out.channel_axis,
+        default.channel_axis if same_axis else out.channel_axis,
     )
 
 

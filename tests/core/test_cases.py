@@ -13,6 +13,10 @@ from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.validation.catalogue import shared_cases
 
 FIRST_OPS = ("im2col", "depthwise_im2col", "elementwise", "pooling", "concatenate")
+GENERATORS = (
+    *("uniform", "positive", "negative", "small", "extremes", "large", "wide", "subnormal"),
+    *("lowest", "special", "distinct", "repeated"),
+)
 
 
 def test_every_id_gives_its_case_back(built_in_cases):
@@ -54,12 +58,18 @@ def test_values_depend_on_id_and_seed_alone():
     assert first == inputs_of(case, 5)[0].array.tobytes() != inputs_of(case, 6)[0].array.tobytes()
 
 
+def test_every_generator_serves_every_type():
+    plain = [dtype for dtype in kp.DType if dtype != "QSYMM8_PER_CHANNEL"]
+    for name, dtype in itertools.product(GENERATORS, plain):
+        (tensor,) = inputs_of(kp.Case.parse(f"concatenate shape=99 dtype={dtype} values={name}"), 0)
+        assert tensor.array.dtype == dtype.storage
+        at_the_floor = name in ("negative", "lowest") and dtype.limits[0] == 0
+        assert tensor.array.any() or at_the_floor, (name, dtype)
+
+
 def test_generators_give_the_values_that_stored_replay_lines_rest_on():
-    names = "uniform positive negative small extremes large wide subnormal lowest special distinct"
     digest = hashlib.sha256()
-    for name, dtype in itertools.product(
-        [*names.split(), "repeated"], ("F32", "F16", "S32", "QASYMM8")
-    ):
+    for name, dtype in itertools.product(GENERATORS, ("F32", "F16", "S32", "QASYMM8")):
         case = kp.Case.parse(f"elementwise shape=3x5+5 dtype={dtype} kind=add values={name}")
         for tensor in inputs_of(case, 7):
             digest.update(tensor.array.tobytes())

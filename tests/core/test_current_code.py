@@ -1,5 +1,6 @@
 """`kp.check` must not go on checking code that a notebook or a test has since changed."""
 
+import importlib
 import os
 import sys
 
@@ -9,6 +10,17 @@ import kernelproof as kp
 
 CASES = ["elementwise shape=3+3 kind=add"]
 adds = kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
+NAMESAKES = """
+import kernelproof as kp
+
+def adder(sign):
+    @kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
+    def add(device, op, a, b, total):
+        total.array = a.array + sign * b.array
+    return add
+
+kernels = [adder(1), adder(-1)]
+"""
 
 
 @pytest.fixture
@@ -56,6 +68,13 @@ def test_edited_module_is_seen(library, tmp_path):
     (tmp_path / f"{library.__name__}.py").write_text("SIGN = -1\n")
     library.SIGN = -1
     assert not kp.check(adder_with(library), cases=CASES)
+
+
+def test_kernels_of_one_name_in_one_module_are_told_apart(tmp_path, monkeypatch):
+    (tmp_path / "namesakes.py").write_text(NAMESAKES)
+    monkeypatch.syspath_prepend(tmp_path)
+    kernels = importlib.import_module("namesakes").kernels
+    assert [kp.check(kernel, cases=CASES).passed for kernel in kernels] == [True, False]
 
 
 def test_patched_module_gives_a_warning(library):

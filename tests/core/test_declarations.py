@@ -61,6 +61,30 @@ def test_opt_in_parameters_are_off_until_named():
     assert len({case.op.activation.name for case in named if case.op.activation}) == 16
 
 
+def test_square_covers_the_window_that_weights_give():
+    cases = cases_of(kp.Conv2d, "smoke", when={"square": True})
+    assert {len(set(case.op.window(case.inputs[1].shape))) for case in cases} == {1}
+
+
+def test_adapters_parameter_with_a_default_is_no_tensor():
+    kernel = declared(kp.MatMul, lambda device, op, a, b, out, tile=8: None)
+    assert {len(case.inputs) for case in fitted_cases(kernel.constraints, "smoke")} == {2}
+
+
+@pytest.mark.parametrize(
+    ("case", "first", "second"),
+    [
+        ("dequantize shape=3 dtype=QASYMM8 out_dtype=F16", "QASYMM8", "F16"),
+        ("quantize shape=3 out_dtype=QSYMM16 out_scale=1", "F32", "QSYMM16"),
+        ("matmul shape=2x3+3x2 dtype=QASYMM8+QSYMM8", "QASYMM8", "QSYMM8"),
+    ],
+)
+def test_second_type_is_met_only_if_it_is_listed(case, first, second):
+    op = type(kp.Case.parse(case).op)
+    outcomes = [outcome(declared(op, dtypes=types), case) for types in ([first], [first, second])]
+    assert outcomes == ["unsupported", "unwritten"]
+
+
 def test_alignment_is_what_the_kernel_gets():
     def aligned_copy(device, op, src, dst):
         assert src.address % 64 == dst.address % 64 == 0
@@ -85,6 +109,12 @@ def half_sum(device, op, src, dst):
     dst.array[...] = src.array.ravel().cumsum(dtype=np.float16)[-1] / np.float32(src.size)
 
 
+def half_mean_of_codes(device, op, src, dst):
+    real = (src.array.astype(np.float16) - src.zero_point) * np.float16(src.scale)
+    mean = real.ravel().cumsum(dtype=np.float16)[-1] / np.float32(src.size)
+    dst.array[...] = np.rint(mean / dst.scale) + dst.zero_point
+
+
 def rough_quotient(device, op, a, b, dst):
     dst.array[...] = a.array.astype(float) / b.array * (1 + 6 * 2**-23)
 
@@ -101,7 +131,9 @@ NAN = "elementwise shape=1+1 kind=max data=[nan]+[1]"
 TIE = (
     "concatenate shape=2 dtype=QASYMM8 scale=1 zero_point=0 out_scale=2 out_zero_point=0 data=[5,5]"
 )
+HALVES = {"accumulate": "F16"}
 SUM = "pooling shape=1x1x20x20 dtype=F16 kind=avg values=positive"
+CODES = "pooling shape=1x1x64x64 dtype=QASYMM8 scale=0.01 zero_point=0 kind=avg"
 QUOTIENT = "elementwise shape=40+40 kind=div"
 
 
@@ -113,7 +145,8 @@ QUOTIENT = "elementwise shape=40+40 kind=div"
         (ties_to_even, TIE, {"rounding": "away"}, {"rounding": "even"}),
         (ties_to_even, TIE, {"rounding": "up"}, {}),
         (alternating_ties, TIE, {}, {"consistent_ties": False}),
-        (half_sum, SUM, {}, {"accumulate": "F16"}),
+        (half_sum, SUM, {}, HALVES),
+        (half_mean_of_codes, CODES, HALVES, HALVES | {"dequantize_first": True}),
         (rough_quotient, QUOTIENT, {"ulp": {"div": 4}}, {"ulp": {"div": 13}}),
         (rough_quotient, QUOTIENT, {}, {"tolerance": 1e-5}),
         (flushing_copy, "concatenate shape=9 values=subnormal", {}, {"flush_subnormals": True}),

@@ -36,6 +36,14 @@ def test_right_kernel_passes():
     assert verdict(adding(lambda a, b, dst: None)).outcome == "passed"
 
 
+def test_declining_a_case_does_not_hide_the_harm_done_before():
+    def harm_and_decline(a, b, dst):
+        a.array[0, 0] += 1
+        raise kp.Unsupported("too late")
+
+    assert verdict(adding(harm_and_decline)).outcome == "input_modified"
+
+
 def test_one_ulp_is_a_mismatch_that_says_where_and_by_how_much():
     def nudge(a, b, dst):
         dst.array[1, 7] = np.nextafter(dst.array[1, 7], np.float32(np.inf))

@@ -34,6 +34,24 @@ def test_each_term_may_add_one_rounding(steps, outcome):
     assert verdict("matmul shape=3x100+100x3", off_by(steps)).outcome == outcome
 
 
+def test_an_f64_accumulator_admits_f32_products_but_no_f32_sums():
+    def summed_in(dtype):
+        return lambda a, b: np.float32(a[:, :, None] * b).cumsum(1, dtype)[:, -1]
+
+    case = "matmul shape=9x4000+4000x9 values=positive"
+    outcomes = [verdict(case, summed_in(t), accumulate="F64").outcome for t in (float, np.float32)]
+    assert outcomes == ["passed", "mismatch"]
+
+
+def test_an_f64_accumulator_admits_a_softmax_with_f32_exponentials():
+    def softmax(x):
+        powers = np.exp2(np.float32(x - x.max(-1, keepdims=True)) * np.float32(np.log2(np.e)))
+        return powers / powers.sum(-1, float, keepdims=True)
+
+    assert verdict("softmax shape=50x99 values=wide", softmax, accumulate="F64").outcome == "passed"
+    assert verdict("softmax shape=50x99", softmax, accumulate="F64").outcome == "passed"
+
+
 def test_whole_numbers_admit_no_error():
     case = "matmul shape=2x5000+5000x2 values=small"
     assert verdict(case, np.matmul).outcome == "passed"

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import re
 import shlex
@@ -180,3 +181,30 @@ def test_written_cases_are_fitted_to_a_kernel_with_their_axes_kept_equal():
     assert len(cases) >= 30
     assert all(case.inputs[0].shape[1] == case.inputs[1].shape[0] for case in cases)
     assert kp.check(linear, cases=cases[:5])
+
+
+@pytest.mark.parametrize(
+    ("invalid", "words"),
+    [
+        (("shape=3", "two axes"), None),
+        (("shape=3", "odd"), "not: "),
+        (("shape=3x3", ""), "no rule"),
+    ],
+)
+def test_cases_listed_as_invalid_must_be_refused_by_their_rule(invalid, words):
+    class Planar(kp.Op):
+        def outputs(self, x):
+            kp.require(len(x.shape) == 2, "it needs two axes")
+            return x
+
+    with pytest.raises(kp.UsageError, match=words) if words else contextlib.nullcontext():
+        kp.define_op(Planar, reference=shift, cases=[], invalid=[invalid])
+
+
+def test_an_output_keeps_its_inputs_channel_axis():
+    class Same(kp.Op):
+        per_channel = True
+
+    kp.define_op(Same, reference=lambda calc, op, x, out: x.array, cases=[])
+    case = kp.Case.parse("same shape=3x2 dtype=QSYMM8_PER_CHANNEL scale=[1,2] channel_axis=1")
+    assert case.outputs == case.inputs

@@ -36,6 +36,8 @@ def test_shards_divide_the_checks(project, undisturbed):
     assert first
     assert second
     assert sorted(first + second) == undisturbed
+    listed = project.check("--shard=1/2", "--list")[1]
+    assert [case in listed for case, *_ in (first[0], second[0])] == [True, False]
 
 
 @pytest.mark.parametrize(

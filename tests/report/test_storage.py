@@ -21,6 +21,15 @@ def test_stored_run_of_format_1_still_opens(report, tmp_path):
         assert shown in page
 
 
+def test_page_says_when_a_mutation_campaign_did_not_finish(record, result, report):
+    record([result(1)], report="run")
+    figures = json.loads((FORMAT_1 / "after/mutation.json").read_text())
+    for finished in (True, False):
+        Path("run/mutation.json").write_text(json.dumps(figures | {"finished": finished}))
+        report("run", "-o", "out")
+        assert ("did not finish" in Path("out/index.html").read_text()) != finished
+
+
 def test_results_are_on_disk_as_they_arrive(result, tmp_path):
     with Recorder(Options(report=str(tmp_path))) as recorder:
         recorder.add(result(1))

@@ -1,6 +1,7 @@
 """Mistakes in sources and adapters, the cache, threads and the choice of level and compiler."""
 
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -111,6 +112,25 @@ def test_the_cache_follows_headers_and_builds_once(tmp_path, compiles):
     assert value() == 2
     (tmp_path / "early/value.h").write_text("#define VALUE 3")
     assert value() == 3
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_the_cache_follows_a_static_library(tmp_path):
+    (tmp_path / "k.c").write_text("int value(void);\nint get(void) { return value(); }")
+    for value in (1, 2):
+        (tmp_path / "value.c").write_text(f"int value(void) {{ return {value}; }}")
+        archive = "gcc -c -fPIC value.c && ar r libvalue.a value.o"
+        subprocess.run(archive, shell=True, cwd=tmp_path, check=True)
+        device = device_in_this_process(folder=tmp_path)
+        assert device.launch("k.c", "get", options=[f"-L{tmp_path}", "-lvalue"]) == value
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_the_cache_follows_the_flags_in_cc(monkeypatch):
+    for value in (1, 2):
+        monkeypatch.setenv("CC", f"gcc -DVALUE={value}")
+        source = kp.Source("int get(void) { return VALUE; }")
+        assert device_in_this_process().launch(source, "get") == value
 
 
 def test_builders_at_the_same_time_share_one_build(tmp_path, compiles):

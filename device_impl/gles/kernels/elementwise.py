@@ -11,6 +11,7 @@ from kernelproof.device_impl.gles.kernels.launching import (
     widened,
 )
 from kernelproof.ops.elementwise import Elementwise
+from kernelproof.strides import broadcast_strides
 from kernelproof.tensors import MAX_RANK
 
 
@@ -30,17 +31,12 @@ def gles_elementwise(
     device.launch(
         "elementwise.comp",
         args=[
-            *(dst, shape, _broadcast_strides(dst), 0),
+            *(dst, shape, broadcast_strides(dst.shape, dst.strides, MAX_RANK), 0),
             *activation_args(op.activation),
-            *(x, _broadcast_strides(x)),
-            *(y, _broadcast_strides(y)),
+            *(x, broadcast_strides(x.shape, x.strides, MAX_RANK)),
+            *(y, broadcast_strides(y.shape, y.strides, MAX_RANK)),
         ],
         grid=grid_over(shape, per_word(dst)),
         defines={**tensor_defines(dst, MAX_RANK), **ACTIVATION_DEFINES, op.kind.upper(): 1},
         variant=op.kind,
     )
-
-
-def _broadcast_strides(tensor: DeviceTensor) -> tuple[int, ...]:
-    axes = zip(tensor.shape, tensor.strides, strict=True)
-    return widened([0 if extent == 1 else stride for extent, stride in axes], MAX_RANK, 0)

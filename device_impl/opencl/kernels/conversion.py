@@ -7,6 +7,8 @@ from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides, row_and_outer
 from kernelproof.dtypes import DType
 
+DTYPES = (*host.FLOATS, "BF16", *(dtype for dtype in DType if dtype.is_quantized))
+
 
 def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
     """Two types that are not F32 meet in an F32 workspace, which saves a build for each pair."""

@@ -4,8 +4,9 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.opencl.kernels import host
-from kernelproof.device_impl.opencl.kernels.rows import Walk, broadcast_strides, row_and_outer
+from kernelproof.device_impl.opencl.kernels.rows import Walk, row_and_outer
 from kernelproof.ops.elementwise import KINDS, Elementwise
+from kernelproof.strides import broadcast_strides
 
 
 @kernel(
@@ -25,7 +26,7 @@ def opencl_elementwise(
     if not dst.size:
         return
     launcher = host.Launcher(device, x, y, dst)
-    strides = [broadcast_strides(tensor, len(dst.shape)) for tensor in (x, y, dst)]
+    strides = [broadcast_strides(t.shape, t.strides, len(dst.shape)) for t in (x, y, dst)]
     lanes = host.lanes_for(device, dst.dtype)
     row, outer = row_and_outer(dst.shape, *strides)
     walk = Walk(launcher, lanes, row, outer)

@@ -3,11 +3,11 @@ from typing import Any
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.fences import padded_layout
 from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.ops.parameters import NO_PAD, Pair
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
+from kernelproof.strides import padded_layout
 
 _UNROLLED_SIZES = (2, 3, 7)
 _STRIP_ROWS = 4

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.fences import padded_layout
 from kernelproof.device_impl.opencl.kernels import host
 from kernelproof.device_impl.opencl.kernels.rows import (
     Walk,
-    broadcast_strides,
     merged,
     row_and_outer,
     rows_struct,
@@ -18,9 +16,10 @@ from kernelproof.device_impl.opencl.kernels.rows import (
 from kernelproof.dtypes import DType
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import NO_PAD
+from kernelproof.strides import broadcast_strides, padded_layout
 from kernelproof.tensors import Shape
 
-DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8)
+DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8, "QSYMM8_PER_CHANNEL")
 
 _TILE_ROWS = 8
 _STAGE_DEPTH = 8
@@ -47,7 +46,7 @@ def multiply(device: Device, left: Operand, right: Operand) -> DeviceTensor:
     sums = device.scratch((*batch, down * _TILE_ROWS, across * 2 * lanes), panels[0].dtype)
 
     launcher = host.Launcher(device, *panels, sums)
-    strides = [broadcast_strides(packed, len(batch) + 3)[:-3] for packed in panels]
+    strides = [broadcast_strides(p.shape[:-3], p.strides[:-3], len(batch)) for p in panels]
     block = _GPU_BLOCK if launcher.on_gpu else _CPU_BLOCK
     blocks = host.pieces(down, block[0]), host.pieces(across, block[1])
     args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]

@@ -1,12 +1,9 @@
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
-from kernelproof.device_impl.opencl.kernels.conversion import convert
-from kernelproof.device_impl.opencl.kernels.host import FLOATS
+from kernelproof.device_impl.opencl.kernels.conversion import DTYPES, convert
 from kernelproof.ops.quantize import Quantize
 
 
-@kernel(
-    Quantize, backend="opencl", dtypes=[*FLOATS, "BF16"], strided=True, empty=True, rounding="even"
-)
+@kernel(Quantize, backend="opencl", dtypes=DTYPES, strided=True, empty=True, rounding="even")
 def opencl_quantize(device: Device, op: Quantize, src: DeviceTensor, dst: DeviceTensor) -> None:
     convert(device, src, dst)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelproof.device_impl.device import DeviceTensor
 from kernelproof.device_impl.opencl.kernels.host import Launcher, pieces
 from kernelproof.tensors import MAX_RANK, Shape
 
@@ -18,13 +17,6 @@ class Axis(NamedTuple):
     extent: int
     strides: Shape
     """One for each tensor."""
-
-
-def broadcast_strides(tensor: DeviceTensor, rank: int) -> Shape:
-    """A tensor's strides among `rank` axes: 0 where it is repeated."""
-    own = zip(tensor.shape, tensor.strides, strict=True)
-    strides = tuple(0 if extent == 1 else stride for extent, stride in own)
-    return (0,) * (rank - len(strides)) + strides
 
 
 def channel_strides(rank: int, channel_axis: int | None) -> Shape:

@@ -72,12 +72,6 @@ def work(items: int, steps: int) -> dict[str, Any]:
     return {"grid": items, "local": fewest_per_thread, "options": ("-fno-unroll-loops",)}
 
 
-def repeated(shape: Shape, strides: Shape, rank: int) -> Shape:
-    """A tensor's strides once it is broadcast: 0 along the axes that it lacks."""
-    own = (stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True))
-    return (*[0] * (rank - len(shape)), *own)
-
-
 @lru_cache(maxsize=64)
 def axes_fields(shape: Shape, *strides: Shape) -> tuple[int, ...]:
     """An array of `struct axis`. Neighbours are merged where every operand allows it."""

@@ -3,6 +3,7 @@ from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.simd.kernels import common as c
 from kernelproof.ops.elementwise import KINDS, Elementwise
+from kernelproof.strides import broadcast_strides
 
 _MAY_OVERFLOW = ("add", "sub", "mul", "squared_diff", "prelu")
 
@@ -21,7 +22,7 @@ _MAY_OVERFLOW = ("add", "sub", "mul", "squared_diff", "prelu")
 def simd_elementwise(
     device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, out: DeviceTensor
 ) -> None:
-    strides = [c.repeated(t.shape, t.strides, len(out.shape)) for t in (x, y, out)]
+    strides = [broadcast_strides(t.shape, t.strides, len(out.shape)) for t in (x, y, out)]
     axes = device.struct(*c.axes_fields(out.shape, *strides))
     kind = KINDS.index(op.kind)
     if out.dtype.is_integer:

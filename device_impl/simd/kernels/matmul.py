@@ -8,8 +8,16 @@ from kernelproof.device_impl.device import Device, DeviceTensor
 from kernelproof.device_impl.simd.kernels import common as c
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.matmul import MatMul
+from kernelproof.strides import broadcast_strides
 
-PRODUCT_TYPES = [*c.FLOATS, "QASYMM8", "QASYMM8_SIGNED", "QSYMM8", *c.INTEGERS]
+PRODUCT_TYPES = [
+    *c.FLOATS,
+    "QASYMM8",
+    "QASYMM8_SIGNED",
+    "QSYMM8",
+    "QSYMM8_PER_CHANNEL",
+    *c.INTEGERS,
+]
 _BLOCK_ROWS, _BLOCK_COLUMNS = 192, 256
 _PRODUCTS_PER_STEP = 16
 
@@ -60,7 +68,7 @@ def multiply(
         *(c.channel_tables(device, weights, groups * columns) if quantized else (None, None)),
         *c.activation_fields(activation),
     )
-    strides = [c.repeated(t.shape[:-2], t.strides[:-2], len(batch)) for t in (a, b, out)]
+    strides = [broadcast_strides(t.shape[:-2], t.strides[:-2], len(batch)) for t in (a, b, out)]
     blocks = math.prod(batch) * -(-rows // _BLOCK_ROWS) * -(-columns // _BLOCK_COLUMNS)
     device.launch(
         "matmul.c",

@@ -4,22 +4,15 @@ from kernelproof.device_impl.simd.kernels import common as c
 from kernelproof.ops.dequantize import Dequantize
 from kernelproof.ops.quantize import Quantize
 
-_CODES = [*c.QUANTIZED, "QSYMM8_PER_CHANNEL"]
+_TYPES = [*c.FLOATS, *c.QUANTIZED, "QSYMM8_PER_CHANNEL"]
 
 
-@kernel(Quantize, backend=c.LEVELS, dtypes=c.FLOATS, strided=True, empty=True, rounding="even")
+@kernel(Quantize, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True, rounding="even")
 def simd_quantize(device: Device, _op: Quantize, reals: DeviceTensor, codes: DeviceTensor) -> None:
     _convert(device, "quantize", reals, codes)
 
 
-@kernel(
-    Dequantize,
-    backend=c.LEVELS,
-    dtypes=_CODES,
-    where=lambda op, codes, reals: reals.dtype in c.FLOATS,
-    strided=True,
-    empty=True,
-)
+@kernel(Dequantize, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
 def simd_dequantize(
     device: Device, _op: Dequantize, codes: DeviceTensor, reals: DeviceTensor
 ) -> None:

@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from kernelproof.device_impl.client import Worker
-from kernelproof.device_impl.fences import libc
+from kernelproof.device_impl.processes import libc
 from kernelproof.device_impl.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
