@@ -67,6 +67,12 @@ def test_every_generator_serves_every_type():
         assert tensor.array.any() or at_the_floor, (name, dtype)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_repeated_values_stay_apart_in_an_unsigned_type(seed):
+    (tensor,) = inputs_of(kp.Case.parse("concatenate shape=99 dtype=U8 values=repeated"), seed)
+    assert len(set(tensor.array)) == 3
+
+
 def test_generators_give_the_values_that_stored_replay_lines_rest_on():
     digest = hashlib.sha256()
     for name, dtype in itertools.product(GENERATORS, ("F32", "F16", "S32", "QASYMM8")):
