@@ -100,6 +100,7 @@ class Server:
             return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
 
     def _release(self, device: Device) -> None:
+        self._trap.watch(())
         self._driver.release()
         for allocation in device.allocations:
             allocation.release()

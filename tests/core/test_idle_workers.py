@@ -1,0 +1,24 @@
+"""Each device has a worker, so what the idle ones keep adds up to gigabytes on large cases."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import kernelproof as kp
+from kernelproof.device_impl.client import worker_for
+from kernelproof.device_impl.fences import Allocation
+from kernelproof.errors import Unavailable
+
+
+@pytest.mark.parametrize("target", ["opencl", "simd:avx2", "simd:neon", "gles"])
+def test_worker_keeps_no_tensor_of_its_last_run(target):
+    def sizes_kept(_stopwatch):
+        return [held.elements.size for held in gc.get_objects() if type(held) is Allocation]
+
+    ones = np.ones(4321, np.float32)
+    try:
+        kp.run(kp.Elementwise("add"), ones, ones, backend=target)
+    except Unavailable as reason:
+        pytest.skip(str(reason))
+    assert ones.size not in worker_for(target).call(sizes_kept, 60).value
