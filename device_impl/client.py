@@ -218,6 +218,8 @@ class Worker:
             status = self._process.wait(timeout=10)
         except subprocess.TimeoutExpired:
             return "closed its connection"
+        if status == -signal.SIGKILL:
+            return "died of SIGKILL, as when the machine runs out of memory"
         return f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
 
 

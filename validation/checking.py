@@ -63,7 +63,8 @@ class _Check:
 
     def verdict(self) -> Verdict:
         verdict = self._of_both_runs()
-        may_be_misaligned = verdict.outcome is Outcome.CRASHED and "SIGABRT" not in verdict.message
+        deliberate = "SIGABRT" in verdict.message or "SIGKILL" in verdict.message
+        may_be_misaligned = verdict.outcome is Outcome.CRASHED and not deliberate
         if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
             with suppress(Unavailable):  # the crash may have taken the device down
                 return self._with_alignment(verdict)

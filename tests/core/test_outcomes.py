@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import signal
 import time
 
 import attrs
@@ -159,6 +160,17 @@ def test_crash_that_does_not_recur_is_not_put_down_to_alignment(tmp_path):
 
     found = verdict(adding(once))
     assert (found.outcome, found.clues) == ("crashed", ("did not crash again in a new process",))
+
+
+def test_killed_worker_points_to_memory_and_is_not_tried_again(tmp_path):
+    def killed(a, b, dst):
+        with (tmp_path / "runs").open("a") as runs:
+            runs.write("x")
+        signal.raise_signal(signal.SIGKILL)
+
+    found = verdict(adding(killed))
+    assert (found.outcome, (tmp_path / "runs").read_text()) == ("crashed", "x")
+    assert "out of memory" in found.message
 
 
 def test_crash_that_takes_the_device_down_fails_the_run(tmp_path, monkeypatch):
