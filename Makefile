@@ -15,7 +15,7 @@ test: $(INSTALLED)  ## The same checks through pytest, with the framework's own 
 nightly: $(INSTALLED)  ## The nightly tier, with its report in reports/.
 	$(BIN)/kernelproof check --tier nightly --history reports $(ARGS)
 
-huge: $(INSTALLED)  ## Tensors past 2^31 elements. It takes about 12 GB of memory.
+huge: $(INSTALLED)  ## Tensors past 2^31 elements. It takes about 19 GB of memory.
 	$(BIN)/pytest tests/huge
 	$(BIN)/kernelproof check --tier huge $(ARGS)
 
