@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.device import Device
 from kernelproof.device_impl.driver import DeviceInfo, Driver
 from kernelproof.device_impl.fences import Placement, Role
+from kernelproof.errors import Unavailable
 from kernelproof.ops.parameters import NO_PAD
 from kernelproof.validation.catalogue import shared_cases
 from kernelproof.validation.record import built_in_ops
@@ -51,6 +53,20 @@ def shell(users_environment):
         return subprocess.run(line, shell=True, cwd=folder, env=users_environment, **pipes)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def available():
+    """Gives a target back, or skips the test if its device is missing."""
+
+    def opened(target):
+        try:
+            _ = worker_for(target).info
+        except Unavailable as reason:
+            pytest.skip(str(reason))
+        return target
+
+    return opened
 
 
 @pytest.fixture(scope="session")

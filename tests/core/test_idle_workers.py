@@ -8,17 +8,13 @@ import pytest
 import kernelproof as kp
 from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.fences import Allocation
-from kernelproof.errors import Unavailable
 
 
 @pytest.mark.parametrize("target", ["opencl", "simd:avx2", "simd:neon", "gles"])
-def test_worker_keeps_no_tensor_of_its_last_run(target):
+def test_worker_keeps_no_tensor_of_its_last_run(target, available):
     def sizes_kept(_stopwatch):
         return [held.elements.size for held in gc.get_objects() if type(held) is Allocation]
 
     ones = np.ones(4321, np.float32)
-    try:
-        kp.run(kp.Elementwise("add"), ones, ones, backend=target)
-    except Unavailable as reason:
-        pytest.skip(str(reason))
+    kp.run(kp.Elementwise("add"), ones, ones, backend=available(target))
     assert ones.size not in worker_for(target).call(sizes_kept, 60).value

@@ -11,8 +11,6 @@ import torch
 import typer
 
 from kernelproof.cli import application
-from kernelproof.device_impl.client import worker_for
-from kernelproof.errors import Unavailable
 from kernelproof.validation.known_failures import read_known_failures
 
 ROOT = Path(__file__).parents[2]
@@ -75,12 +73,9 @@ def save_models(folder):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
-def test_commands_and_snippets_work(page, quick_shell, tmp_path):
+def test_commands_and_snippets_work(page, available, quick_shell, tmp_path):
     if page.stem == "gles":
-        try:
-            assert worker_for("gles").info
-        except Unavailable as reason:
-            pytest.skip(str(reason))
+        available("gles")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "few.csv").write_text(FEW_CASES)
     if "model.onnx" in page.read_text():

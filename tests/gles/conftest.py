@@ -7,12 +7,9 @@ ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 
 
 @pytest.fixture(scope="session")
-def gles():
+def gles(available):
     """The device's description."""
-    try:
-        return worker_for("gles").info
-    except kp.Unavailable as reason:
-        pytest.skip(str(reason))
+    return worker_for(available("gles")).info
 
 
 @pytest.fixture(scope="session")

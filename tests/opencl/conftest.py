@@ -1,28 +1,19 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import worker_for
 
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 SIGNATURE = "global const float *x, global const float *y, global float *z, int n"
 
 
-def _available(target):
-    try:
-        _ = worker_for(target).info
-    except kp.Unavailable as reason:
-        pytest.skip(str(reason))
-    return target
+@pytest.fixture(scope="session")
+def opencl(available):
+    return available("opencl")
 
 
 @pytest.fixture(scope="session")
-def opencl():
-    return _available("opencl")
-
-
-@pytest.fixture(scope="session")
-def oclgrind():
-    return _available("opencl:oclgrind")
+def oclgrind(available):
+    return available("opencl:oclgrind")
 
 
 @pytest.fixture

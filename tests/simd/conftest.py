@@ -6,27 +6,19 @@ from kernelproof.device_impl.client import worker_for
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 
 
-def available(target):
-    try:
-        worker_for(target).info  # noqa: B018 - opens the device
-    except kp.Unavailable as reason:
-        pytest.skip(str(reason))
-    return target
-
-
 @pytest.fixture(params=["simd:avx2", "simd:avx512", "simd:neon"])
-def level(request):
+def level(request, available):
     return available(request.param)
 
 
 @pytest.fixture(params=["simd", "simd:neon"])
-def target(request):
+def target(request, available):
     """One target for each calling convention."""
     return available(request.param)
 
 
 @pytest.fixture
-def emulator():
+def emulator(available):
     if not worker_for(available("simd:neon")).info.emulated:
         pytest.skip("NEON is native here")
     return "simd:neon"
