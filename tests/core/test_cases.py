@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import kernelproof as kp
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.validation.catalogue import shared_cases
+from kernelproof.validation.record import built_in_ops
 
 FIRST_OPS = ("im2col", "depthwise_im2col", "elementwise", "pooling", "concatenate")
 GENERATORS = (
@@ -31,7 +32,9 @@ def test_every_id_gives_its_case_back(built_in_cases):
 
 def test_every_row_of_the_later_tiers_gives_a_valid_case(built_in_cases):
     assert len(built_in_cases("nightly")) > 3 * len(built_in_cases("precommit"))
-    assert all(max(t.size for t in case.tensors) > 2**31 for case in built_in_cases("huge"))
+    huge = built_in_cases("huge")
+    assert all(max(t.size for t in case.tensors) > 2**31 for case in huge)
+    assert {case.op.name for case in huge} == set(built_in_ops())
 
 
 def test_precommit_has_5000_cases_of_the_first_ops_and_holds_the_smoke_tier():
