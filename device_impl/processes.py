@@ -1,4 +1,4 @@
-"""A process's C library, cores and parent. The command line imports this, so it stays light."""
+"""A process's C library, cores, memory and parent. The command line imports it, so it is light."""
 
 import ctypes
 import os
@@ -11,6 +11,10 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def xdist_workers() -> int:

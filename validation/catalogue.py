@@ -12,6 +12,7 @@ import attrs
 from kernelproof import fixtures
 from kernelproof.cases import Case
 from kernelproof.constraints import Constraints
+from kernelproof.device_impl.processes import memory_bytes
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fixtures.adapting import adapted
 from kernelproof.fixtures.entries import Entry, Expansion, Limits, expand
@@ -74,8 +75,7 @@ def added_cases(options: Options) -> Expansion:
 def given_cases(rows: Any, options: Options) -> Expansion:
     """Cases that are passed directly. The `huge` tier's must replay, so memory is the limit."""
     built_in_ops()
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = Limits(memory, options.max_cases, "that is all the memory of this machine")
+    limits = Limits(memory_bytes(), options.max_cases, "that is all the memory of this machine")
     return expand(python_entries("cases", rows), limits)
 
 

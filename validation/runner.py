@@ -10,6 +10,7 @@ from kernelproof.device_impl.client import worker_for
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.driver import DeviceInfo
 from kernelproof.device_impl.loading import is_built_in
+from kernelproof.device_impl.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.checking import check_problem
@@ -97,7 +98,17 @@ class Runner:
             return Verdict(Outcome.UNAVAILABLE, str(reason))
         if kernel is None:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
-        if objection := kernel.constraints.objection(case):
+        if objection := kernel.constraints.objection(case) or _lack_of_memory(case):
             return Verdict(Outcome.UNSUPPORTED, objection)
         given_up = self._costly[kernel, target].reason_to_give_up
         return Verdict(Outcome.UNAVAILABLE, given_up) if given_up else None
+
+
+def _lack_of_memory(case: Case) -> str | None:
+    """A worker that the system kills for want of memory would count against the kernel."""
+    held = case.tensors if case.in_place is None else case.inputs + case.outputs[1:]
+    # This process and the worker each hold the tensors, and the outputs come back as a copy.
+    needed = sum(spec.nbytes for spec in (*held, *held, *case.outputs))
+    if needed <= memory_bytes():
+        return None
+    return f"needs over {needed / 1e9:.1f} GB of memory; the machine has {memory_bytes() / 1e9:.1f}"

@@ -11,7 +11,7 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl import client
-from kernelproof.validation import explaining, record
+from kernelproof.validation import explaining, record, runner
 from kernelproof.validation.checking import check_problem
 from kernelproof.validation.problem import Problem, problem_of
 
@@ -171,6 +171,15 @@ def test_killed_worker_points_to_memory_and_is_not_tried_again(tmp_path):
     found = verdict(adding(killed))
     assert (found.outcome, (tmp_path / "runs").read_text()) == ("crashed", "x")
     assert "out of memory" in found.message
+
+
+def test_case_that_cannot_fit_in_memory_is_refused_before_its_inputs_are_made(monkeypatch):
+    monkeypatch.setattr(runner, "memory_bytes", lambda: 8 * 10**9)
+    monkeypatch.setattr(runner, "problem_of", lambda *_: pytest.fail("inputs were made"))
+    case = "elementwise shape=30000x1+1x30000 dtype=F32 kind=add"
+    (result,) = kp.check(adding(lambda a, b, dst: None), cases=[case])
+    assert result.outcome == "unsupported"
+    assert result.message == "needs over 10.8 GB of memory; the machine has 8.0"
 
 
 def test_crash_that_takes_the_device_down_fails_the_run(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.loading import built_in_kernels
-from kernelproof.device_impl.opencl.kernels import host
+from kernelproof.device_impl.opencl.kernels import conversion, host
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if k.targets == ("opencl",)}
 WINDOWS = {"1x1", "3x3", "5x5", "unpadded", "generic"}
@@ -70,6 +70,28 @@ def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
             built_in(device, op, *tensors)
 
     result = check(with_long_indices, case, backend=oclgrind)
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "quantize shape=7x9 dtype=F16 out_dtype=QASYMM8 out_scale=0.25 memory_pad=0x0x1x2",
+        "quantize shape=47 dtype=F16 out_dtype=QASYMM8 out_scale=0.25",
+        "dequantize shape=3x35 dtype=QASYMM8 scale=0.5 out_dtype=F16",
+        "dequantize shape=11x2 dtype=QSYMM8_PER_CHANNEL scale=[1,2] channel_axis=1 out_dtype=F16",
+        "dequantize shape=2x17 dtype=QSYMM8_PER_CHANNEL scale=[1,2] channel_axis=0 out_dtype=F16",
+    ],
+)
+def test_a_conversion_in_slabs_gives_the_same_results(oclgrind, case):
+    built_in = KERNELS[case.split()[0]]
+
+    @kp.kernel(built_in.constraints.op, backend=oclgrind, dtypes=conversion.DTYPES, strided=True)
+    def in_slabs(device, op, src, dst):
+        with mock.patch.object(conversion, "_WORKSPACE_ELEMENTS", 20):
+            built_in(device, op, src, dst)
+
+    (result,) = kp.check(in_slabs, cases=[case])
     assert result.outcome == "passed", result.message
 
 

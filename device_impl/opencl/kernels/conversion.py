@@ -8,6 +8,7 @@ from kernelproof.device_impl.opencl.kernels.rows import Walk, channel_strides, r
 from kernelproof.dtypes import DType
 
 DTYPES = (*host.FLOATS, "BF16", *(dtype for dtype in DType if dtype.is_quantized))
+_WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
 
 
 def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
@@ -18,10 +19,19 @@ def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
         _launch(device, "quantize", src, dst, stored=dst)
     elif dst.dtype == DType.F32:
         _launch(device, "dequantize", src, dst, stored=src)
+    elif dst.size <= _WORKSPACE_ELEMENTS or 0 in (src.channel_axis, dst.channel_axis):
+        _through(device, src, device.scratch(dst.shape, DType.F32), dst)
     else:
-        floats = device.scratch(dst.shape, DType.F32)
-        convert(device, src, floats)
-        convert(device, floats, dst)
+        rows = max(1, _WORKSPACE_ELEMENTS * len(dst) // dst.size)
+        floats = device.scratch((rows, *dst.shape[1:]), DType.F32)
+        for top in range(0, len(dst), rows):
+            slab = slice(top, top + rows)
+            _through(device, src[slab], floats[: len(dst) - top], dst[slab])
+
+
+def _through(device: Device, src: DeviceTensor, floats: DeviceTensor, dst: DeviceTensor) -> None:
+    convert(device, src, floats)
+    convert(device, floats, dst)
 
 
 def _launch(
