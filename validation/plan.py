@@ -90,14 +90,20 @@ def checks_of(
     ops = dict.fromkeys(kernel.constraints.op.name for kernel in built_in)
     shared = [case for op in ops for case in shared_cases(op, options.tier)]
     checks = list(_offered(shared, built_in, options))
-    for kernel in kernels:
-        if not is_built_in(kernel):
-            targets = targets_of(kernel, options)
-            checks += [Check(kernel, t, c) for c in _fitted(kernel, options.tier) for t in targets]
+    users_kernels = [kernel for kernel in kernels if not is_built_in(kernel)]
+    for kernel in users_kernels:
+        targets = targets_of(kernel, options)
+        checks += [Check(kernel, t, c) for c in _fitted(kernel, options.tier) for t in targets]
     if added.cases:
         extra = _offered(of_selected_ops(added.cases, options), kernels, options)
         checks = list(dict.fromkeys([*checks, *extra]))
-    return Plan(checks, filed_notices(options.tier) + added.notices)
+    tried = {check.kernel.name for check in checks if check.kernel}
+    untried = [
+        f"{kernel.name} was not tried: its declaration admits no case of the {options.tier} tier"
+        for kernel in users_kernels
+        if kernel.name not in tried
+    ]
+    return Plan(checks, filed_notices(options.tier) + added.notices + untried)
 
 
 def in_shard(items: Sequence[Item], options: Options) -> list[Item]:

@@ -34,6 +34,28 @@ def test_narrow_where_is_made_up_for_with_further_cases():
     assert len(cases_of(kp.Concatenate, where=lambda op, *infos: infos[-1].size % 7 == 0)) >= 200
 
 
+@pytest.mark.parametrize("tier", ["smoke", "huge"])
+def test_where_may_ask_for_an_output_type_that_dtypes_leaves_out(tier):
+    def to_half(op, src, dst):
+        return dst.dtype == "F16"
+
+    cases = cases_of(kp.Dequantize, tier, dtypes=["QASYMM8"], where=to_half)
+    assert {case.outputs[0].dtype for case in cases} == {"F16"}
+
+
+def test_huge_tier_keeps_to_the_types_of_the_other_tiers():
+    def half_unless_small(op, src, dst):
+        return dst.dtype == "F16" or dst.size < 1000
+
+    assert not cases_of(kp.Dequantize, "huge", dtypes=["QASYMM8"], where=half_unless_small)
+
+
+def test_kernel_without_a_huge_case_is_named():
+    results = kp.check(declared(kp.Softmax, where=lambda op, x, y: x.size < 1000), tier="huge")
+    assert not results.passed
+    assert "mine was not tried: its declaration admits no case of the huge tier" in results.notices
+
+
 @pytest.mark.parametrize(
     ("fact", "shows"),
     [
