@@ -16,7 +16,7 @@ from kernelproof.constraints import Constraints, read_when
 from kernelproof.device_impl.backends import as_target
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
-from kernelproof.ops.base import Op, op_class
+from kernelproof.op import Op, op_class
 from kernelproof.ops.parameters import choice, flag, integer
 
 

@@ -1,9 +1,9 @@
 # The public API. `__init__.py` reads this list, and imports each name on first use.
 
-from kernelproof.cases import Case as Case
+from kernelproof.case import Case as Case
 from kernelproof.constraints import ANY as ANY
 from kernelproof.device_impl.declaration import kernel as kernel
-from kernelproof.device_impl.launch import Source as Source
+from kernelproof.device_impl.runtime.launch import Source as Source
 from kernelproof.dtypes import DType as DType
 from kernelproof.errors import InvalidConfiguration as InvalidConfiguration
 from kernelproof.errors import KernelFailure as KernelFailure
@@ -17,8 +17,8 @@ from kernelproof.fixtures.combinators import pairwise as pairwise
 from kernelproof.fixtures.combinators import product as product
 from kernelproof.fixtures.combinators import zip as zip
 from kernelproof.fixtures.values import value_generator as value_generator
+from kernelproof.op import Op as Op
 from kernelproof.ops.activation import Activation as Activation
-from kernelproof.ops.base import Op as Op
 from kernelproof.ops.concatenate import Concatenate as Concatenate
 from kernelproof.ops.conv2d import Conv2d as Conv2d
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col as DepthwiseIm2Col
@@ -30,12 +30,12 @@ from kernelproof.ops.pooling import Pooling as Pooling
 from kernelproof.ops.quantize import Quantize as Quantize
 from kernelproof.ops.softmax import Softmax as Softmax
 from kernelproof.outcomes import Outcome as Outcome
-from kernelproof.reference.calculator import Calculator as Calculator
-from kernelproof.reference.interval import Interval as Interval
+from kernelproof.reference.bounds.calculator import Calculator as Calculator
+from kernelproof.reference.bounds.interval import Interval as Interval
 from kernelproof.tensors import Tensor as Tensor
 from kernelproof.tensors import TensorInfo as TensorInfo
 from kernelproof.tensors import TensorSpec as TensorSpec
-from kernelproof.validation.api import check as check
-from kernelproof.validation.catalogue import register_dataset as register_dataset
-from kernelproof.validation.record import define_op as define_op
-from kernelproof.validation.running import run as run
+from kernelproof.validation.check.record import define_op as define_op
+from kernelproof.validation.check.running import run as run
+from kernelproof.validation.session.api import check as check
+from kernelproof.validation.session.catalogue import register_dataset as register_dataset

@@ -6,11 +6,11 @@ from typing import Any
 
 import attrs
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.notation import format_value, parse_value
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.ops.conv2d import Conv2d
 from kernelproof.ops.parameters import Pad, Pair, flag, integer
 from kernelproof.ops.second_types import second_types

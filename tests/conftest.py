@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from kernelproof.device_impl.client import worker_for
-from kernelproof.device_impl.device import Device
-from kernelproof.device_impl.driver import DeviceInfo, Driver
-from kernelproof.device_impl.fences import Placement, Role
+from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.device import Device
+from kernelproof.device_impl.runtime.driver import DeviceInfo, Driver
+from kernelproof.device_impl.runtime.fences import Placement, Role
 from kernelproof.errors import Unavailable
 from kernelproof.ops.parameters import NO_PAD
-from kernelproof.validation.catalogue import shared_cases
-from kernelproof.validation.record import built_in_ops
+from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.session.catalogue import shared_cases
 
 ROOT = Path(__file__).parents[1]
 

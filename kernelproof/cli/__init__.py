@@ -10,7 +10,7 @@ import sys
 import typer
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.garbage import collect_rarely
+from kernelproof.validation.session.garbage import collect_rarely
 
 _FIRST = ("check", "replay", "new", "devices")
 

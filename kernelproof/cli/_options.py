@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Options)}
 

@@ -5,10 +5,10 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
-from kernelproof.device_impl.processes import cores
+from kernelproof.device_impl.runtime.processes import cores
 from kernelproof.errors import UsageError
 from kernelproof.validation.bench.settings import Settings
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 
 def bench(

@@ -4,7 +4,7 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 
 def check(
@@ -45,8 +45,8 @@ def check(
     """Check kernels against the reference."""
     options = Options.from_values(locals())
     if list_only:
-        from kernelproof.validation.plan import checks_of, in_shard
-        from kernelproof.validation.selection import declared_kernels
+        from kernelproof.validation.session.plan import checks_of, in_shard
+        from kernelproof.validation.session.selection import declared_kernels
 
         checks = checks_of(declared_kernels(options.file), options)
         for case in dict.fromkeys(check.case for check in in_shard(checks, options)):

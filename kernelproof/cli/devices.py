@@ -1,7 +1,7 @@
 def devices() -> None:
     """List each backend's devices, and how to get those that are missing."""
     from kernelproof.device_impl.backends import backends
-    from kernelproof.device_impl.client import stop_workers, worker_for
+    from kernelproof.device_impl.runtime.client import stop_workers, worker_for
     from kernelproof.errors import Unavailable
 
     targets = [target for backend in backends().values() for target in backend.listed]

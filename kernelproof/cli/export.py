@@ -5,7 +5,7 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 
 def export(
@@ -28,8 +28,8 @@ def export(
     options = Options.from_values(locals()).seeded()
     import shlex
 
-    from kernelproof.validation.recorded.exporting import require_empty, select, write_export
-    from kernelproof.validation.status import Status
+    from kernelproof.validation.export.exporting import require_empty, select, write_export
+    from kernelproof.validation.session.status import Status
 
     require_empty(output)
     selection = select(options)

@@ -26,7 +26,7 @@ def import_(
     """Turn the layers of a model into a dataset."""
     from kernelproof.fixtures.files.saving import require_savable, save_cases
     from kernelproof.fixtures.models.importing import gather
-    from kernelproof.validation.options import listed
+    from kernelproof.validation.session.options import listed
 
     require_savable(output)
     imported = gather(_layers(model, dict(map(_size, listed(tuple(dim or ()))))))

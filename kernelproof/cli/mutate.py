@@ -5,8 +5,8 @@ import typer
 
 from kernelproof.cli import _options as shared
 from kernelproof.cli._options import option
-from kernelproof.device_impl.processes import cores
-from kernelproof.validation.options import Options
+from kernelproof.device_impl.runtime.processes import cores
+from kernelproof.validation.session.options import Options
 
 
 def mutate(

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from kernelproof.cli import _options as shared
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 
 def replay(
@@ -16,13 +16,13 @@ def replay(
 ) -> None:
     """Run one case again, bit for bit."""
     options = Options.from_values(locals())
-    from kernelproof.cases import Case
-    from kernelproof.validation.plan import plan
-    from kernelproof.validation.runner import Runner
-    from kernelproof.validation.selection import declared_kernels
-    from kernelproof.validation.status import status_of
-    from kernelproof.validation.terminal.console import plain_console
-    from kernelproof.validation.terminal.summary import print_findings
+    from kernelproof.case import Case
+    from kernelproof.validation.report.terminal.console import plain_console
+    from kernelproof.validation.report.terminal.summary import print_findings
+    from kernelproof.validation.session.plan import plan
+    from kernelproof.validation.session.runner import Runner
+    from kernelproof.validation.session.selection import declared_kernels
+    from kernelproof.validation.session.status import status_of
 
     checks = plan(declared_kernels(options.file), options, [Case.parse(case)])
     runner, console = Runner(options), plain_console()

@@ -32,7 +32,7 @@ def report(
     if fail_on not in (None, *_CONDITIONS):
         raise UsageError(unknown("value of --fail-on", fail_on, _CONDITIONS))
     from kernelproof.validation.report.rebuilding import rebuild
-    from kernelproof.validation.wording import printable
+    from kernelproof.validation.report.wording import printable
 
     built, place = rebuild(folders, baseline or (), out, fail_on == "regression")
     lines = [

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from kernelproof.cli._options import option
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.options import Options
 
 _MOST_FILES_NAMED = 20
 
@@ -32,11 +32,11 @@ def verify(
     options = Options.from_values(locals())
     import dataclasses
 
-    from kernelproof.device_impl.driver import DeviceInfo
-    from kernelproof.validation.recorded.verifying import BACKEND, Verifier
+    from kernelproof.device_impl.runtime.driver import DeviceInfo
+    from kernelproof.validation.export.verifying import BACKEND, Verifier
     from kernelproof.validation.report.recorder import Recorder
-    from kernelproof.validation.terminal.console import plain_console
-    from kernelproof.validation.terminal.summary import print_findings, print_overview
+    from kernelproof.validation.report.terminal.console import plain_console
+    from kernelproof.validation.report.terminal.summary import print_findings, print_overview
 
     verifier = Verifier(folder, outputs, case or (), options)
     with Recorder(dataclasses.replace(options, seed=verifier.seed), "verify") as recorder:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import attrs
 
 from kernelproof.errors import require
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.ops.parameters import as_axis, integer
 from kernelproof.tensors import Shape, TensorSpec
 

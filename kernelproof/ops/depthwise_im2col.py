@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import attrs
 
+from kernelproof.op import Op
 from kernelproof.ops import parameters as p
-from kernelproof.ops.base import Op
 from kernelproof.ops.im2col import check_bias_column
 from kernelproof.ops.window import image_shape, window_positions
 from kernelproof.tensors import TensorSpec

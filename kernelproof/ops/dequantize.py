@@ -6,7 +6,7 @@ import attrs
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.tensors import TensorSpec
 
 

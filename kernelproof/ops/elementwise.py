@@ -8,8 +8,8 @@ import attrs
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
+from kernelproof.op import Op
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.base import Op
 from kernelproof.ops.parameters import choice
 from kernelproof.tensors import Shape, TensorSpec
 

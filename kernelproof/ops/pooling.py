@@ -6,9 +6,9 @@ import attrs
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
+from kernelproof.op import Op
 from kernelproof.ops import parameters as p
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.base import Op
 from kernelproof.ops.window import from_nchw, image_shape, window_positions
 from kernelproof.tensors import TensorSpec
 

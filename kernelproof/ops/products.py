@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.tensors import TensorSpec
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelproof.dtypes import DType
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.ops.dequantize import Dequantize
 from kernelproof.ops.products import ProductOp
 from kernelproof.ops.quantize import Quantize

@@ -3,7 +3,7 @@
 import attrs
 
 from kernelproof.errors import require
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.ops.parameters import as_axis
 from kernelproof.tensors import TensorSpec
 

@@ -1,7 +1,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import Worker
+from kernelproof.device_impl.runtime.client import Worker
 
 
 @pytest.fixture(scope="module")

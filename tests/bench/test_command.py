@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from kernelproof.cli import main
-from kernelproof.device_impl.client import worker_for
+from kernelproof.device_impl.runtime.client import worker_for
 
 KERNELS = """
 import os

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.numpy.driver import NumpyDriver
-from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.device_impl.backends.numpy.driver import NumpyDriver
+from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.validation.bench import peers
 from kernelproof.validation.bench.rows import reshaped, standard_rows
 from kernelproof.validation.bench.workload import Workload

@@ -1,7 +1,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.validation.bench.growing import large_case
 from kernelproof.validation.bench.results import Timing
 from kernelproof.validation.bench.rows import MEMORY_BOUND, bytes_moved, operations, standard_rows

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import Worker
-from kernelproof.device_impl.protocol import Reply
-from kernelproof.device_impl.timing import Sample, Stopwatch
+from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.device_impl.runtime.protocol import Reply
+from kernelproof.device_impl.runtime.timing import Sample, Stopwatch
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.workload import Workload

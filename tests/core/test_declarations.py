@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation.catalogue import fitted_cases
+from kernelproof.validation.session.catalogue import fitted_cases
 
 
 def declared(op, adapter=lambda device, op, *tensors: None, **declaration):

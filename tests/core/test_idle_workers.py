@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import worker_for
-from kernelproof.device_impl.fences import Allocation
+from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.fences import Allocation
 
 
 @pytest.mark.parametrize("target", ["opencl", "simd:avx2", "simd:neon", "gles"])

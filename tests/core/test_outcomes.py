@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl import client
-from kernelproof.validation import explaining, record, runner
-from kernelproof.validation.checking import check_problem
-from kernelproof.validation.problem import Problem, problem_of
+from kernelproof.device_impl.runtime import client
+from kernelproof.validation.check import record
+from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.diagnose import explaining
+from kernelproof.validation.session import runner
 
 CASE = "elementwise shape=2x19+2x19 dtype=F32 kind=add"
 STRIDED = f"{CASE} memory_pad=0x0x1x2"

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation import problem
-from kernelproof.validation.catalogue import shared_cases
-from kernelproof.validation.record import built_in_ops
+from kernelproof.validation.check import problem
+from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.session.catalogue import shared_cases
 
 BACKENDS = ["reference", "oracle", "opencl", "simd", "simd:neon"]
 

@@ -7,7 +7,7 @@ import pytest
 from kernelproof.cli import main
 from kernelproof.fixtures import values
 from kernelproof.fixtures.registry import registered
-from kernelproof.validation.record import built_in_ops
+from kernelproof.validation.check.record import built_in_ops
 
 
 @pytest.fixture(autouse=True)

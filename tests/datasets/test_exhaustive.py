@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from kernelproof.device_impl.loading import built_in_kernels
+from kernelproof.device_impl.runtime.loading import built_in_kernels
 from kernelproof.dtypes import DType, bits_of
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.ops.activation import ACTIVATIONS
 from kernelproof.ops.elementwise import KINDS, kind_takes
-from kernelproof.validation.catalogue import shared_cases
+from kernelproof.validation.session.catalogue import shared_cases
 
 
 @pytest.fixture(scope="module")

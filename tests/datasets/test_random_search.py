@@ -7,10 +7,10 @@ import pytest
 import kernelproof as kp
 from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.ops.base import op_class
-from kernelproof.validation.fuzzing import random_cases
-from kernelproof.validation.problem import Problem
-from kernelproof.validation.record import built_in_ops
+from kernelproof.op import op_class
+from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.session.fuzzing import random_cases
 
 
 def drawn(constraints, count):

@@ -10,9 +10,9 @@ import pytest
 import kernelproof as kp
 from kernelproof import fixtures
 from kernelproof.fixtures.registry import load_installed_packages
-from kernelproof.validation import catalogue
-from kernelproof.validation.options import Options
-from kernelproof.validation.plan import plan
+from kernelproof.validation.session import catalogue
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import plan
 
 MINE = "op,name,shape\nsoftmax,{},7"
 

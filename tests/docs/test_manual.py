@@ -11,7 +11,7 @@ import torch
 import typer
 
 from kernelproof.cli import application
-from kernelproof.validation.known_failures import read_known_failures
+from kernelproof.validation.session.known_failures import read_known_failures
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import kernels_of, load_module
+from kernelproof.device_impl.runtime.loading import kernels_of, load_module
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"

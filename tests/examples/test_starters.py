@@ -1,8 +1,8 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import kernels_of, load_module
-from kernelproof.validation.record import built_in_ops
+from kernelproof.device_impl.runtime.loading import kernels_of, load_module
+from kernelproof.validation.check.record import built_in_ops
 from kernelproof.validation.starters import starter_files
 
 

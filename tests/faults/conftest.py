@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from kernelproof.device_impl.loading import load_module
+from kernelproof.device_impl.runtime.loading import load_module
 
 # Loaded under their own names, so that the tests beside them can import them. A test module must
 # not hold a kernel itself, or the plugin would collect that kernel's checks.

@@ -5,9 +5,9 @@ import pytest
 import styles
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import load_module
-from kernelproof.validation.catalogue import fitted_cases
-from kernelproof.validation.judging import INCONSISTENT_TIES
+from kernelproof.device_impl.runtime.loading import load_module
+from kernelproof.validation.check.judging import INCONSISTENT_TIES
+from kernelproof.validation.session.catalogue import fitted_cases
 
 SEEDS = 20
 CASES_PER_SEED = 25

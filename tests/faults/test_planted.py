@@ -6,11 +6,11 @@ import pytest
 import kernelproof as kp
 from kernelproof.fixtures.draft import chooser_for
 from kernelproof.fixtures.randomness import stable_hash
-from kernelproof.validation.catalogue import fitted_cases
-from kernelproof.validation.checking import check_problem
-from kernelproof.validation.diagnosis.evidence import REPRODUCED
-from kernelproof.validation.problem import problem_of
-from kernelproof.validation.record import record_of
+from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.record import record_of
+from kernelproof.validation.diagnose.evidence import REPRODUCED
+from kernelproof.validation.session.catalogue import fitted_cases
 
 ELSEWHERE = [(kind, k) for kind, (_, kernels) in planted.PLANTED.items() for k in kernels[1:]]
 NEEDS = {

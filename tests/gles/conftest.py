@@ -1,7 +1,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import worker_for
+from kernelproof.device_impl.runtime.client import worker_for
 
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 

@@ -5,9 +5,9 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.reference.calculator import Calculator
-from kernelproof.reference.elementwise import elementwise
-from kernelproof.reference.pooling import pooling
+from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.ops.elementwise import elementwise
+from kernelproof.reference.ops.pooling import pooling
 
 GLSL = Arithmetic(glsl=True, flushed=frozenset({"F32"}), truncated=frozenset({"F32"}))
 

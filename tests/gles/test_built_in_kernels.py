@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.gles.kernels import elementwise, pooling
-from kernelproof.device_impl.gles.kernels.launching import GROUP_SIZE, grid_of
-from kernelproof.device_impl.gles.kernels.pooling import VARIANTS, variant_of
+from kernelproof.device_impl.backends.gles.kernels import elementwise, pooling
+from kernelproof.device_impl.backends.gles.kernels.launching import GROUP_SIZE, grid_of
+from kernelproof.device_impl.backends.gles.kernels.pooling import VARIANTS, variant_of
 from kernelproof.ops.window import to_nchw
-from kernelproof.validation.catalogue import shared_cases
+from kernelproof.validation.session.catalogue import shared_cases
 
 
 def taken_by(kernel):

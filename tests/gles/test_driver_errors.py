@@ -5,8 +5,8 @@ import ctypes
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import Worker
-from kernelproof.device_impl.gles.driver import open_driver
+from kernelproof.device_impl.backends.gles.driver import open_driver
+from kernelproof.device_impl.runtime.client import Worker
 
 INSTALL = "apt-get install libegl1 libegl-mesa0 libgles2 libgl1-mesa-dri"
 

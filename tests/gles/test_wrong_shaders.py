@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelproof.device_impl.gles.kernels import pooling
+from kernelproof.device_impl.backends.gles.kernels import pooling
 
 
 @pytest.mark.parametrize(

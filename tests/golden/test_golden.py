@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import built_in_kernels
-from kernelproof.validation.checking import check_problem
-from kernelproof.validation.problem import Problem
-from kernelproof.validation.record import built_in_ops
+from kernelproof.device_impl.runtime.loading import built_in_kernels
+from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.record import built_in_ops
 
 TARGETS = ["opencl", "simd:avx2", "simd:avx512", "simd:neon", "gles"]
 

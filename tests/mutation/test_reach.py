@@ -1,6 +1,6 @@
 import pytest
 
-from kernelproof.device_impl.launch import Program, Source
+from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.validation.mutation.reach import reaches
 
 TEXT = """\

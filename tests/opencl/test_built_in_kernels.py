@@ -4,8 +4,8 @@ from unittest import mock
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import built_in_kernels
-from kernelproof.device_impl.opencl.kernels import conversion, host
+from kernelproof.device_impl.backends.opencl.kernels import conversion, host
+from kernelproof.device_impl.runtime.loading import built_in_kernels
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if k.targets == ("opencl",)}
 WINDOWS = {"1x1", "3x3", "5x5", "unpadded", "generic"}

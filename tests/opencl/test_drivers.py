@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.client import Worker, stop_workers, worker_for
+from kernelproof.device_impl.runtime.client import Worker, stop_workers, worker_for
 
 needs_wheel = pytest.mark.skipif(
     not importlib.util.find_spec("pocl_binary_distribution"), reason="the PoCL wheel is for x86-64"
@@ -58,7 +58,7 @@ def test_an_unknown_device_lists_those_present(opencl):
 def test_a_driver_that_miscompiles_is_unavailable(opencl):
     message = printed_by("""
         from kernelproof import Source, Unavailable
-        from kernelproof.device_impl.opencl import driver, selftest
+        from kernelproof.device_impl.backends.opencl import driver, selftest
 
         selftest.KERNEL = Source(selftest.KERNEL.text.replace("fabs", ""))
         try:
@@ -74,10 +74,10 @@ def test_device_memory_takes_pointers_at_any_offset_and_brings_canaries_back(ope
         from pathlib import Path
         import numpy as np
         from kernelproof import Source
-        from kernelproof.device_impl.device import Device
-        from kernelproof.device_impl.fences import Placement
-        from kernelproof.device_impl.opencl import driver
-        from kernelproof.device_impl.opencl.runner import OpenClDriver
+        from kernelproof.device_impl.runtime.device import Device
+        from kernelproof.device_impl.runtime.fences import Placement
+        from kernelproof.device_impl.backends.opencl import driver
+        from kernelproof.device_impl.backends.opencl.runner import OpenClDriver
 
         mirrored = OpenClDriver(driver.open_driver("", 1)._queue.device, host_memory=False)
         device = Device(mirrored, Path.cwd(), Placement(), lambda: None)

@@ -5,8 +5,8 @@ import contextlib
 import numpy as np
 import pytest
 
-from kernelproof.device_impl.client import worker_for
-from kernelproof.device_impl.driver import BuildError
+from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.driver import BuildError
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelproof.device_impl.client import stop_workers
+from kernelproof.device_impl.runtime.client import stop_workers
 
 POINTERS = "global const float *x, global const float *y, global float *z"
 

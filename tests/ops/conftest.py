@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelproof.device_impl.loading import load_module
+from kernelproof.device_impl.runtime.loading import load_module
 
 
 @pytest.fixture(scope="session")

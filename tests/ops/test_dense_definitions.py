@@ -4,10 +4,10 @@ import pytest
 import kernelproof as kp
 from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.ops.base import op_class
-from kernelproof.validation import problem
-from kernelproof.validation.catalogue import fitted_cases, shared_cases
-from kernelproof.validation.record import record_of
+from kernelproof.op import op_class
+from kernelproof.validation.check import problem
+from kernelproof.validation.check.record import record_of
+from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 OPS = ["matmul", "conv2d", "softmax", "quantize", "dequantize"]
 DEFINITIONS = ["reference", "oracle"]

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import kernels_of, load_module
-from kernelproof.validation.catalogue import fitted_cases
+from kernelproof.device_impl.runtime.loading import kernels_of, load_module
+from kernelproof.validation.session.catalogue import fitted_cases
 
 dense = load_module(Path(__file__).with_name("dense_kernels.py"))
 

@@ -5,8 +5,8 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.validation.judging import judge
-from kernelproof.validation.problem import problem_of
+from kernelproof.validation.check.judging import judge
+from kernelproof.validation.check.problem import problem_of
 
 LONG = "matmul shape=32x4096+4096x32"
 U = 2.0**-24

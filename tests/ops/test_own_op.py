@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation.catalogue import fitted_cases
+from kernelproof.validation.session.catalogue import fitted_cases
 
 
 class Shift(kp.Op):

@@ -3,11 +3,11 @@ import sys
 import pytest
 
 from kernelproof.cli import main
-from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.options import Options
 from kernelproof.validation.report.recorder import Recorder
-from kernelproof.validation.results import Result
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.results import Result
 
 
 @pytest.fixture

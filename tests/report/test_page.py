@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.page import page as page_of
 from kernelproof.validation.report.stored import Entry, Run, RunInfo
-from kernelproof.validation.results import Exhibit, Grid
+from kernelproof.validation.session.results import Exhibit, Grid
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp; $& {{ 1 }}"
 expect.set_options(timeout=60_000)

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.options import Options
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.stored import read_run
+from kernelproof.validation.session.options import Options
 
 FORMAT_1 = Path(__file__).with_name("format1")
 

@@ -6,11 +6,11 @@ import capstone
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.loading import built_in_kernels
-from kernelproof.device_impl.simd.building import built
-from kernelproof.device_impl.simd.compilers import compiler_for
-from kernelproof.device_impl.simd.levels import EMULATED_NEON
-from kernelproof.device_impl.simd.signatures import Library
+from kernelproof.device_impl.backends.simd.building import built
+from kernelproof.device_impl.backends.simd.compilers import compiler_for
+from kernelproof.device_impl.backends.simd.levels import EMULATED_NEON
+from kernelproof.device_impl.backends.simd.signatures import Library
+from kernelproof.device_impl.runtime.loading import built_in_kernels
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if "simd:neon" in k.targets}
 PRODUCTS = {"matmul_float", "matmul_integer"}

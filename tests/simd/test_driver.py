@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.device import Device
-from kernelproof.device_impl.driver import BuildError
-from kernelproof.device_impl.fences import Placement
-from kernelproof.device_impl.launch import program_of
-from kernelproof.device_impl.simd import compilers, levels
-from kernelproof.device_impl.simd.building import built
-from kernelproof.device_impl.simd.driver import open_driver
+from kernelproof.device_impl.backends.simd import compilers, levels
+from kernelproof.device_impl.backends.simd.building import built
+from kernelproof.device_impl.backends.simd.driver import open_driver
+from kernelproof.device_impl.runtime.device import Device
+from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.launch import program_of
 
 
 def device_in_this_process(threads=1, folder=Path()):

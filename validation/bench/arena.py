@@ -11,11 +11,11 @@ from pathlib import Path
 import attrs
 
 from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.client import Worker
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.driver import DeviceInfo
-from kernelproof.device_impl.protocol import Reply
-from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.device_impl.runtime.protocol import Reply
+from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench import copies
@@ -25,8 +25,8 @@ from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
-from kernelproof.validation.judging import Verdict
-from kernelproof.validation.replay import replay_line
+from kernelproof.validation.check.judging import Verdict
+from kernelproof.validation.session.replay import replay_line
 
 CACHE_MULTIPLE = 4
 _ASSUMED_CACHE = 128 << 20  # few devices have more

@@ -1,8 +1,8 @@
 """The copies that set a device's bandwidth. They are checked and timed like any other kernel."""
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.device_impl.declaration import kernel
-from kernelproof.device_impl.device import Device, DeviceTensor
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.concatenate import Concatenate
 from kernelproof.validation.bench.rows import sized
 

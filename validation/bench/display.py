@@ -7,8 +7,8 @@ from rich.table import Table
 
 from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.targets import SHARE, Mean
-from kernelproof.validation.terminal.console import plain_console
-from kernelproof.validation.wording import duration
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.report.wording import duration
 
 VERDICTS = {True: "met", False: "MISSED", None: ""}
 _WIDEST_NAME = 40

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.device_impl.processes import cores
+from kernelproof.device_impl.runtime.processes import cores
 from kernelproof.errors import UsageError
 from kernelproof.validation.bench.display import VERDICTS, print_table
-from kernelproof.validation.documents import BENCH_FORMAT, save_figures
-from kernelproof.validation.options import Options
-from kernelproof.validation.plan import plan
-from kernelproof.validation.selection import declared_kernels
-from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.console import plain_console
-from kernelproof.validation.wording import duration
+from kernelproof.validation.report.documents import BENCH_FORMAT, save_figures
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.report.wording import duration
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import plan
+from kernelproof.validation.session.selection import declared_kernels
+from kernelproof.validation.session.status import Status
 
 # These all point into a new folder, so a cold run empties no cache of the user's.
 _CACHES = (

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from kernelproof.cases import DEFAULT_VALUES, Case
+from kernelproof.case import DEFAULT_VALUES, Case
 from kernelproof.constraints import Constraints
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.notation import format_value
 from kernelproof.tensors import Shape
 from kernelproof.validation.bench.rows import bytes_moved, operations, reshaped, standard_rows
-from kernelproof.validation.catalogue import fitted_cases
+from kernelproof.validation.session.catalogue import fitted_cases
 
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
 _MOST_OPERATIONS = 2 * 1024**3  # those of the standard matmul

@@ -7,9 +7,9 @@ from itertools import chain
 
 import attrs
 
-from kernelproof.device_impl.client import Worker
-from kernelproof.device_impl.protocol import Reply
-from kernelproof.device_impl.timing import Sample, Stopwatch
+from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.device_impl.runtime.protocol import Reply
+from kernelproof.device_impl.runtime.timing import Sample, Stopwatch
 from kernelproof.outcomes import Outcome
 
 # After each of the first rounds: how many times slower than its team's best a contender may be.

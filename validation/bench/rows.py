@@ -6,7 +6,7 @@ from functools import cache
 
 import attrs
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.ops.conv2d import Conv2d
 from kernelproof.ops.matmul import MatMul
 from kernelproof.tensors import Shape

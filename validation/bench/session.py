@@ -9,12 +9,12 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends.simd.levels import host_name
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.driver import DeviceInfo
-from kernelproof.device_impl.loading import is_built_in
-from kernelproof.device_impl.simd.levels import host_name
+from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.errors import Unavailable, UsageError, unknown
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench import display
@@ -24,18 +24,18 @@ from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, standard_rows
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.targets import Mean, means
-from kernelproof.validation.catalogue import named_cases
-from kernelproof.validation.documents import BENCH_FORMAT, save_figures
-from kernelproof.validation.options import Options, listed
-from kernelproof.validation.selection import (
+from kernelproof.validation.report.documents import BENCH_FORMAT, save_figures
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.report.wording import counted
+from kernelproof.validation.session.catalogue import named_cases
+from kernelproof.validation.session.options import Options, listed
+from kernelproof.validation.session.selection import (
     declared_kernels,
     of_selected_ops,
     prepared,
     targets_of,
 )
-from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.console import plain_console
-from kernelproof.validation.wording import counted
+from kernelproof.validation.session.status import Status
 
 _BACKGROUND_THREADS = 8  # enough for all peers and copies to get ready at once
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from kernelproof.device_impl.processes import cores
+from kernelproof.device_impl.runtime.processes import cores
 from kernelproof.errors import UsageError
 
 _LEAST_ROUNDS = 2  # a spread needs two samples

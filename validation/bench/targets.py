@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import attrs
 
 from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.validation.bench.peers import COMPILED, EAGER
 from kernelproof.validation.bench.results import Timing
 from kernelproof.validation.bench.rows import MEMORY_BOUND

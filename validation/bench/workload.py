@@ -11,22 +11,22 @@ import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.cases import Case
-from kernelproof.device_impl.client import Worker
+from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.fences import Placement
+from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.randomness import Random
 from kernelproof.outcomes import Outcome
-from kernelproof.reference.expected import Expected
+from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
 from kernelproof.validation.bench.rows import reshaped
-from kernelproof.validation.judging import Verdict, judge
-from kernelproof.validation.poison import poisoned_outputs
-from kernelproof.validation.problem import EXACT, Problem
-from kernelproof.validation.question import Question, sliced
+from kernelproof.validation.check.judging import Verdict, judge
+from kernelproof.validation.check.poison import poisoned_outputs
+from kernelproof.validation.check.problem import EXACT, Problem
+from kernelproof.validation.check.question import Question, sliced
 
 _JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
 _BLOCK_ELEMENTS = 1 << 19

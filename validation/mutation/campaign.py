@@ -14,8 +14,8 @@ from typing import cast
 
 import attrs
 
-from kernelproof.device_impl.driver import BuildError
-from kernelproof.device_impl.launch import Program
+from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.errors import Unavailable, UsageError
 from kernelproof.validation.mutation.mutants import Mutant, mutants_of
 from kernelproof.validation.mutation.ordering import Ordering
@@ -24,10 +24,10 @@ from kernelproof.validation.mutation.reach import Entry, Reach, reaches
 from kernelproof.validation.mutation.score import Score, survivors_in
 from kernelproof.validation.mutation.selection import selected_checks
 from kernelproof.validation.mutation.trials import Ending, Fate, Laboratory, Original, Survey, Trial
-from kernelproof.validation.options import Options
-from kernelproof.validation.plan import Check
-from kernelproof.validation.replay import replay_line
-from kernelproof.validation.status import Status
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import Check
+from kernelproof.validation.session.replay import replay_line
+from kernelproof.validation.session.status import Status
 
 _VALUES_SEED = 0  # as in a run of `check`; the campaign's seed only draws the sample
 _FEW_BUILDS = 20  # a mutant in more of them is too slow to sweep alone

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.launch import Program, Source
+from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.preprocessing import Origin
 from kernelproof.validation.mutation.reach import Entry, identity

@@ -13,10 +13,10 @@ import attrs
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from kernelproof.device_impl.client import Execution, Worker
-from kernelproof.device_impl.driver import BoundLaunch, Driver
-from kernelproof.device_impl.launch import Launch, Program
-from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.device_impl.runtime.client import Execution, Worker
+from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
+from kernelproof.device_impl.runtime.launch import Launch, Program
+from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.outcomes import Outcome
 
 HUNG = "a launch used up its processor time"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.device_impl.launch import Source
+from kernelproof.device_impl.runtime.launch import Source
 from kernelproof.validation.mutation.operators import Edit, edits_of
 from kernelproof.validation.mutation.preprocessing import Origin
 from kernelproof.validation.mutation.reach import Entry, Place, Reach, identity

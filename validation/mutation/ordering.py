@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.reach import Entry
-from kernelproof.validation.plan import Check
+from kernelproof.validation.session.plan import Check
 
 Batch: TypeAlias = tuple[frozenset[Entry], Sequence[int]]
 """Checks, with the changed entries that each of them launches."""

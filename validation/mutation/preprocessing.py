@@ -12,9 +12,14 @@ from typing import TypeAlias
 import attrs
 
 from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.launch import Program, Source
-from kernelproof.device_impl.simd.compilers import CPP_SUFFIXES, Compiler, Zig, compiler_for
-from kernelproof.device_impl.simd.levels import Level, select_level
+from kernelproof.device_impl.backends.simd.compilers import (
+    CPP_SUFFIXES,
+    Compiler,
+    Zig,
+    compiler_for,
+)
+from kernelproof.device_impl.backends.simd.levels import Level, select_level
+from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.validation.mutation.tokens import Token, tokens_of
 
 Origin: TypeAlias = Path | Source

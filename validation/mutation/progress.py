@@ -5,7 +5,7 @@ from typing import Self
 
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
-from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.report.terminal.console import plain_console
 
 _LOG_SECONDS = 60
 

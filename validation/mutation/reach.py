@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
-from kernelproof.device_impl.launch import Program
+from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.validation.mutation.preprocessing import Expansion, Origin, expansion_of
 from kernelproof.validation.mutation.tokens import Token, closing, outermost, tokens_of
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import attrs
 
-from kernelproof.validation.documents import MUTATION_FORMAT, document, save_figures
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.trials import Ending, Fate
-from kernelproof.validation.plan import Check
+from kernelproof.validation.report.documents import MUTATION_FORMAT, document, save_figures
+from kernelproof.validation.session.plan import Check
 
 
 @attrs.define

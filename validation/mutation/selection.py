@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends.simd.levels import select_level
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.simd.levels import select_level
 from kernelproof.errors import Unavailable, UsageError
-from kernelproof.validation.known_failures import read_known_failures
-from kernelproof.validation.options import Options, listed
-from kernelproof.validation.plan import Check, checks_of
-from kernelproof.validation.selection import declared_kernels, targets_of
+from kernelproof.validation.session.known_failures import read_known_failures
+from kernelproof.validation.session.options import Options, listed
+from kernelproof.validation.session.plan import Check, checks_of
+from kernelproof.validation.session.selection import declared_kernels, targets_of
 
 _BACKENDS = ("opencl", "simd")
 _WIDEST_FIRST = ("simd", "simd:avx512", "simd:avx2", "simd:neon")

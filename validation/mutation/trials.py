@@ -9,23 +9,23 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.cases import Case
-from kernelproof.device_impl.client import use_worker
+from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.launch import Program
+from kernelproof.device_impl.runtime.client import use_worker
+from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.errors import Unavailable
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.checking import check_problem
-from kernelproof.validation.judging import Verdict
+from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.judging import Verdict
+from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.mutation.copies import mutated_copy
 from kernelproof.validation.mutation.interception import HUNG, InterceptedWorker, Substitute
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.ordering import Batch
 from kernelproof.validation.mutation.preprocessing import Origin
 from kernelproof.validation.mutation.reach import Entry
-from kernelproof.validation.plan import Check
-from kernelproof.validation.problem import Problem
+from kernelproof.validation.session.plan import Check
 
 _KEPT_ELEMENTS = 60_000_000  # of problems in memory, which is about a gigabyte
 _BUILDS_PER_WORKER = 200  # drivers never unload a program

@@ -1,10 +1,10 @@
-from kernelproof.fixtures import concatenate as fixtures
+from kernelproof.fixtures.ops import concatenate as fixtures
 from kernelproof.ops.concatenate import Concatenate
-from kernelproof.reference.concatenate import concatenate
+from kernelproof.reference.ops.concatenate import concatenate
+from kernelproof.validation.check.question import Halves, Question, broadcast_halves, sliced
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.concatenate import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import Halves, Question, broadcast_halves, sliced
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.concatenate import RIVALS
 
 
 def _halve(question: Question) -> Halves:

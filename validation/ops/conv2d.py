@@ -1,10 +1,10 @@
-from kernelproof.fixtures import conv2d as fixtures
+from kernelproof.fixtures.ops import conv2d as fixtures
 from kernelproof.ops.conv2d import Conv2d
-from kernelproof.reference.conv2d import conv2d
+from kernelproof.reference.ops.conv2d import conv2d
+from kernelproof.validation.check.question import Halves, Question, halves_along, row_halves, sliced
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.conv2d import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import Halves, Question, halves_along, row_halves, sliced
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.conv2d import RIVALS
 
 
 def _halve(question: Question) -> Halves:

@@ -1,10 +1,10 @@
-from kernelproof.fixtures import depthwise_im2col as fixtures
+from kernelproof.fixtures.ops import depthwise_im2col as fixtures
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
-from kernelproof.reference.depthwise_im2col import depthwise_im2col
+from kernelproof.reference.ops.depthwise_im2col import depthwise_im2col
+from kernelproof.validation.check.question import Halves, Question, halves_along, row_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.im2col import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import Halves, Question, halves_along, row_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.im2col import RIVALS
 
 
 def _halve(question: Question) -> Halves:

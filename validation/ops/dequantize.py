@@ -1,10 +1,10 @@
-from kernelproof.fixtures import dequantize as fixtures
+from kernelproof.fixtures.ops import dequantize as fixtures
 from kernelproof.ops.dequantize import Dequantize
-from kernelproof.reference.dequantize import dequantize
+from kernelproof.reference.ops.dequantize import dequantize
+from kernelproof.validation.check.question import broadcast_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.channels import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import broadcast_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.channels import RIVALS
 
 define_op(
     Dequantize,

@@ -1,10 +1,10 @@
-from kernelproof.fixtures import elementwise as fixtures
+from kernelproof.fixtures.ops import elementwise as fixtures
 from kernelproof.ops.elementwise import Elementwise
-from kernelproof.reference.elementwise import elementwise
+from kernelproof.reference.ops.elementwise import elementwise
+from kernelproof.validation.check.question import broadcast_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.elementwise import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import broadcast_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.elementwise import RIVALS
 
 define_op(
     Elementwise,

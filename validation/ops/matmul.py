@@ -1,10 +1,10 @@
-from kernelproof.fixtures import matmul as fixtures
+from kernelproof.fixtures.ops import matmul as fixtures
 from kernelproof.ops.matmul import MatMul
-from kernelproof.reference.matmul import matmul
+from kernelproof.reference.ops.matmul import matmul
+from kernelproof.validation.check.question import Halves, Question, halves_along
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.matmul import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import Halves, Question, halves_along
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.matmul import RIVALS
 
 
 def _halve(question: Question) -> Halves:

@@ -1,10 +1,10 @@
-from kernelproof.fixtures import pooling as fixtures
+from kernelproof.fixtures.ops import pooling as fixtures
 from kernelproof.ops.pooling import Pooling
-from kernelproof.reference.pooling import pooling
+from kernelproof.reference.ops.pooling import pooling
+from kernelproof.validation.check.question import Halves, Question, halves_along, row_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.pooling import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import Halves, Question, halves_along, row_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.pooling import RIVALS
 
 
 def _halve(question: Question) -> Halves:

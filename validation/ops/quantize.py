@@ -1,10 +1,10 @@
-from kernelproof.fixtures import quantize as fixtures
+from kernelproof.fixtures.ops import quantize as fixtures
 from kernelproof.ops.quantize import Quantize
-from kernelproof.reference.quantize import quantize
+from kernelproof.reference.ops.quantize import quantize
+from kernelproof.validation.check.question import broadcast_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.channels import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import broadcast_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.channels import RIVALS
 
 define_op(
     Quantize,

@@ -1,10 +1,10 @@
-from kernelproof.fixtures import softmax as fixtures
+from kernelproof.fixtures.ops import softmax as fixtures
 from kernelproof.ops.softmax import Softmax
-from kernelproof.reference.softmax import softmax
+from kernelproof.reference.ops.softmax import softmax
+from kernelproof.validation.check.question import broadcast_halves
+from kernelproof.validation.check.record import define_op
+from kernelproof.validation.diagnose.known_bugs.softmax import RIVALS
 from kernelproof.validation.oracle import built_in_oracle
-from kernelproof.validation.question import broadcast_halves
-from kernelproof.validation.record import define_op
-from kernelproof.validation.rivals.softmax import RIVALS
 
 define_op(
     Softmax,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from kernelproof.dtypes import Array
-from kernelproof.ops.base import Op
+from kernelproof.op import Op
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.oracle import ask
 from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import pytest
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.garbage import collect_rarely
-from kernelproof.validation.options import Options
+from kernelproof.validation.session.garbage import collect_rarely
+from kernelproof.validation.session.options import Options
 
 OPTIONS = pytest.StashKey[Options]()
 DONE = pytest.StashKey[list[str]]()

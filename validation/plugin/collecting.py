@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import pytest
 
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.loading import kernels_of
+from kernelproof.device_impl.runtime.loading import kernels_of
 from kernelproof.errors import UsageError
-from kernelproof.validation.fuzzing import Search
-from kernelproof.validation.plan import Check, Plan, in_shard, joined, plan
 from kernelproof.validation.plugin import DONE, OPTIONS
 from kernelproof.validation.plugin.items import CheckItem, running_for
-from kernelproof.validation.selection import declared_kernels, require_distinct_names
+from kernelproof.validation.session.fuzzing import Search
+from kernelproof.validation.session.plan import Check, Plan, in_shard, joined, plan
+from kernelproof.validation.session.selection import declared_kernels, require_distinct_names
 
 PLANNED = pytest.StashKey[Plan[Check] | Plan[Search]]()
 """The whole run's plan, where this process has already made it."""

@@ -9,19 +9,19 @@ from typing import Any
 import pytest
 from rich.console import Console
 
-from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.errors import UsageError
-from kernelproof.validation.options import Options
-from kernelproof.validation.plan import check_name
 from kernelproof.validation.plugin import CONTROLLER, DONE, OPTIONS, refuse
 from kernelproof.validation.plugin.machines import Machines
 from kernelproof.validation.report.recorder import Recorder, StorageError
-from kernelproof.validation.results import Result
-from kernelproof.validation.saving import save_failures
-from kernelproof.validation.selection import validate
-from kernelproof.validation.status import Status
-from kernelproof.validation.terminal.console import plain_console
-from kernelproof.validation.terminal.summary import print_findings, print_overview
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.report.terminal.summary import print_findings, print_overview
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import check_name
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.saving import save_failures
+from kernelproof.validation.session.selection import validate
+from kernelproof.validation.session.status import Status
 
 _INTERRUPTED = "it was interrupted"
 

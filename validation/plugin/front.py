@@ -12,13 +12,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from kernelproof.errors import UsageError, unknown
 from kernelproof.validation import plugin
-from kernelproof.validation.fuzzing import Search
-from kernelproof.validation.options import Options
-from kernelproof.validation.plan import Check, Plan, plan
 from kernelproof.validation.plugin.collecting import PLANNED
 from kernelproof.validation.plugin.controller import Controller
-from kernelproof.validation.selection import declared_kernels
-from kernelproof.validation.terminal.console import plain_console
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.session.fuzzing import Search
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import Check, Plan, plan
+from kernelproof.validation.session.selection import declared_kernels
 
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal

@@ -11,16 +11,16 @@ from typing import Any, Literal
 
 import pytest
 
-from kernelproof.device_impl.client import stop_workers
-from kernelproof.device_impl.processes import die_with_parent
+from kernelproof.device_impl.runtime.client import stop_workers
+from kernelproof.device_impl.runtime.processes import die_with_parent
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.environment import fingerprints, versions
-from kernelproof.validation.fuzzing import Search
-from kernelproof.validation.plan import Check
 from kernelproof.validation.plugin import OPTIONS
-from kernelproof.validation.results import Result
-from kernelproof.validation.runner import Runner
+from kernelproof.validation.session.environment import fingerprints, versions
+from kernelproof.validation.session.fuzzing import Search
+from kernelproof.validation.session.plan import Check
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.runner import Runner
 
 _RUNNING = "kernelproof-running"
 

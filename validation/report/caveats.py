@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from kernelproof.validation.known_failures import stale_known_failures
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.stored import RunInfo
+from kernelproof.validation.session.known_failures import stale_known_failures
 
 
 @attrs.frozen

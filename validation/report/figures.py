@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.documents import BENCH_FORMAT, MUTATION_FORMAT, document
+from kernelproof.validation.report.documents import BENCH_FORMAT, MUTATION_FORMAT, document
 from kernelproof.validation.report.stored import BENCHMARKS, MUTATION
 
 _REMARKS = {"untimed_host_work": " (host work left out)", "disturbed": " (disturbed)"}

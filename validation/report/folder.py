@@ -8,8 +8,8 @@ from io import BufferedWriter
 from pathlib import Path
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.documents import replace_file
 from kernelproof.validation.report import stored
+from kernelproof.validation.report.documents import replace_file
 from kernelproof.validation.report.stored import Entry, RunInfo, read_info
 
 # In the order of moving, so that no report outlasts the results that it speaks of.

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Column, Row
-from kernelproof.validation.wording import clipped, printable
+from kernelproof.validation.report.wording import clipped, printable
 
 _TALLIES = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _LONGEST_MESSAGE = 2000

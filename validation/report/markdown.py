@@ -9,7 +9,7 @@ from kernelproof.validation.report.changes import KINDS
 from kernelproof.validation.report.matrix import ALL_TYPES, matrix
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import labels
-from kernelproof.validation.wording import clipped, counted, printable
+from kernelproof.validation.report.wording import clipped, counted, printable
 
 _MOST = 8  # entries in a list
 _LONGEST_LINE, _LONGEST_BLOCK = 200, 1500

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.validation.findings import Finding, findings
+from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
 from kernelproof.validation.report.changes import Changes, changed_versions, compare
@@ -15,7 +15,7 @@ from kernelproof.validation.report.figures import read_figures
 from kernelproof.validation.report.history import earlier_runs, history_of, previous_run
 from kernelproof.validation.report.rows import Column, Row, rows_of, states
 from kernelproof.validation.report.stored import INFO, Run, RunInfo, read_run
-from kernelproof.validation.wording import counted
+from kernelproof.validation.report.wording import counted
 
 _LONGEST_TREND = 30
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from kernelproof.validation.documents import replace_file
+from kernelproof.validation.report.documents import replace_file
 from kernelproof.validation.report.history import history_of, runs_in
 from kernelproof.validation.report.junit import junit
 from kernelproof.validation.report.markdown import markdown

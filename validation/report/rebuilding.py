@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.documents import replace_file
+from kernelproof.validation.report.documents import replace_file
 from kernelproof.validation.report.history import history_of, run_folders
 from kernelproof.validation.report.model import Report, baseline_of
 from kernelproof.validation.report.publishing import FORMS, homes, publish

@@ -12,10 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from kernelproof.device_impl.driver import DeviceInfo
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.errors import UsageError
-from kernelproof.validation.environment import fingerprints, versions
-from kernelproof.validation.options import Options
 from kernelproof.validation.report.folder import RunFolder
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
 from kernelproof.validation.report.model import Report, baseline_of
@@ -30,8 +28,10 @@ from kernelproof.validation.report.stored import (
     read_info,
     read_run,
 )
-from kernelproof.validation.results import Result
-from kernelproof.validation.status import Status, status_of
+from kernelproof.validation.session.environment import fingerprints, versions
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.status import Status, status_of
 
 # While a run goes on its report is rewritten, for whoever finds it after a `kill -9`.
 _LEAST_SECONDS_BETWEEN_REPORTS = 10

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.environment import fingerprints, versions
-from kernelproof.validation.options import Options
 from kernelproof.validation.report.history import run_folders, runs_in
 from kernelproof.validation.report.stored import RunInfo
+from kernelproof.validation.session.environment import fingerprints, versions
+from kernelproof.validation.session.options import Options
 
 # These do not bear on which checks run or on what they are given.
 _MAY_CHANGE = ("report", "history", "baseline", "resume", "save", "timeout")

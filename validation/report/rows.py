@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import attrs
 
-from kernelproof.validation.options import Options
-from kernelproof.validation.replay import replay_command
 from kernelproof.validation.report.stored import Run, RunInfo
-from kernelproof.validation.results import Result
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.replay import replay_command
+from kernelproof.validation.session.results import Result
 
 
 class Column(NamedTuple):

@@ -10,9 +10,9 @@ from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.documents import RUN_FORMAT, document, known_fields
-from kernelproof.validation.options import Options
-from kernelproof.validation.results import Result
+from kernelproof.validation.report.documents import RUN_FORMAT, document, known_fields
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.results import Result
 
 INFO, RESULTS = "run.json", "results.jsonl"
 PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"

@@ -8,7 +8,7 @@ import jinja2
 
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.errors import UsageError
-from kernelproof.ops.base import op_class
+from kernelproof.op import op_class
 
 _FOLDER = Path(__file__).parent
 _SUFFIXES = {"opencl": "cl", "simd": "c", "gles": "comp"}

@@ -4,14 +4,14 @@ import itertools
 
 import pytest
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.constraints import Constraints
 from kernelproof.dtypes import DType
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.draft import chooser_for
-from kernelproof.ops.base import op_class
-from kernelproof.validation.problem import problem_of
-from kernelproof.validation.record import built_in_ops, record_of
+from kernelproof.op import op_class
+from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.record import built_in_ops, record_of
 
 _ROWS_PER_TYPE = 40
 _INVALID = [

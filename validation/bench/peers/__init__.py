@@ -13,9 +13,9 @@ import attrs
 import ml_dtypes
 import numpy as np
 
-from kernelproof.device_impl.client import Worker
-from kernelproof.device_impl.processes import libc
-from kernelproof.device_impl.timing import Stopwatch
+from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.device_impl.runtime.processes import libc
+from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome

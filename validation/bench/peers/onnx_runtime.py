@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Formulations, Ready

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.dtypes import Array
 from kernelproof.validation.bench.peers import Formulations, Ready
 from kernelproof.validation.bench.peers.torch_plain import (

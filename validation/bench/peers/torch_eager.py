@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.dtypes import Array
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Formulations, Ready

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from kernelproof.cases import Case
+from kernelproof.case import Case
 from kernelproof.dtypes import Array
 from kernelproof.ops.window import span
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Ready
+from kernelproof.validation.check.record import record_of
 from kernelproof.validation.oracle import ask
 from kernelproof.validation.oracle.activation import activated
 from kernelproof.validation.oracle.im2col import with_bias
 from kernelproof.validation.oracle.padding import pad_argument
 from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
-from kernelproof.validation.record import record_of
 
 Function: TypeAlias = Callable[..., torch.Tensor]
 ORACLE = "the op's oracle"

@@ -5,8 +5,7 @@ from functools import cache
 
 import jinja2
 
-from kernelproof.validation import wording
-from kernelproof.validation.report import captions
+from kernelproof.validation.report import captions, wording
 from kernelproof.validation.report.changes import KINDS, versions_of
 from kernelproof.validation.report.matrix import matrix
 from kernelproof.validation.report.model import Report

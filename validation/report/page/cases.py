@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Row
-from kernelproof.validation.wording import clipped, printable
+from kernelproof.validation.report.wording import clipped, printable
 
 # Messages are cut ever shorter until the page is small enough; results.jsonl has them whole.
 _MESSAGE_LIMITS = (4000, 400, 100, 30, 0)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import attrs
 
-from kernelproof.cases import DEFAULT_VALUES, FIELDS
+from kernelproof.case import DEFAULT_VALUES, FIELDS
 from kernelproof.errors import UsageError
 from kernelproof.notation import format_value
-from kernelproof.ops.base import op_class
+from kernelproof.op import op_class
 from kernelproof.validation.report.rows import Row
 
 _FIELD = re.compile(r""" (\w+)=((?:[^\s'"]|'[^']*'|"[^"]*")*)""")

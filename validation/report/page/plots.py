@@ -9,11 +9,11 @@ from itertools import groupby
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.findings import Finding
+from kernelproof.validation.diagnose.findings import Finding
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.stored import RunInfo
-from kernelproof.validation.results import Exhibit, Grid
+from kernelproof.validation.session.results import Exhibit, Grid
 
 _SHADES = 4
 

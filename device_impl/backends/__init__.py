@@ -1,0 +1,53 @@
+"""Finds the backends: each is a folder here whose `__init__` defines `BACKEND`.
+
+Its `driver.open_driver(selector, threads)` is imported in workers only, and raises `Unavailable`
+with the way to mend that. The modules of its `kernels` package declare the built-in kernels.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+
+import attrs
+
+from kernelproof.device_impl.runtime.driver import Driver
+from kernelproof.errors import UsageError, unknown
+
+
+@attrs.frozen
+class Backend:
+    """What is known of a backend without loading its libraries."""
+
+    listed: tuple[str, ...]
+    """The targets that `kernelproof devices` tries."""
+    selectors: tuple[str, ...] | None = None
+    """What may follow the colon; None for any part of a device's name."""
+
+
+@cache
+def backends() -> Mapping[str, Backend]:
+    folders = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    return {n: importlib.import_module(f"{__name__}.{n}").BACKEND for n in folders}
+
+
+def as_target(text: str) -> str:
+    """`BACKEND[:DEVICE]`, checked and in lower case."""
+    name, _, selector = str(text).strip().lower().partition(":")
+    if name not in backends():
+        raise UsageError(unknown("backend", name, backends()))
+    selectors = backends()[name].selectors
+    if selector and selectors is not None and selector not in selectors:
+        raise UsageError(unknown(f"{name} device", selector, selectors))
+    return f"{name}:{selector}" if selector else name
+
+
+def backend_of(target: str) -> str:
+    return target.partition(":")[0]
+
+
+def open_driver(target: str, threads: int) -> Driver:
+    name, _, selector = target.partition(":")
+    module = importlib.import_module(f"{__name__}.{name}.driver")
+    driver: Driver = module.open_driver(selector, threads)
+    return driver

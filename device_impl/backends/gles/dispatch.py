@@ -1,0 +1,218 @@
+"""The driver: turns a launch into the calls that set a shader's arguments and dispatch it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.device_impl.backends.gles.api import gl
+from kernelproof.device_impl.backends.gles.binding import Storage, dealt
+from kernelproof.device_impl.backends.gles.block_layout import WORD, BlockLayout
+from kernelproof.device_impl.backends.gles.buffers import raise_gl_error
+from kernelproof.device_impl.backends.gles.context import Context
+from kernelproof.device_impl.backends.gles.memory import Memory, Range
+from kernelproof.device_impl.backends.gles.probes import Findings, Stray
+from kernelproof.device_impl.backends.gles.shader import Shader
+from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
+from kernelproof.device_impl.runtime.driver import (
+    AdapterError,
+    BoundLaunch,
+    DeviceInfo,
+    Driver,
+    Fault,
+)
+from kernelproof.device_impl.runtime.fences import Allocation
+from kernelproof.device_impl.runtime.launch import Launch, Program
+from kernelproof.errors import Unsupported
+from kernelproof.outcomes import Outcome
+
+_FLOATS = frozenset({"F32", "F16"})
+_VEC4_BYTES = 16
+_BARRIERS = gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT
+
+
+@attrs.frozen
+class _Dispatch:
+    shader: Shader
+    groups: tuple[int, ...]
+    storage: dict[int, Storage]
+    """The argument for each binding."""
+    ranges: list[Range] = attrs.field(factory=list)
+    steps: list[Callable[[], None]] = attrs.field(factory=list)
+    """Calls that set everything but the ranges."""
+
+
+class GlesDriver(Driver):
+    def __init__(self, context: Context) -> None:
+        self.info = DeviceInfo(
+            context.renderer,
+            context.version,
+            Arithmetic(glsl=True, flushed=_FLOATS, truncated=_FLOATS),
+            is_gpu=context.is_gpu,
+            host_memory=False,
+            buffer_alignment=_VEC4_BYTES,
+        )
+        self._context = context
+        self._shaders: dict[tuple[Program, tuple[int, ...] | None], Shader | Exception] = {}
+        self._memory = Memory(context.storage_alignment)
+        self._findings = Findings()
+
+    def bind(self, launch: Launch) -> BoundLaunch:
+        if launch.entry != "main" or launch.program.options:
+            raise AdapterError("a shader starts at main and takes no options; choose with defines")
+        if launch.grid is None:
+            raise AdapterError("a shader needs a grid, which counts its invocations")
+        local = _three_axes("local", launch.local, least=1) if launch.local else None
+        shader = self._shader(launch.program, local)
+        if local and local != shader.local:
+            raise AdapterError(f"local is {local}, but {shader.name} declares {shader.local}")
+        groups = self._groups(_three_axes("grid", launch.grid, least=0), shader.local)
+        arguments = dealt(shader.name, shader.interface, launch.args)
+        dispatch = _Dispatch(shader, groups, arguments.storage)
+        dispatch.steps.extend(map(partial, shader.setters, arguments.uniforms))
+        self._add_storage_blocks(dispatch)
+        for binding, struct in enumerate(arguments.uniform_blocks):
+            layout = shader.layouts[shader.interface.uniform_blocks[binding]]
+            self._add_struct(dispatch, gl.GL_UNIFORM_BUFFER, binding, layout, struct)
+        return partial(self._dispatch, dispatch)
+
+    def finish(self) -> None:
+        gl.glFinish()
+        raise_gl_error()
+
+    def download(self, allocation: Allocation) -> None:
+        self._memory.download(allocation)
+
+    def upload(self, allocation: Allocation) -> None:
+        self._memory.upload(allocation)
+
+    def release(self) -> None:
+        self._memory.release()
+
+    def _shader(self, program: Program, local: tuple[int, ...] | None) -> Shader:
+        key = (program, local)
+        if key not in self._shaders:
+            try:
+                self._shaders[key] = Shader(program, local, self._context)
+            except (Fault, Unsupported) as failure:
+                self._shaders[key] = failure
+        built = self._shaders[key]
+        if isinstance(built, Exception):
+            raise built.with_traceback(None)
+        return built
+
+    def _groups(self, grid: Sequence[int], local: Sequence[int]) -> tuple[int, ...]:
+        groups = tuple(-(-extent // size) for extent, size in zip(grid, local, strict=True))
+        limits = self._context.max_groups
+        if all(groups) and any(n > limit for n, limit in zip(groups, limits, strict=True)):
+            raise Unsupported(f"needs {groups} work groups; the device takes at most {limits}")
+        return groups
+
+    def _add_storage_blocks(self, dispatch: _Dispatch) -> None:
+        shader, target = dispatch.shader, gl.GL_SHADER_STORAGE_BUFFER
+        for binding, given in dispatch.storage.items():
+            blocks = shader.interface.storage[binding]
+            if isinstance(given, DeviceTensor):
+                writable = not all(block.read_only for block in blocks)
+                dispatch.ranges.append(self._range(binding, given, writable))
+            elif given is None:
+                dispatch.steps.append(partial(gl.glBindBufferBase, target, binding, 0))
+            else:
+                self._add_struct(dispatch, target, binding, shader.layouts[blocks[0]], given)
+        if shader.extents_location >= 0 and shader.open_arrays:
+            extents = [
+                _extent(shader.layouts[block], dispatch.storage[block.binding])
+                for block in shader.open_arrays
+            ]
+            values = np.array(extents, np.int32)
+            dispatch.steps.append(
+                partial(gl.glUniform2iv, shader.extents_location, len(extents), values)
+            )
+        if shader.probe_binding is not None:
+            dispatch.steps.append(partial(self._findings.bind, shader.probe_binding))
+
+    def _add_struct(
+        self,
+        dispatch: _Dispatch,
+        target: int,
+        binding: int,
+        layout: BlockLayout | None,
+        struct: Struct,
+    ) -> None:
+        if layout is not None:
+            buffer = self._memory.constant(layout.packed(struct))
+            dispatch.steps.append(partial(buffer.bind, target, binding))
+
+    def _range(self, binding: int, tensor: DeviceTensor, writable: bool) -> Range:
+        """From the first element to the last canary, where a stray write is kept as evidence."""
+        allocation, limit = tensor.allocation, self._context.max_storage_bytes
+        offset = tensor.address - allocation.address
+        size = allocation.memory.size - offset
+        if size > limit and _span(tensor) > limit:
+            raise Unsupported(
+                f"{allocation.name} spans {_span(tensor):,} bytes; "
+                f"the device's storage blocks hold at most {limit:,}"
+            )
+        return Range(binding, allocation, offset, min(size, limit), writable)
+
+    def _dispatch(self, dispatch: _Dispatch) -> None:
+        if not all(dispatch.groups):
+            return
+        gl.glUseProgram(dispatch.shader.program)
+        for step in dispatch.steps:
+            step()
+        with self._memory.bound(dispatch.ranges):
+            gl.glDispatchCompute(*dispatch.groups)
+            gl.glMemoryBarrier(_BARRIERS)
+            raise_gl_error()
+        if dispatch.shader.probe_binding is not None and (stray := self._findings.take()):
+            raise Fault(Outcome.OUT_OF_BOUNDS, _described(stray, dispatch))
+
+
+def _three_axes(name: str, extents: tuple[int, ...], least: int) -> tuple[int, ...]:
+    if not 1 <= len(extents) <= 3 or min(extents) < least:
+        raise AdapterError(f"{name} is one to three extents of at least {least}, not {extents}")
+    return (*extents, 1, 1)[:3]
+
+
+def _span(tensor: DeviceTensor) -> int:
+    """Bytes from the first element to the end of the last."""
+    return byte_bounds(tensor.host)[1] - tensor.address if tensor.size else 0
+
+
+class _Extent(NamedTuple):
+    """Of an open array, in its own elements."""
+
+    length: int
+    reach: int
+    """How many may be indexed: all that start within the tensor or its declared overread."""
+
+
+def _extent(layout: BlockLayout | None, given: Storage) -> _Extent:
+    if layout is None or not layout.stride:  # optimised away, so never really indexed
+        return _Extent(0, np.iinfo(np.int32).max)
+    if not isinstance(given, DeviceTensor):
+        length = 0 if given is None else layout.length(layout.packed(given).size)
+        return _Extent(length, length)
+    allocation = given.allocation
+    readable = allocation.address + allocation.end + allocation.overread - given.address
+    return _Extent(
+        layout.length(-(-_span(given) // WORD) * WORD), layout.length(readable + layout.stride - 1)
+    )
+
+
+def _described(stray: Stray, dispatch: _Dispatch) -> str:
+    block = dispatch.shader.open_arrays[stray.array]
+    layout, given = dispatch.shader.layouts[block], dispatch.storage[block.binding]
+    array = ".".join(filter(None, (block.instance, block.open_array)))
+    access = f"{dispatch.shader.name} read or wrote {array}[{stray.at}]"
+    if not (layout and layout.stride and isinstance(given, DeviceTensor)):
+        return f"{access}, outside what the adapter passes"
+    address = given.address + layout.repeated[0].offset + stray.at * layout.stride
+    if stray.at < 0 and address >= given.allocation.address + given.allocation.start:
+        return f"{access}, before the start of its view of {given.allocation.name}"
+    return f"{access}, at {given.allocation.locate(address)}"

@@ -1,0 +1,54 @@
+"""Launches quantize.cl, whose kernels convert between F32 and one stored type."""
+
+import numpy as np
+
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import (
+    Walk,
+    channel_strides,
+    row_and_outer,
+)
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.dtypes import DType
+
+DTYPES = (*host.FLOATS, "BF16", *(dtype for dtype in DType if dtype.is_quantized))
+_WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
+
+
+def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
+    """Two types that are not F32 meet in an F32 workspace, which saves a build for each pair."""
+    if not dst.size:
+        return
+    if src.dtype == DType.F32:
+        _launch(device, "quantize", src, dst, stored=dst)
+    elif dst.dtype == DType.F32:
+        _launch(device, "dequantize", src, dst, stored=src)
+    elif dst.size <= _WORKSPACE_ELEMENTS or 0 in (src.channel_axis, dst.channel_axis):
+        _through(device, src, device.scratch(dst.shape, DType.F32), dst)
+    else:
+        rows = max(1, _WORKSPACE_ELEMENTS * len(dst) // dst.size)
+        floats = device.scratch((rows, *dst.shape[1:]), DType.F32)
+        for top in range(0, len(dst), rows):
+            slab = slice(top, top + rows)
+            _through(device, src[slab], floats[: len(dst) - top], dst[slab])
+
+
+def _through(device: Device, src: DeviceTensor, floats: DeviceTensor, dst: DeviceTensor) -> None:
+    convert(device, src, floats)
+    convert(device, floats, dst)
+
+
+def _launch(
+    device: Device, entry: str, src: DeviceTensor, dst: DeviceTensor, stored: DeviceTensor
+) -> None:
+    scales, zero_points = np.atleast_1d(stored.scale, stored.zero_point)
+    table = device.tensor(np.array([scales, 1 / scales, zero_points], np.float32))
+    launcher = host.Launcher(device, src, dst)
+    lanes = host.lanes_for(device, DType.F32)
+    table_strides = channel_strides(len(dst.shape), stored.channel_axis)
+    walk = Walk(launcher, lanes, *row_and_outer(dst.shape, src.strides, table_strides, dst.strides))
+    args = [src, table, dst, len(scales), walk.struct]
+    defines = {**host.type_defines(stored.dtype), **walk.defines}
+    variant = "per_tensor" if stored.channel_axis is None else "per_channel"
+    variant = "convert" if stored.dtype.is_float else variant
+    launcher.launch("quantize.cl", entry, args, walk.items, defines, variant)

@@ -1,0 +1,37 @@
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.opencl.kernels.products import (
+    DTYPES,
+    Operand,
+    finish,
+    multiply,
+)
+from kernelproof.device_impl.backends.opencl.kernels.rows import channel_strides
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.ops.matmul import MatMul
+
+
+@kernel(
+    MatMul,
+    backend="opencl",
+    dtypes=DTYPES,
+    when={"activation": ANY},
+    strided=True,
+    empty=True,
+    nan="ignore",
+    rounding="even",
+)
+def opencl_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
+    a, b, *bias, dst = tensors
+    if not dst.size:
+        return
+    if len(b.shape) == 1:
+        b, dst = b[:, None], dst[..., None]
+    if len(a.shape) == 1:
+        a, dst = a[None], dst[..., None, :]
+    rank = len(b.shape)
+    columns = b.transpose(*range(rank - 2), -1, -2)
+    per_column = None if b.channel_axis is None else channel_strides(rank, rank - 2)
+    sums = multiply(device, Operand(a, a.zero_point), Operand(columns, b.zero_point, 1, per_column))
+    channels = channel_strides(len(dst.shape), len(dst.shape) - 1)
+    finish(device, op.activation, (a, b, *bias), sums, dst, channels)

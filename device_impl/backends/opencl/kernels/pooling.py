@@ -1,0 +1,90 @@
+from typing import Any
+
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.ops.parameters import NO_PAD, Pair
+from kernelproof.ops.pooling import Pooling
+from kernelproof.ops.window import to_nchw
+from kernelproof.strides import padded_layout
+
+_UNROLLED_SIZES = (2, 3, 7)
+_STRIP_ROWS = 4
+
+
+@kernel(
+    Pooling,
+    backend="opencl",
+    dtypes=[*host.FLOATS, *host.QUANTIZED_8, "U8", "S8"],
+    when={"indices": ANY, "activation": ANY},
+    strided=True,
+    empty=True,
+    nan="ignore",
+    rounding="even",
+)
+def opencl_pooling(
+    device: Device, op: Pooling, src: DeviceTensor, dst: DeviceTensor, *indices: DeviceTensor
+) -> None:
+    if not dst.size:
+        return
+    launcher = host.Launcher(device, src, dst, *indices)
+    batch, channels, down, across = to_nchw(dst.shape, op.layout)
+    image = Pair(*to_nchw(src.shape, op.layout)[2:])
+    window = op.window(*image)
+    dense_strides = padded_layout(src.shape, NO_PAD)[0]
+    variant = _variant(op, window)
+
+    args: list[Any] = [src, dst]
+    args += [launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)]
+    args += [launcher.window(window, op.stride, op.pad), launcher.indices(*_counted(op, image))]
+    args.append(host.packed(op.kind == "l2", *host.quantization(src), *host.quantization(dst)))
+    defines = {**host.type_defines(src.dtype), op.layout: None}
+    if op.kind == "max":
+        defines["MAXIMUM"] = None
+    if variant not in ("NxN", "indices"):
+        defines["SIZE"] = window.height
+
+    lanes, aligned = host.lanes_for(device, src.dtype), False
+    if op.layout == "NHWC":
+        aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
+        channels = host.pieces(channels, lanes)
+    elif variant == "3x3_strips" and not launcher.on_gpu:
+        across = host.pieces(across, lanes)
+    else:
+        lanes = 1  # a GPU joins the accesses of neighbouring work items by itself
+    defines |= host.vector_defines(lanes, aligned)
+
+    if variant == "3x3_strips":
+        source, entry = "pooling_strips.cl", "pool_strips"
+        defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
+        args.append(src.size if src.strides == dense_strides else 0)
+        down = host.pieces(down, _STRIP_ROWS)
+    else:
+        source, entry = "pooling.cl", "pool"
+        args.append(host.packed(*host.activation_fields(op.activation)))
+    for places in indices:
+        defines["INDICES"] = None
+        args += [places, launcher.images(places.shape, places.strides, op.layout)]
+        args.append(launcher.images(src.shape, dense_strides, op.layout))
+    items = batch * channels * down * across
+    args += [*map(launcher.axis, (channels, down, across)), items]
+    variant = f"nhwc_{variant}" if op.layout == "NHWC" else variant
+    launcher.launch(source, entry, args, items, defines, variant)
+
+
+def _variant(op: Pooling, window: Pair) -> str:
+    if op.indices:
+        return "indices"
+    in_strips = window == (3, 3) and op.stride in ((1, 1), (2, 2))
+    if in_strips and op.kind != "l2" and op.activation is None:
+        return "3x3_strips"
+    if op.layout == "NCHW" and window.height == window.width in _UNROLLED_SIZES:
+        return f"{window.height}x{window.width}"
+    return "NxN"
+
+
+def _counted(op: Pooling, image: Pair) -> tuple[int, int, int, int]:
+    """The `area` whose cells count in an average. Those beyond the padding never do."""
+    pad = NO_PAD if op.exclude_padding else op.pad
+    return -pad.top, image.height + pad.bottom, -pad.left, image.width + pad.right

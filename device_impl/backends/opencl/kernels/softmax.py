@@ -1,0 +1,47 @@
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import (
+    Walk,
+    merged,
+    row_and_outer,
+    rows_struct,
+)
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.dtypes import DType
+from kernelproof.ops.softmax import Softmax
+
+
+@kernel(
+    Softmax,
+    backend="opencl",
+    dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8],
+    strided=True,
+    in_place=True,
+    empty=True,
+)
+def opencl_softmax(device: Device, op: Softmax, src: DeviceTensor, dst: DeviceTensor) -> None:
+    if not dst.size:
+        return
+    launcher = host.Launcher(device, src, dst)
+    axis = op.axis % len(dst.shape)
+    length, steps = dst.shape[axis], (src.strides[axis], 0, dst.strides[axis])
+    lines = (*dst.shape[:axis], 1, *dst.shape[axis + 1 :])
+    strides = src.strides, (0,) * len(lines), dst.strides
+    lanes = host.lanes_for(device, DType.F32)
+    group_size = launcher.group_size if launcher.on_gpu else 1
+    walk = Walk(launcher, lanes, *row_and_outer(lines, *strides))
+    defines = {**host.type_defines(src.dtype), **walk.defines, "GROUP_SIZE": group_size}
+    args = [
+        src,
+        dst,
+        host.packed(*host.quantization(src)),
+        host.packed(*host.quantization(dst)),
+        length,
+    ]
+    if steps == (1, 0, 1):
+        args.append(rows_struct(launcher, merged(lines, *strides)))
+        items = dst.size // length * group_size
+        launcher.launch("softmax.cl", "softmax_inner", args, items, defines, "inner", group_size)
+    else:
+        args += [launcher.indices(*steps), walk.struct]
+        launcher.launch("softmax.cl", "softmax_outer", args, walk.items, defines, "outer")

@@ -1,0 +1,86 @@
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.ops.activation import Activation
+from kernelproof.ops.matmul import MatMul
+from kernelproof.strides import broadcast_strides
+
+PRODUCT_TYPES = [
+    *c.FLOATS,
+    "QASYMM8",
+    "QASYMM8_SIGNED",
+    "QSYMM8",
+    "QSYMM8_PER_CHANNEL",
+    *c.INTEGERS,
+]
+_BLOCK_ROWS, _BLOCK_COLUMNS = 192, 256
+_PRODUCTS_PER_STEP = 16
+
+
+@kernel(
+    MatMul,
+    backend=c.LEVELS,
+    dtypes=PRODUCT_TYPES,
+    when={"activation": ANY},
+    strided=True,
+    empty=True,
+    nan="propagate",
+    rounding="even",
+)
+def simd_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
+    *inputs, out = tensors
+    a, b = inputs[:2]
+    if len(b.shape) == 1:
+        b, out = b[:, None], out[..., None]
+    if len(a.shape) == 1:
+        a, out = a[None], out[..., None, :]
+    multiply(device, a, b, out, inputs, op.activation)
+
+
+def multiply(
+    device: Device,
+    a: DeviceTensor,
+    b: DeviceTensor,
+    out: DeviceTensor,
+    inputs: Sequence[DeviceTensor],
+    activation: Activation | None,
+    groups: int = 1,
+) -> None:
+    """a and b hold the values of the op's `inputs`, which give the quantization and the bias.
+
+    With `groups`, each product along the last batch axis has channels of its own.
+    """
+    first, weights, *bias = inputs
+    *batch, rows, columns = out.shape
+    depth = a.shape[-1]
+    quantized = out.dtype.is_quantized
+    job = device.struct(
+        *_matrix(a, first.scale, first.zero_point),
+        *_matrix(b),
+        *_matrix(out, out.scale, out.zero_point),
+        *(_matrix(bias[0][None]) if bias else (None, 0, 0, 0, 0, 0)),
+        *(rows, depth, columns, groups),
+        *(c.channel_tables(device, weights, groups * columns) if quantized else (None, None)),
+        *c.activation_fields(activation),
+    )
+    strides = [broadcast_strides(t.shape[:-2], t.strides[:-2], len(batch)) for t in (a, b, out)]
+    blocks = math.prod(batch) * -(-rows // _BLOCK_ROWS) * -(-columns // _BLOCK_COLUMNS)
+    device.launch(
+        "matmul.c",
+        "matmul",
+        args=[job, device.struct(*c.axes_fields(tuple(batch), *strides))],
+        defines={"INTEGER": not out.dtype.is_float},
+        variant="matmul_float" if out.dtype.is_float else "matmul_integer",
+        **c.work(blocks, out.size * (1 + depth // _PRODUCTS_PER_STEP)),
+    )
+
+
+def _matrix(tensor: DeviceTensor, scale: float = 1, zero_point: int = 0) -> tuple[Any, ...]:
+    row_stride, column_stride = tensor.strides[-2:]
+    column_stride = column_stride if tensor.shape[-1] > 1 else 1
+    return tensor, scale, zero_point, c.type_number(tensor), row_stride, column_stride

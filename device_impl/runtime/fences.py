@@ -1,0 +1,135 @@
+"""Fenced memory: a tensor between canaries, with an unreadable page before or after it."""
+
+import ctypes
+import mmap
+import os
+from collections import defaultdict
+from enum import Enum
+
+import attrs
+import numpy as np
+
+from kernelproof.device_impl.runtime.processes import libc
+from kernelproof.dtypes import Array
+from kernelproof.ops.parameters import Pad
+from kernelproof.strides import padded_layout
+from kernelproof.tensors import TensorSpec
+
+GUARD_BYTES = 1 << 20  # address space only, so an access that strays this far is still attributed
+_CANARY_BYTES = 1024  # the least that lies on a side without a guard page
+_LARGEST_POOLED = 1 << 20
+_PROT_NONE = 0
+
+libc.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+class Role(Enum):
+    """What an allocation is for, with its canary bytes in the first and the second run.
+
+    An input's are NaN and then a huge number in every float type, so that using one shows in the
+    result. They differ by role, so that copying one tensor's fence over another's shows too.
+    """
+
+    INPUT = (0xFF, 0x7B)
+    OUTPUT = (0xA5, 0x5A)
+    PREPARED = (0xFE, 0x7A)
+    SCRATCH = (0xFD, 0x79)
+
+
+@attrs.frozen
+class Placement:
+    """Where a run's tensors lie in their pages."""
+
+    at_end: bool = True
+    """Against the page after them, or else the page before."""
+    canary: int = 0
+    alignment: int = 1
+    overread: int = 0
+    """Bytes after each tensor that the kernel may read."""
+
+
+def protect(address: int, length: int, protection: int) -> None:
+    if libc.mprotect(address, length, protection):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+_spare_regions: dict[int, list[Array]] = defaultdict(list)
+
+
+def _guarded_region(length: int) -> Array:
+    """At least this many bytes, in whole pages, between two unreadable guards."""
+    if length <= _LARGEST_POOLED:
+        length = max(mmap.PAGESIZE, 1 << (length - 1).bit_length())
+        if _spare_regions[length]:
+            return _spare_regions[length].pop()
+    length = -(-length // mmap.PAGESIZE) * mmap.PAGESIZE
+    mapping = mmap.mmap(-1, length + 2 * GUARD_BYTES, flags=mmap.MAP_PRIVATE)
+    whole = np.frombuffer(mapping, np.uint8)
+    protect(whole.ctypes.data, GUARD_BYTES, _PROT_NONE)
+    protect(whole.ctypes.data + GUARD_BYTES + length, GUARD_BYTES, _PROT_NONE)
+    return whole[GUARD_BYTES:-GUARD_BYTES]
+
+
+class Allocation:
+    """The memory of one tensor. Every byte of `memory` that is no element is a canary."""
+
+    def __init__(
+        self, name: str, spec: TensorSpec, pad: Pad, role: Role, at: Placement, guarded: bool
+    ) -> None:
+        self.name = name
+        self.role = role
+        self.overread = at.overread
+        self.canary: int = role.value[at.canary]
+        self.live = True
+        self.reusable = True
+        itemsize = spec.dtype.itemsize
+        strides, first, extent = padded_layout(spec.shape, pad)
+        first, extent = first * itemsize if spec.size else 0, extent * itemsize
+        alignment = max(at.alignment, itemsize)
+        margin = 0 if guarded else _CANARY_BYTES
+        self.memory = _guarded_region(extent + at.overread + alignment + margin + _CANARY_BYTES)
+        self.address: int = self.memory.ctypes.data
+        if at.at_end:
+            latest = self.memory.size - margin - at.overread - extent + first
+            self.start = latest // alignment * alignment
+        else:
+            self.start = -(-(margin + first) // alignment) * alignment
+        self.memory.fill(self.canary)
+        byte_strides = [stride * itemsize for stride in strides]
+        self.elements: Array = np.ndarray(
+            spec.shape, spec.dtype.storage, self.memory, self.start, byte_strides
+        )
+        last = sum((n - 1) * stride for n, stride in zip(spec.shape, byte_strides, strict=True))
+        self.end = self.start + last + itemsize if spec.size else self.start
+
+    def locate(self, address: int) -> str:
+        """In words, where an address outside the elements lies."""
+        offset = address - self.address - self.start
+        where = f"byte offset {offset} of {self.name}"
+        if offset < 0:
+            return f"{where}, before its start"
+        if address >= self.address + self.end:
+            return f"{where}, past its end ({self.end - self.start} bytes)"
+        return f"{where}, in the padding between its rows"
+
+    def broken_fence(self) -> str | None:
+        """What was written outside the elements, if anything."""
+        if self.elements.flags.c_contiguous:
+            intact = bytes([self.canary])
+            fences = self.memory[: self.start].tobytes() + self.memory[self.end :].tobytes()
+            if fences.count(intact) == len(fences):
+                return None
+        changed = self.memory != self.canary
+        shape, strides = self.elements.shape, self.elements.strides
+        itemsize = self.elements.itemsize
+        np.ndarray((*shape, itemsize), bool, changed, self.start, (*strides, 1)).fill(False)
+        count = np.count_nonzero(changed)
+        if not count:
+            return None
+        first = self.locate(self.address + int(changed.argmax()))
+        return f"wrote {count} bytes outside a tensor; the first is at {first}"
+
+    def release(self) -> None:
+        self.live = False
+        if self.reusable and self.memory.size <= _LARGEST_POOLED:
+            _spare_regions[self.memory.size].append(self.memory)

@@ -1,0 +1,123 @@
+"""The messages between a client and its worker. Tensor data follows a message as raw bytes."""
+
+import contextlib
+import pickle
+import socket
+from functools import lru_cache
+from typing import Any
+
+import attrs
+import cloudpickle
+import numpy as np
+
+from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.dtypes import Array
+from kernelproof.op import Op
+from kernelproof.ops.parameters import Pad
+from kernelproof.outcomes import Outcome
+from kernelproof.tensors import TensorSpec
+
+
+@attrs.frozen
+class Load:
+    """Make a kernel known under a key. Answered by a `Reply`."""
+
+    key: int
+    payload: bytes
+    import_path: list[str]
+
+
+@attrs.frozen
+class Task:
+    """What a worker needs to know of a case."""
+
+    parameters: dict[str, Any]
+    """Of the kernel's op, whose class a worker may know only through the kernel."""
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    pads: tuple[Pad, ...]
+    in_place: int | None
+
+
+@lru_cache(maxsize=1)  # the runs of one case follow one another
+def packed_task(op: Op, *tensors: Any) -> bytes:
+    """`tensors` are the fields of a `Task` after its parameters."""
+    pickled: bytes = cloudpickle.dumps(Task(op.arguments(), *tensors))
+    return pickled
+
+
+@attrs.frozen
+class Run:
+    """Followed by each input, then the first contents of each output that is not an input."""
+
+    key: int
+    task: bytes
+    placement: Placement
+    hold: bool = False
+    """Whether the worker's stopwatch keeps the run, so that it can be timed."""
+
+
+@attrs.frozen
+class Call:
+    """Call a pickled function with the worker's stopwatch. Its `Reply` holds the result."""
+
+    payload: bytes
+    import_path: list[str]
+
+
+@attrs.frozen
+class Reply:
+    """After a run that `PASSED` its fences the outputs follow; after `INPUT_MODIFIED`, that one."""
+
+    outcome: Outcome
+    message: str = ""
+    variant: str = ""
+    modified_input: int | None = None
+    fatal: bool = False
+    value: Any = None
+
+
+class Channel:
+    """Arrays go straight between their own memory and the socket, so no copy is held."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self._reader = connection.makefile("rb", buffering=1 << 16)
+        self._writer = connection.makefile("wb", buffering=1 << 16)
+
+    def send(self, message: object, *arrays: Array) -> None:
+        pickled = pickle.dumps(message)
+        self._writer.write(len(pickled).to_bytes(8) + pickled)
+        for array in arrays:
+            self._writer.write(raw_bytes(array))
+        self._writer.flush()
+
+    def receive(self) -> Any:
+        length = int.from_bytes(self._fill(bytearray(8)))
+        return pickle.loads(self._fill(bytearray(length)))
+
+    def receive_into(self, array: Array) -> None:
+        dense = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
+        self._fill(raw_bytes(dense))
+        if dense is not array:
+            array[...] = dense
+
+    def receive_array(self, spec: TensorSpec) -> Array:
+        array = np.empty(spec.shape, spec.dtype.storage)
+        self.receive_into(array)
+        return array
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # the writer may hold bytes for a peer that is gone
+            self._writer.close()
+        self._reader.close()
+        self.connection.close()
+
+    def _fill(self, buffer: Any) -> Any:
+        if self._reader.readinto(buffer) != len(buffer):
+            raise EOFError
+        return buffer
+
+
+def raw_bytes(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

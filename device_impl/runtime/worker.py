@@ -1,0 +1,218 @@
+"""The worker process: runs adapters on one device, so that a crash or a hang costs one check.
+
+Usage: python -m kernelproof.device_impl.runtime.worker TARGET THREADS SOCKET_FD
+"""
+
+import inspect
+import os
+import pickle
+import resource
+import socket
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from kernelproof.device_impl.backends import open_driver
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.device_impl.runtime.driver import AdapterError, Driver, Fault
+from kernelproof.device_impl.runtime.fences import Role
+from kernelproof.device_impl.runtime.guard_trap import GuardTrap
+from kernelproof.device_impl.runtime.loading import users_traceback
+from kernelproof.device_impl.runtime.modules import settings_as_imported
+from kernelproof.device_impl.runtime.processes import die_with_parent, libc
+from kernelproof.device_impl.runtime.protocol import (
+    Call,
+    Channel,
+    Load,
+    Reply,
+    Run,
+    Task,
+    raw_bytes,
+)
+from kernelproof.device_impl.runtime.timing import RepeatableDevice, Stopwatch
+from kernelproof.errors import Unavailable, Unsupported
+from kernelproof.op import Op
+from kernelproof.outcomes import Outcome
+
+_unpacked_task = lru_cache(maxsize=1)(pickle.loads)
+
+
+class Server:
+    def __init__(self, channel: Channel, driver: Driver) -> None:
+        self._channel = channel
+        self._driver = driver
+        self._kernels: dict[int, Kernel] = {}
+        self._trap = GuardTrap(self._die)
+        self._stopwatch = Stopwatch(driver)
+
+    def serve(self) -> None:
+        while True:
+            request = self._channel.receive()
+            try:
+                if isinstance(request, Load):
+                    self._load(request)
+                elif isinstance(request, Call):
+                    self._call(request)
+                else:
+                    self._run(request)
+            except Unsupported as refusal:
+                self._reply(Reply(Outcome.UNSUPPORTED, str(refusal) or "the adapter declines"))
+            except Fault as fault:
+                if fault.fatal:
+                    self._die(fault)
+                self._reply(Reply(fault.outcome, str(fault)))
+
+    def _load(self, request: Load) -> None:
+        with _users_code():
+            self._kernels[request.key] = _unpickled(request)()
+        self._reply(Reply(Outcome.PASSED, value=settings_as_imported()))
+
+    def _call(self, request: Call) -> None:
+        with _users_code():
+            value = _unpickled(request)(self._stopwatch)
+        self._reply(Reply(Outcome.PASSED, value=value))
+
+    def _run(self, request: Run) -> None:
+        kernel, task = self._kernels[request.key], _unpacked_task(request.task)
+        op = kernel.constraints.op(**task.parameters)
+        folder = kernel.file.parent if kernel.file else Path.cwd()
+        self._stopwatch.clear()
+        kind = RepeatableDevice if request.hold else Device
+        device = kind(self._driver, folder, request.placement, self._trap.arm)
+        with ExitStack() as memory:
+            memory.callback(self._release, device)
+            tensors = self._receive_tensors(device, kernel, task)
+            kept = [i for i in range(len(task.inputs)) if i != task.in_place]
+            checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
+            refusal = self._call_adapter(kernel, device, op, task, tensors)
+            variant = "+".join(device.variants)
+            breach = self._trap.breach or _broken_fence(device)
+            if breach:
+                return self._reply(Reply(Outcome.OUT_OF_BOUNDS, breach, variant))
+            for index, checksum in zip(kept, checksums, strict=True):
+                if zlib.crc32(raw_bytes(tensors[index].host)) != checksum:
+                    reply = Reply(
+                        Outcome.INPUT_MODIFIED, tensors[index].allocation.name, variant, index
+                    )
+                    return self._reply(reply, [tensors[index]])
+            if refusal:
+                raise refusal
+            if isinstance(device, RepeatableDevice):
+                adapter = partial(kernel.adapter, device, op, *tensors)
+                self._stopwatch.hold(device, adapter, memory.pop_all())
+            return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
+
+    def _release(self, device: Device) -> None:
+        self._trap.watch(())
+        self._driver.release()
+        for allocation in device.allocations:
+            allocation.release()
+
+    def _receive_tensors(self, device: Device, kernel: Kernel, task: Task) -> list[DeviceTensor]:
+        first_output = len(task.inputs)
+        names = _tensor_names(kernel, first_output, len(task.outputs))
+        tensors: list[DeviceTensor] = []
+        for index, spec in enumerate(task.inputs + task.outputs):
+            if index == first_output and task.in_place is not None:
+                shared = tensors[task.in_place]
+                tensors.append(DeviceTensor(shared._driver, shared.allocation, shared.host, spec))
+                continue
+            written = index >= first_output or index == task.in_place
+            role = Role.OUTPUT if written else Role.INPUT
+            tensors.append(device.allocate(names[index], spec, task.pads[index], role))
+            self._channel.receive_into(tensors[-1].host)
+        return tensors
+
+    def _call_adapter(
+        self, kernel: Kernel, device: Device, op: Op, task: Task, tensors: Sequence[DeviceTensor]
+    ) -> Unsupported | None:
+        """Gives the adapter's refusal, which must not hide what its kernel did before."""
+        _check_signature(kernel, len(task.inputs), len(task.outputs))
+        refusal = None
+        self._trap.watch(device.allocations)
+        self._trap.arm()
+        with _users_code():
+            try:
+                kernel.adapter(device, op, *tensors)
+            except Unsupported as declined:
+                refusal = declined
+            finally:
+                self._driver.finish()
+            for allocation in device.allocations:
+                self._driver.download(allocation)
+        return refusal
+
+    def _reply(self, reply: Reply, tensors: Sequence[DeviceTensor] = ()) -> None:
+        libc.fflush(None)
+        self._channel.send(reply, *(tensor.host for tensor in tensors))
+
+    def _die(self, fault: Fault) -> NoReturn:
+        self._reply(Reply(fault.outcome, str(fault), fatal=True))
+        os._exit(1)
+
+
+def _unpickled(request: Load | Call) -> Any:
+    sys.path[:] = dict.fromkeys([*request.import_path, *sys.path])
+    return pickle.loads(request.payload)
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    try:
+        yield
+    except (Fault, Unsupported):
+        raise
+    except (Exception, SystemExit) as error:
+        raise AdapterError(users_traceback(error)) from error
+
+
+def _broken_fence(device: Device) -> str | None:
+    return next(
+        filter(None, (allocation.broken_fence() for allocation in device.allocations)), None
+    )
+
+
+@cache
+def _check_signature(kernel: Kernel, inputs: int, outputs: int) -> None:
+    signature = inspect.signature(kernel.adapter)
+    try:
+        signature.bind(*range(2 + inputs + outputs))
+    except TypeError:
+        raise AdapterError(
+            f"the adapter {kernel.name}{signature} must take {2 + inputs + outputs} arguments: "
+            f"the device, the op, {inputs} input(s) and {outputs} output(s)"
+        ) from None
+
+
+@cache
+def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
+    """Each tensor's role, after the adapter's own name for it where it has one."""
+    roles = [f"input {i}" for i in range(inputs)] + [f"output {i}" for i in range(outputs)]
+    parameters = list(inspect.signature(kernel.adapter).parameters.values())[2:]
+    named = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    return [f"{named[i]} ({role})" if i < len(named) else role for i, role in enumerate(roles)]
+
+
+def main(target: str, threads: str, descriptor: str) -> None:
+    die_with_parent()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    channel = Channel(socket.socket(fileno=int(descriptor)))
+    os.set_inheritable(int(descriptor), False)
+    try:
+        driver = open_driver(target, int(threads))
+    except Unavailable as reason:
+        return channel.send(str(reason))
+    channel.send(driver.info)
+    try:
+        Server(channel, driver).serve()
+    except (EOFError, ConnectionError):
+        os._exit(0)  # some drivers hang in their exit handlers
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,305 @@
+"""A case: an op, its tensors, where their values come from and how they lie in memory.
+
+A case's id spells out its dataset fields, so the id alone is enough to rebuild it.
+"""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelproof import notation
+from kernelproof.dtypes import DType, as_dtype, middle_code, narrowing
+from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
+from kernelproof.op import Op, op_class
+from kernelproof.ops.parameters import NO_PAD, Pad, as_pad, integer
+from kernelproof.tensors import TensorInfo, TensorSpec, describe
+
+# The fields that every op's cases have. An op's parameters are its further fields.
+FIELDS = (
+    *("op", "name", "shape", "dtype", "scale", "zero_point", "channel_axis"),
+    *("out_dtype", "out_scale", "out_zero_point", "out_channel_axis"),
+    *("memory_pad", "in_place", "values", "data"),
+)
+DEFAULT_VALUES = "uniform"
+
+
+class FieldError(InvalidConfiguration):
+    """One field of a case is wrong by itself, whatever the others hold."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}")
+        self.field = field
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class Case:
+    """Plain data that, with a seed, fixes everything a kernel is given."""
+
+    op: Op
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    values: str = DEFAULT_VALUES
+    """The generator of the inputs' values, unless there is `data`."""
+    data: tuple[str, ...] = ()
+    """For each input, a list of stored values in square brackets or an array file's path."""
+    memory_pad: tuple[Pad, ...] = ()
+    """For each input and output, the unused elements around its two innermost axes."""
+    in_place: int | None = None
+    """The input whose memory is also the first output."""
+    name: str = ""
+
+    @property
+    def tensors(self) -> tuple[TensorSpec, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def dtype(self) -> DType:
+        """The type under which the case is reported."""
+        return self.inputs[0].dtype
+
+    @cached_property
+    def size(self) -> int:
+        """The number of elements in all tensors."""
+        return sum(spec.size for spec in self.tensors)
+
+    @cached_property
+    def id(self) -> str:
+        fields = self.fields()
+        op = fields.pop("op")
+        return " ".join([op, *(f"{name}={_quoted(text)}" for name, text in fields.items())])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Case) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"Case({self.id!r})"
+
+    def fields(self) -> dict[str, str]:
+        """The case as a dataset would hold it, without the fields that are at their default."""
+        fields = {"op": self.op.name} | ({"name": self.name} if self.name else {})
+        fields["shape"] = "+".join(notation.format_shape(spec.shape) for spec in self.inputs)
+        fields["dtype"] = _joined([spec.dtype for spec in self.inputs])
+        for name, parameter in self.op.parameters().items():
+            value = getattr(self.op, name)
+            if parameter.default is attrs.NOTHING or value != self.op.default(name):
+                fields[name] = notation.format_value(value)
+        fields |= _quantization_fields("", self.inputs)
+        if self.outputs[0].dtype != self.inputs[0].dtype:
+            fields["out_dtype"] = self.outputs[0].dtype.value
+        if self.op.requantizes:
+            fields |= _quantization_fields("out_", self.outputs[:1])
+        if self.memory_pad:
+            fields["memory_pad"] = _joined([notation.format_value(p) for p in self.memory_pad])
+        if self.in_place is not None:
+            fields["in_place"] = str(self.in_place)
+        if self.data:
+            fields["data"] = "+".join(self.data)
+        elif self.values != DEFAULT_VALUES:
+            fields["values"] = self.values
+        return fields
+
+    @staticmethod
+    def parse(case_id: str) -> "Case":
+        """The case that an id stands for."""
+        return Case.from_fields(fields_of(case_id))
+
+    @staticmethod
+    def from_fields(fields: Mapping[str, Any]) -> "Case":
+        """A case from dataset fields, given as text or as Python values.
+
+        Raises `FieldError` for one bad field and `InvalidConfiguration` for a bad combination.
+        """
+        op = _read_op(fields)
+        inputs = _read_inputs(fields, op)
+        outputs = op.infer(inputs, _read_output(fields, op, inputs))
+        in_place = _read_in_place(fields.get("in_place"), op, inputs, outputs[0])
+        pads = _each(fields, "memory_pad", len(inputs) + len(outputs), _read_pad, NO_PAD)
+        if in_place is not None:
+            pads[len(inputs)] = pads[in_place]
+        data = notation.split_data(fields["data"]) if fields.get("data") else []
+        if data and len(data) != len(inputs):
+            raise FieldError("data", f"{len(data)} entries for {len(inputs)} inputs")
+        return Case(
+            op,
+            inputs,
+            outputs,
+            values=str(fields.get("values") or DEFAULT_VALUES).strip().lower(),
+            data=tuple(data),
+            memory_pad=tuple(pads) if any(pad != NO_PAD for pad in pads) else (),
+            in_place=in_place,
+            name=str(fields.get("name") or ""),
+        )
+
+
+def fields_of(case_id: str) -> dict[str, str]:
+    """The fields that an id spells out, as text."""
+    try:
+        op, *words = shlex.split(case_id)
+        return {"op": op} | dict(word.split("=", 1) for word in words)
+    except ValueError:
+        example = "elementwise shape=2x3+3 dtype=F32 kind=add"
+        raise UsageError(f"{case_id!r} is not a case id such as '{example}'") from None
+
+
+def _quoted(text: str) -> str:
+    return shlex.quote(text) if any(c.isspace() or c in "'\"\\" for c in text) else text
+
+
+def _joined(texts: Sequence[str]) -> str:
+    return str(texts[0]) if len(set(texts)) == 1 else "+".join(texts)
+
+
+def _quantization_fields(prefix: str, specs: Sequence[TensorSpec]) -> dict[str, str]:
+    if not any(spec.dtype.is_quantized for spec in specs):
+        return {}
+
+    def written(value: Any) -> str:
+        return notation.format_numbers(value) if np.ndim(value) else notation.format_number(value)
+
+    fields = {
+        f"{prefix}scale": _joined([written(np.float32(spec.scale)) for spec in specs]),
+        f"{prefix}zero_point": _joined([written(spec.zero_point) for spec in specs]),
+    }
+    if any(spec.channel_axis is not None for spec in specs):
+        axes = [notation.format_value(spec.channel_axis) for spec in specs]
+        fields[f"{prefix}channel_axis"] = _joined(axes)
+    return fields
+
+
+@contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except FieldError:
+        raise
+    except UsageError as error:
+        raise FieldError(field, str(error)) from None
+
+
+def _needed(fields: Mapping[str, Any], name: str) -> Any:
+    if name not in fields:
+        raise FieldError(name, "this field is missing")
+    return fields[name]
+
+
+def _each(
+    fields: Mapping[str, Any],
+    name: str,
+    count: int,
+    read: Callable[[Any], Any],
+    default: Any = None,
+) -> list[Any]:
+    """A field that has one entry for each of `count` tensors, or one for all."""
+    if fields.get(name) is None:
+        return [default] * count
+    with _blaming(name):
+        entries = [read(entry) for entry in notation.split_tensors(fields[name])]
+    if len(entries) not in (1, count):
+        raise FieldError(name, f"{len(entries)} entries for {count} tensors; give 1 or {count}")
+    return entries if len(entries) == count else entries * count
+
+
+def _read_pad(entry: Any) -> Pad:
+    return as_pad(notation.parse_value(entry))
+
+
+def _read_numbers(entry: Any) -> Any:
+    if isinstance(entry, str) and entry.startswith("["):
+        return notation.parse_numbers(entry)
+    value = notation.parse_value(entry)
+    require(not isinstance(value, str | bool), "this must be a number", found=repr(entry))
+    return value
+
+
+def _read_axis(entry: Any) -> int | None:
+    value = notation.parse_value(entry)
+    return None if value is None else integer("channel_axis", value)
+
+
+def _read_op(fields: Mapping[str, Any]) -> Op:
+    with _blaming("op"):
+        given = _needed(fields, "op")
+        cls: type[Op] = given if isinstance(given, type) else op_class(str(given).strip())
+    known = cls.parameters()
+    parameters = {}
+    for name, value in fields.items():
+        if name in known:
+            with _blaming(name):
+                parameters[name] = cls.normalised(name, notation.parse_value(value))
+        elif name not in FIELDS:
+            raise FieldError(name, unknown(f"{cls.name} field", name, (*known, *FIELDS)))
+    for name, parameter in known.items():
+        if parameter.default is attrs.NOTHING:
+            _needed(fields, name)
+    return cls(**parameters)
+
+
+def _read_inputs(fields: Mapping[str, Any], op: Op) -> tuple[TensorSpec, ...]:
+    with _blaming("shape"):
+        shapes = [notation.parse_shape(s) for s in notation.split_tensors(_needed(fields, "shape"))]
+    count = len(shapes)
+    dtypes = _each(fields, "dtype", count, as_dtype, DType.F32)
+    if len(set(dtypes)) == 1:
+        dtypes = list(op.input_types(dtypes[0], count))
+    scales = _each(fields, "scale", count, _read_numbers)
+    zeros = _each(fields, "zero_point", count, _read_numbers)
+    axes = _each(fields, "channel_axis", count, _read_axis)
+    specs = []
+    for index, (shape, dtype) in enumerate(zip(shapes, dtypes, strict=True)):
+        # A table that multiplies F32 and QASYMM8 out gives its scale to both.
+        if not dtype.is_quantized:
+            specs.append(describe(shape, dtype))
+            continue
+        scale, zero = _chosen_quantization(dtype, index)
+        scale = scale if scales[index] is None else scales[index]
+        zero = zero if zeros[index] is None else zeros[index]
+        specs.append(describe(shape, dtype, scale, zero, axes[index]))
+    return tuple(specs)
+
+
+def _chosen_quantization(dtype: DType, index: int) -> tuple[float, int]:
+    """For a tensor that names none: a range of about 10, and an odd zero point off centre."""
+    scale = (0.037, 0.043, 0.029)[index % 3] * narrowing(dtype)
+    return scale, 0 if dtype.is_symmetric else middle_code(dtype) - 11 + 18 * (index % 3)
+
+
+def _read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]) -> TensorInfo:
+    (dtype,) = _each(fields, "out_dtype", 1, as_dtype)
+    if not (dtype or inputs[0].dtype).is_quantized:
+        return TensorInfo(dtype=dtype)
+    (scale,) = _each(fields, "out_scale", 1, _read_numbers)
+    (zero,) = _each(fields, "out_zero_point", 1, _read_numbers)
+    (axis,) = _each(fields, "out_channel_axis", 1, _read_axis)
+    if scale is None and not inputs[0].dtype.is_quantized:
+        scale, chosen_zero = _chosen_quantization(dtype, 0)
+        zero = chosen_zero if zero is None else zero
+    elif scale is None:
+        scale = op.usual_scale(*inputs)
+    return TensorInfo(None, dtype, scale, zero, axis)
+
+
+def _read_in_place(
+    given: Any, op: Op, inputs: Sequence[TensorSpec], output: TensorSpec
+) -> int | None:
+    value = notation.parse_value(given)
+    if value is None or value is False:
+        return None
+    with _blaming("in_place"):
+        index = 0 if value is True else integer("in_place", value, least=0)
+    require(index < len(inputs), "in_place must be the index of an input", in_place=index)
+    require(op.may_overwrite(index), f"{op.name} cannot work in place", in_place=index)
+    require(
+        (inputs[index].shape, inputs[index].dtype) == (output.shape, output.dtype),
+        "in place needs an input with the output's shape and type, not one that is broadcast",
+        input=inputs[index].shape,
+        output=output.shape,
+    )
+    return index

@@ -1,0 +1,145 @@
+"""Bounds for dot products taken in any order, with or without fused multiply-adds."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.dtypes import Array
+from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format
+from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.statistics import Noise
+from kernelproof.reference.bounds.sums import overflowing, summation_error
+
+Product: TypeAlias = Callable[[Array, Array], Array]
+"""Sums of products of elements of two arrays, such as `np.matmul`."""
+
+
+@attrs.frozen(eq=False)
+class Dots:
+    """How a kernel takes some dot products of `terms` terms each."""
+
+    product: Product
+    terms: int
+    stored: Format
+    accumulator: Format
+    arithmetic: Arithmetic
+
+    def bounded(self, x: Interval, y: Interval, bias: Interval | None) -> tuple[Interval, Noise]:
+        """The legal results, and the part of their error that the accumulator's roundings make."""
+        if self.arithmetic.multiply:
+            x, y = self._narrowed(x), self._narrowed(y)
+        addend = Interval.point(0.0) if bias is None else bias
+        (x_size, x_error), (y_size, y_error), (bias_size, bias_error) = map(_sizes, (x, y, addend))
+        magnitude = self.product(x_size + x_error, y_size + y_error) + bias_size + bias_error
+        inherited = bias_error
+        if np.any(x_error) or np.any(y_error):
+            inherited = inherited + self.product(x_error, y_size + y_error)
+            inherited = inherited + self.product(x_size, y_error)
+        whole = all(_is_whole(operand) for operand in (x, y, addend))
+        roundings = self.terms + (bias is not None)
+        error = self._error(self.accumulator, roundings, magnitude, whole)
+        largest = self.accumulator.largest
+        if narrow := self._product_format:
+            inherited = inherited + self._product_error(narrow, magnitude, whole)
+            if np.max(x_size + x_error, initial=0) * np.max(y_size + y_error, initial=0) > (
+                narrow.largest
+            ):
+                largest = min(largest, narrow.largest)
+        exact = np.asarray(self.product(x.exact, y.exact) + addend.exact)
+        error = error + inherited
+        total = Interval.point(exact).widened(error)
+        if np.any(magnitude + error > largest):
+            balance = self.product(_finite(x.exact), _finite(y.exact)) + _finite(addend.exact)
+            # The positive terms add up to (magnitude + balance) / 2. NaN: float64 overflowed too.
+            above, below = (~(magnitude / 2 + s * balance / 2 + error <= largest) for s in (1, -1))
+            total = overflowing(total, above, below).freed(~np.isfinite(magnitude))
+            opposed = above & (exact == -np.inf) | below & (exact == np.inf)
+            total = attrs.evolve(total, nan=total.nan | opposed)
+        nan = total.nan | self._touching(x.nan, y.nan, x, y) | addend.nan
+        free = total.free | self._undefined(x, y) | _unbounded(addend)
+        step = summation_error(magnitude, 1, self.accumulator, self.arithmetic)
+        usual = not self._truncates and not whole
+        noise = Noise(step if usual else None, roundings, self.accumulator, inherited)
+        return attrs.evolve(total, nan=nan, free=free), noise
+
+    @property
+    def _product_format(self) -> Format | None:
+        """A type narrower than the accumulator's, to which each product may be rounded."""
+        if self.arithmetic.multiply in ("F16", "BF16"):
+            return FORMATS[self.arithmetic.multiply]
+        return F32 if self.accumulator is F64 and self.stored is not F64 else None
+
+    @property
+    def _truncates(self) -> bool:
+        """Matrix units, which take factors narrower than F32, add up with rounding toward zero."""
+        narrow = self.arithmetic.multiply is not None or self.stored not in (F32, F64)
+        return self.accumulator.name in self.arithmetic.truncated or (
+            narrow and self.accumulator is F32
+        )
+
+    def _error(self, format: Format, roundings: int, magnitude: Array, whole: bool) -> Any:
+        arithmetic = self.arithmetic
+        if self._truncates:
+            arithmetic = attrs.evolve(arithmetic, truncated=arithmetic.truncated | {format.name})
+        error = summation_error(magnitude, roundings, format, arithmetic)
+        # Whole numbers add up without rounding for as long as the type holds every one.
+        return np.where(magnitude < 2.0**format.precision, 0, error) if whole else error
+
+    def _product_error(self, format: Format, magnitude: Array, whole: bool) -> Any:
+        underflows = self.terms * format.smallest_normal * (magnitude > 0)
+        if format.name not in self.arithmetic.flushed:
+            underflows = underflows * 2 * format.unit_roundoff
+        error = 2 * format.unit_roundoff * magnitude + underflows
+        return np.where(magnitude < 2.0**format.precision, 0, error) if whole else error
+
+    def _narrowed(self, x: Interval) -> Interval:
+        """Hardware may round a factor or just drop its low bits."""
+        format = FORMATS[self.arithmetic.multiply or ""]
+        lo, hi = format.round(x.lo, np.floor), format.round(x.hi, np.ceil)
+        if format.name != "F16" or "F16" in self.arithmetic.flushed:
+            lo = np.where((lo > 0) & (lo < format.smallest_normal), 0, lo)
+            hi = np.where((hi < 0) & (hi > -format.smallest_normal), 0, hi)
+        return x.joined(attrs.evolve(x, lo=lo, hi=hi))
+
+    def _touching(self, in_x: Any, in_y: Any, x: Interval, y: Interval) -> Any:
+        """The results that have a marked element among their factors."""
+        return self._meeting(in_x, True, x, y) | self._meeting(True, in_y, x, y)
+
+    def _meeting(self, in_x: Any, in_y: Any, x: Interval, y: Interval) -> Any:
+        """The results with a term in which both factors are marked."""
+        if not (np.any(in_x) and np.any(in_y)):
+            return False
+        marks = np.broadcast_to(in_x, x.shape), np.broadcast_to(in_y, y.shape)
+        return self.product(*(mark.astype(np.float64) for mark in marks)) > 0
+
+    def _undefined(self, x: Interval, y: Interval) -> Any:
+        """A factor that may have overflowed, or infinity times a factor that may be zero."""
+        if x.is_point and y.is_point:
+            return self._touching(x.free, y.free, x, y)
+        x_zero, y_zero = ((v.lo <= 0) & (v.hi >= 0) & (v.lo < v.hi) for v in (x, y))
+        return (
+            self._touching(_unbounded(x), _unbounded(y), x, y)
+            | self._meeting(np.isinf(x.exact), y_zero, x, y)
+            | self._meeting(x_zero, np.isinf(y.exact), x, y)
+        )
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _sizes(x: Interval) -> tuple[Array, Array]:
+    """The magnitude of each finite element, and how far from it a kernel's value may lie."""
+    error = np.zeros(x.shape) if x.is_point else np.maximum(x.hi - x.exact, x.exact - x.lo)
+    return np.abs(_finite(x.exact)), _finite(error)
+
+
+def _unbounded(x: Interval) -> Any:
+    return x.free | (np.isfinite(x.exact) & np.isinf(x.magnitude))
+
+
+def _is_whole(x: Interval) -> bool:
+    return np.array_equal(x.lo, x.hi) and np.array_equal(x.exact, np.rint(x.exact))

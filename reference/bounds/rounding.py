@@ -1,0 +1,97 @@
+"""The last rounding: from an interval of real values to the legal stored ones."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.dtypes import Array, DType
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.formats import F32, FORMATS, Format, gamma
+from kernelproof.reference.bounds.interval import Interval
+from kernelproof.tensors import TensorSpec
+
+TIE_RULES: dict[str, Callable[[Array], Array]] = {
+    "even": np.rint,
+    "away": lambda steps: np.trunc(steps + np.copysign(0.5, steps)),
+    "up": lambda steps: np.floor(steps + 0.5),
+}
+
+
+def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
+    format = FORMATS[dtype]
+    result = _with_tolerance(result, dtype, arithmetic)
+    if dtype in arithmetic.truncated:
+        lo, hi = format.round(result.lo, np.floor), format.round(result.hi, np.ceil)
+        lo, hi = short_of_overflow(result, lo, hi, format)
+    else:
+        lo, hi = format.round(result.lo), format.round(result.hi)
+    nan = result.may_be_nan
+    value = format.round(result.exact).astype(dtype.storage)
+    return Expected(dtype, value, lo, hi, result, nan, result.free | (nan & arithmetic.glsl))
+
+
+def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
+    """Values that were only moved, on a device that may flush them or under a tolerance."""
+    real = _with_tolerance(real, dtype, arithmetic)
+    nan = real.may_be_nan
+    return Expected(dtype, values, real.lo, real.hi, None, nan, nan & arithmetic.glsl)
+
+
+def short_of_overflow(x: Interval, lo: Array, hi: Array, format: Format) -> tuple[Array, Array]:
+    """Rounding toward zero turns a finite value of any size into the largest finite one."""
+    lo = np.where(np.isfinite(x.lo), np.minimum(lo, format.largest), lo)
+    return lo, np.where(np.isfinite(x.hi), np.maximum(hi, -format.largest), hi)
+
+
+def quantized(
+    result: Interval,
+    output: TensorSpec,
+    arithmetic: Arithmetic,
+    *,
+    operands: tuple[Array, ...],
+    integer_scales: Sequence[Any],
+    exact_ties: bool,
+) -> Expected:
+    """One code is legal, or two where the result lies within its derived error of a tie."""
+    scale, zero = (output.along_channels(q) for q in output.quantization)
+    steps = Interval(result.exact / scale, result.lo / scale, result.hi / scale)
+    # A conversion, two roundings in the scale and a product, with the zero point perhaps added.
+    error = gamma(4, F32.unit_roundoff) * (steps.magnitude + np.abs(zero))
+    if arithmetic.requantization == "fixed":
+        error = error + 2.0**-31 * steps.magnitude + _double_rounding(integer_scales, scale)
+    steps = _with_tolerance(steps.widened(error), output.dtype, arithmetic)
+    nearest = TIE_RULES[arithmetic.rounding or "even"](steps.exact)
+    lo, hi = np.ceil(steps.lo - 0.5), np.floor(steps.hi + 0.5)
+    if arithmetic.rounding and exact_ties and not arithmetic.tolerance:
+        tie = steps.exact % 1 == 0.5
+        lo, hi = np.where(tie, nearest, lo), np.where(tie, nearest, hi)
+    least, greatest = output.dtype.limits
+    value, lo, hi = (np.fmin(np.fmax(end + zero, least), greatest) for end in (nearest, lo, hi))
+    return Expected(
+        output.dtype,
+        np.asarray(value).astype(output.dtype.storage),
+        lo,
+        hi,
+        attrs.evolve(steps, exact=steps.exact + zero, lo=steps.lo + zero, hi=steps.hi + zero),
+        free=result.free | result.may_be_nan,
+        operands=operands if arithmetic.consistent_ties and not arithmetic.tolerance else (),
+    )
+
+
+def _double_rounding(integer_scales: Sequence[Any], scale: Array) -> Any:
+    """Rounding the product before a right shift by r, and again in it, adds 2^-(r+1) steps."""
+    error: Any = 0.0
+    for integer_scale in integer_scales:
+        shift = -np.frexp(integer_scale / scale)[1]
+        error = np.maximum(error, np.where(shift > 0, 2.0 ** -(shift + 1.0), 0))
+    return error
+
+
+def _with_tolerance(x: Interval, dtype: DType, arithmetic: Arithmetic) -> Interval:
+    if not arithmetic.tolerance:
+        return x
+    size = np.where(np.isfinite(x.exact), np.maximum(np.abs(x.exact), 1), 0)
+    return x.widened(arithmetic.tolerance * (size if dtype.is_float else 1))

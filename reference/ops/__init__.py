@@ -1,0 +1,1 @@
+"""The reference of each built-in op, in the file of its name."""

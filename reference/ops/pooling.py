@@ -1,0 +1,111 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelproof.dtypes import Array, DType
+from kernelproof.ops.pooling import Pooling
+from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.formats import FORMATS
+from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.ops.activation import activated
+from kernelproof.reference.ops.windows import as_layout, as_nchw, windows
+from kernelproof.tensors import Tensor, TensorSpec
+
+
+def pooling(
+    calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, *indices: TensorSpec
+) -> tuple[Expected, ...]:
+    if op.kind != "max":
+        return (mean_pooling(calc, op, image, output, divisors(op, image)),)
+    values = _max_pooling(calc, op, image, output)
+    return (values, _first_maximum(calc, op, image)) if indices else (values,)
+
+
+def _windows(op: Pooling, array: Array, fill: Any) -> Array:
+    nchw = as_nchw(array, op.layout)
+    size = nchw.shape[2:]
+    return windows(nchw, op.output_extent(*size), op.window(*size), op.stride, op.pad, fill=fill)
+
+
+def reduced(op: Pooling, function: np.ufunc, fill: Any, array: Array) -> Array:
+    return as_layout(function.reduce(_windows(op, array, fill), axis=(-2, -1)), op.layout)
+
+
+def divisors(op: Pooling, image: Tensor) -> Array:
+    """The cells that each window counts: never those that overhang the padding."""
+    size = as_nchw(image.array, op.layout).shape[2:]
+    counts = []
+    for axis, (before, after) in enumerate((op.pad[:2], op.pad[2:])):
+        starts = np.arange(op.output_extent(*size)[axis]) * op.stride[axis] - before
+        first, end = (0, size[axis]) if op.exclude_padding else (-before, size[axis] + after)
+        counts.append(np.minimum(starts + op.window(*size)[axis], end) - np.maximum(starts, first))
+    return as_layout(np.outer(*counts)[None, None].astype(np.float64), op.layout)
+
+
+def mean_pooling(
+    calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, divisor: Array
+) -> Expected:
+    wide = calc.accumulator
+    terms = calc.load(image) if op.kind == "avg" else wide.square(calc.load(image))
+    # Two roundings more than the sum's, for a kernel that scales each term by a reciprocal.
+    total = calc.sum_by(partial(reduced, op, np.add, 0), terms, divisor + 1)
+    mean = wide.div(total, divisor)
+    if op.kind == "l2":
+        mean = wide.sqrt(attrs.evolve(mean, lo=np.maximum(mean.lo, 0)))
+    result = activated(calc, op.activation, mean)
+    return calc.store(result, output, integer_scales=(image.scale / divisor,))
+
+
+def _max_pooling(calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec) -> Expected:
+    if image.dtype.is_float:
+        largest = _largest_float(calc, op, image)
+        if image.dtype in calc.arithmetic.flushed:
+            largest = _or_any_subnormal(op, image, largest)
+        return calc.store(activated(calc, op.activation, largest), output)
+    codes = reduced(op, np.maximum, image.dtype.limits[0], image.array)
+    if op.activation is None and output.quantization == image.spec.quantization:
+        return calc.copy(codes, output.dtype)
+    largest = calc.load(Tensor.of(codes, image.spec))
+    return calc.store(activated(calc, op.activation, largest), output, operands=(codes,))
+
+
+def _largest_float(calc: Calculator, op: Pooling, image: Tensor) -> Interval:
+    values = calc.load(image)
+    pool: Callable[[Array], Array] = partial(reduced, op, np.maximum, -np.inf)
+    largest = values.moved(pool)
+    has_nan = np.isnan(largest.exact)
+    if calc.arithmetic.nan == "propagate" or not has_nan.any():
+        return largest
+    if calc.arithmetic.nan == "any":
+        return largest.freed(has_nan)
+    only_nan = reduced(op, np.logical_and, True, np.isnan(values.exact))
+    return values.moved(partial(reduced, op, np.fmax, -np.inf)).freed(only_nan)
+
+
+def _or_any_subnormal(op: Pooling, image: Tensor, largest: Interval) -> Interval:
+    """Comparisons may take all subnormals for equal zeros, and pass on any of them as it is."""
+    values, normal = image.array.astype(np.float64), FORMATS[image.dtype].smallest_normal
+    least = reduced(op, np.minimum, 0, np.where(np.abs(values) < normal, values, 0))
+    return largest.joined(Interval.point(least), where=np.abs(largest.exact) < normal)
+
+
+def _first_maximum(calc: Calculator, op: Pooling, image: Tensor) -> Expected:
+    values = image.array.astype(np.float64) if image.dtype.is_float else image.array
+    item = np.arange(np.prod(image.shape[1:])).reshape(1, *image.shape[1:])
+    cells, places = _windows(op, values, 0), _windows(op, item, -1)
+    lowest = -np.inf if image.dtype.is_float else image.dtype.limits[0]
+    largest = reduced(op, np.maximum, lowest, values)
+    peak = as_nchw(largest, op.layout)[..., None, None]
+    # Row order within a window is also the order of flat positions, in either layout.
+    is_peak = ((cells == peak) | (cells != cells)) & (places >= 0)
+    first = np.where(is_peak, places, item.size).min(axis=(-2, -1), initial=item.size)
+    undefined = largest != largest
+    if image.dtype in calc.arithmetic.flushed:
+        subnormal = (values != 0) & (np.abs(values) < FORMATS[image.dtype].smallest_normal)
+        near_zero = np.abs(largest) < FORMATS[image.dtype].smallest_normal
+        undefined |= near_zero & reduced(op, np.logical_or, False, subnormal)
+    return Expected(DType.U32, as_layout(first, op.layout).astype(np.uint32), free=undefined)

@@ -1,0 +1,173 @@
+"""The one function that checks one kernel on one case. It knows nothing of pytest."""
+
+import zlib
+from contextlib import suppress
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.client import Execution, worker_for
+from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.protocol import raw_bytes
+from kernelproof.dtypes import bits_of
+from kernelproof.errors import Unavailable
+from kernelproof.outcomes import Outcome
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.check.judging import Verdict, judge
+from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.check.poison import poisoned_outputs
+from kernelproof.validation.check.problem import Problem
+
+# An element that kept only one of the two poisons was written, so that is a mismatch.
+_GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
+_ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
+_WIDEST_ALIGNMENT = 128
+_needs_alignment: set[tuple[Kernel, str]] = set()
+
+
+def check_problem(kernel: Kernel, target: str, problem: Problem, timeout: float) -> Verdict:
+    """Run the kernel twice, with other poison, canaries and guard page, and judge both runs."""
+    if objection := kernel.constraints.objection(problem.case):
+        return Verdict(Outcome.UNSUPPORTED, objection)
+    try:
+        info = worker_for(target).info
+        if info.max_elements is not None and problem.case.size > info.max_elements:
+            limit = f"over {info.max_elements:,} elements"
+            return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
+        if problem.dispute:
+            return Verdict(Outcome.REFERENCE_DISPUTED, problem.dispute)
+        return _Check(kernel, target, problem, timeout).verdict()
+    except Unavailable as reason:
+        return Verdict(Outcome.UNAVAILABLE, str(reason))
+
+
+@attrs.frozen
+class _Run:
+    verdict: Verdict
+    checksum: int | None = None
+    """Of the outputs, if the run got as far as giving any."""
+
+
+class _Check:
+    def __init__(self, kernel: Kernel, target: str, problem: Problem, timeout: float) -> None:
+        self._kernel, self._target, self._problem = kernel, target, problem
+        self._worker = worker_for(target)
+        self._arithmetic = self._worker.info.arithmetic.overridden(kernel.facts)
+        self._timeout = timeout
+        self._alignment = kernel.alignment
+        if (kernel, target) in _needs_alignment and not kernel.constraints.strided:
+            self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
+        self._passed: _Run | None = None
+
+    def verdict(self) -> Verdict:
+        verdict = self._of_both_runs()
+        deliberate = "SIGABRT" in verdict.message or "SIGKILL" in verdict.message
+        may_be_misaligned = verdict.outcome is Outcome.CRASHED and not deliberate
+        if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
+            with suppress(Unavailable):  # the crash may have taken the device down
+                return self._with_alignment(verdict)
+        if verdict.outcome is Outcome.UNWRITTEN and self._problem.case.in_place is not None:
+            return self._out_of_place(verdict)
+        return verdict
+
+    def _of_both_runs(self) -> Verdict:
+        first = self._run(fences=0, poison=0)
+        if first.checksum is None:
+            return first.verdict
+        second = self._run(fences=1, poison=1)
+        if second.checksum is None:
+            return second.verdict
+        verdict = max(first.verdict, second.verdict, key=lambda v: _GRAVITY.index(v.outcome))
+        if first.checksum == second.checksum or verdict.outcome is Outcome.OUT_OF_BOUNDS:
+            return verdict
+        if first.verdict.outcome is second.verdict.outcome is Outcome.UNWRITTEN:
+            return verdict
+        return self._of_differing_runs(first, second, verdict)
+
+    def _of_differing_runs(self, first: _Run, second: _Run, verdict: Verdict) -> Verdict:
+        """Where the two runs differ, tell chance from a dependence on what lay in memory."""
+        if not self._kernel.deterministic:
+            return verdict
+        for fences, earlier in enumerate((first, second)):
+            again = self._run(fences=fences, poison=fences)
+            if again.checksum is None:
+                return again.verdict
+            if again.checksum != earlier.checksum:
+                detail = f" ({verdict.message})" if verdict.message else ""
+                message = f"two identical runs gave different outputs{detail}"
+                return attrs.evolve(verdict, outcome=Outcome.UNSTABLE, message=message)
+        if verdict.outcome is not Outcome.MISMATCH:
+            return verdict
+        if self._run(fences=1, poison=0).checksum != first.checksum:
+            clue = "the result changes with the memory around its tensors or in its workspace"
+        elif verdict.mismatch and np.any(verdict.mismatch.expected.untouched):
+            return verdict
+        else:
+            clue = "the result depends on what the output held before"
+        return attrs.evolve(verdict, clues=(*verdict.clues, clue))
+
+    def _with_alignment(self, crash: Verdict) -> Verdict:
+        """A crash that alignment cures is no fault where the backend's API promises that much."""
+        given, promised = self._alignment, self._worker.info.buffer_alignment
+        entitled = promised > given and not self._kernel.constraints.strided
+        self._alignment = promised if entitled else _WIDEST_ALIGNMENT
+        aligned = self._of_both_runs()
+        if aligned.outcome is Outcome.CRASHED:
+            return crash
+        if (self._kernel, self._target) not in _needs_alignment:
+            self._alignment = given
+            if self._of_both_runs().outcome is not Outcome.CRASHED:
+                return attrs.evolve(crash, clues=("did not crash again in a new process",))
+            _needs_alignment.add((self._kernel, self._target))
+        if entitled:
+            return aligned
+        clue = "does not crash on aligned tensors; if it may demand that, declare `alignment`"
+        return attrs.evolve(crash, clues=(clue,))
+
+    def _out_of_place(self, suspicion: Verdict) -> Verdict:
+        """In place there is no poison, and a wrong result may just equal the operand."""
+        case = attrs.evolve(self._problem.case, in_place=None)
+        problem = Problem(case, self._problem.question.inputs)
+        apart = check_problem(self._kernel, self._target, problem, self._timeout)
+        if apart.outcome is Outcome.UNWRITTEN:
+            return suspicion
+        message = suspicion.message.replace("never written", "wrong, and equal to the operand")
+        return attrs.evolve(suspicion, outcome=Outcome.MISMATCH, message=message)
+
+    def _run(self, fences: int, poison: int) -> _Run:
+        case, kernel = self._problem.case, self._kernel
+        inputs = [tensor.array for tensor in self._problem.question.inputs]
+        before = poisoned_outputs(self._problem, self._arithmetic, poison)
+        contents = inputs + before[case.in_place is not None :]
+        if case.in_place is not None:
+            before[0] = inputs[case.in_place]
+        placement = Placement(fences == 0, fences, self._alignment, kernel.overread)
+        deadline = self._timeout + case.size // _ELEMENTS_PER_SECOND
+        execution = self._worker.run(kernel, case, contents, placement, deadline)
+        told: dict[str, Any] = {"variant": execution.reply.variant, "printed": execution.printed}
+        if execution.reply.outcome is not Outcome.PASSED:
+            return _Run(attrs.evolve(self._interrupted(execution), **told))
+        checksum = 0
+        for output in execution.arrays:
+            checksum = zlib.crc32(raw_bytes(output), checksum)
+        if self._passed and self._passed.checksum == checksum:
+            return self._passed
+        verdict = judge(self._problem, self._arithmetic, execution.arrays, before)
+        run = _Run(attrs.evolve(verdict, **told), checksum)
+        # What must stay untouched differs between the runs, so there equal outputs prove nothing.
+        self._passed = run if verdict.outcome is Outcome.PASSED and not verdict.partial else None
+        return run
+
+    def _interrupted(self, execution: Execution) -> Verdict:
+        reply = execution.reply
+        if reply.modified_input is None:
+            return Verdict(reply.outcome, reply.message)
+        given, after = self._problem.question.inputs[reply.modified_input], execution.arrays[0]
+        changed = bits_of(given.array) != bits_of(after)
+        found = Mismatch(
+            self._problem.question, 0, Expected(given.dtype, given.array), after, changed
+        )
+        count = f"{np.count_nonzero(changed)} of {changed.size} elements"
+        return Verdict(reply.outcome, f"changed {count} of {reply.message}; {found.first()}")

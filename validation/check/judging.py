@@ -1,0 +1,145 @@
+"""Holds a kernel's outputs against the reference's legal results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.case import Case
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.dtypes import Array, bits_of
+from kernelproof.notation import format_number
+from kernelproof.outcomes import Outcome
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.session.results import Result
+
+INCONSISTENT_TIES = "equal operands give different codes"
+
+
+@attrs.frozen
+class Verdict:
+    outcome: Outcome
+    message: str = ""
+    mismatch: Mismatch | None = None
+    """The wrong elements; of a case judged in pieces, those of the first piece that has any."""
+    bound_used: float | None = None
+    weak: bool = False
+    """Whether an output of zeros would have passed."""
+    partial: bool = False
+    """On a pass: whether part of an output had to stay as it was."""
+    clues: tuple[str, ...] = ()
+    """What further runs have shown about the cause."""
+    variant: str = ""
+    printed: str = ""
+
+    def as_result(self, case: Case, declared: Kernel | None, **circumstances: Any) -> Result:
+        return Result(
+            case=case.id,
+            op=case.op.name,
+            dtype=case.dtype.value,
+            outcome=self.outcome,
+            message=self.message,
+            variant=self.variant,
+            bound_used=self.bound_used,
+            weak=self.weak,
+            tolerance=declared.facts.get("tolerance") if declared else None,
+            printed=self.printed,
+            **circumstances,
+        )
+
+
+def judge(
+    problem: Problem,
+    arithmetic: Arithmetic,
+    outputs: Sequence[Array],
+    before: Sequence[Array] | None = None,
+) -> Verdict:
+    """The verdict on one run. Given what the outputs held `before`, it may be `UNWRITTEN`."""
+    first: Mismatch | None = None
+    other: Verdict | None = None
+    count = kept = 0
+    partial = False
+    bound_used, weak = 0.0, any(output.size for output in outputs)
+    for piece, index, expected in problem.expectations(arithmetic):
+        actual = outputs[index][piece.window]
+        with np.errstate(all="ignore"):
+            wrong = np.asarray(~(expected.admits(actual) | expected.untouched))
+            mismatch = Mismatch(piece, index, expected, actual, wrong)
+            old = None if before is None else before[index][piece.window]
+            if old is not None and np.any(expected.untouched):
+                other, partial = other or _overwritten(mismatch, old), True
+            if wrong.any():
+                first = first or mismatch
+                count += int(np.count_nonzero(wrong))
+                if old is not None:
+                    kept += int(np.count_nonzero(wrong & (bits_of(actual) == bits_of(old))))
+            elif not first:
+                other = other or _inconsistent(mismatch) or _untypical(mismatch)
+                bound_used = max(bound_used, expected.share_of_bound(actual).max(initial=0))
+                weak = weak and _zeros_would_pass(expected, piece.outputs[index].zero_point)
+    if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
+        return other
+    if first is None:
+        used = round(min(float(bound_used), 1), 4)
+        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=partial)
+    counted = f"{count} of {sum(output.size for output in outputs)} elements"
+    if kept == count:
+        return Verdict(Outcome.UNWRITTEN, f"{counted} never written; {first.first(False)}", first)
+    return Verdict(Outcome.MISMATCH, f"{counted} wrong; {first.first()}{first.extent()}", first)
+
+
+def _overwritten(judged: Mismatch, old: Array) -> Verdict | None:
+    changed = judged.expected.untouched & (bits_of(judged.actual) != bits_of(old))
+    if not changed.any():
+        return None
+    mismatch = attrs.evolve(judged, expected=Expected(judged.expected.dtype, old), wrong=changed)
+    message = f"changed {np.count_nonzero(changed)} elements outside its slice; {mismatch.first()}"
+    return Verdict(Outcome.OUT_OF_BOUNDS, message, mismatch)
+
+
+def _inconsistent(judged: Mismatch) -> Verdict | None:
+    """Near a tie two codes are legal, but a vector loop and its tail must agree on one."""
+    expected, shape = judged.expected, judged.actual.shape
+    if not expected.operands or expected.lo is None:
+        return None
+    undecided = (expected.lo != expected.hi) & ~np.asarray(expected.free | expected.untouched)
+    places = np.flatnonzero(np.broadcast_to(undecided, shape))
+    if places.size < 2:
+        return None
+    keys = np.stack(
+        [np.broadcast_to(o, shape).flat[places].astype(float) for o in expected.operands]
+    )
+    order = np.lexsort(keys)
+    places, keys = places[order], keys[:, order]
+    starts = np.concatenate([[True], (keys[:, 1:] != keys[:, :-1]).any(axis=0)])
+    leaders = places[starts][np.cumsum(starts) - 1]
+    agreed = judged.actual.copy()
+    agreed.flat[places] = judged.actual.flat[leaders]
+    mismatch = attrs.evolve(
+        judged, expected=Expected(expected.dtype, agreed), wrong=agreed != judged.actual
+    )
+    if not mismatch.wrong.any():
+        return None
+    place = mismatch.first_place
+    leader = np.unravel_index(leaders[places == mismatch.wrong.argmax()][0], shape)
+    message = (
+        f"{INCONSISTENT_TIES} in {np.count_nonzero(mismatch.wrong)} elements: "
+        f"{format_number(agreed[place])} at {mismatch.located(tuple(map(int, leader)))}, "
+        f"but {format_number(judged.actual[place])} at {mismatch.located(place)}"
+    )
+    return Verdict(Outcome.MISMATCH, message, mismatch, clues=(INCONSISTENT_TIES,))
+
+
+def _untypical(judged: Mismatch) -> Verdict | None:
+    objection = judged.expected.objection and judged.expected.objection(judged.actual)
+    return Verdict(Outcome.MISMATCH, objection) if objection else None
+
+
+def _zeros_would_pass(expected: Expected, zero_point: ArrayLike) -> bool:
+    zeros = np.full(expected.value.shape, 0 if np.ndim(zero_point) else zero_point)
+    return bool(np.all(expected.admits(zeros.astype(expected.dtype.storage)) | expected.untouched))

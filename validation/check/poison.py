@@ -1,0 +1,35 @@
+"""What an output holds before a run: in each element a value that cannot be right."""
+
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.dtypes import Array, bits_of
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.check.problem import Problem
+
+# For the first and the second run, in order of preference. The second has no NaN, so that a kernel
+# that folds the old contents into its result gives another result.
+_FLOATS = ((np.nan, -12344.0, 0.3125, -np.inf), (12344.0, -0.6875, 24688.0, np.inf))
+_LOW_BITS = (0x00, 0x15)
+
+
+def poisoned_outputs(problem: Problem, arithmetic: Arithmetic, run: int) -> list[Array]:
+    outputs = problem.blank_outputs()
+    for piece, index, expected in problem.expectations(arithmetic):
+        outputs[index][piece.window] = _poison(expected, run)
+    return outputs
+
+
+def _poison(expected: Expected, run: int) -> Array:
+    storage = expected.dtype.storage
+    if not expected.dtype.is_float:
+        top_bit = 1 << (8 * storage.itemsize - 1)
+        return np.asarray(bits_of(expected.value) ^ (top_bit | _LOW_BITS[run])).view(storage)
+    preferred, *others = _FLOATS[run]
+    poison = np.full(expected.value.shape, preferred, storage)
+    for other in others:
+        legal = expected.admits(poison) & ~np.asarray(expected.free)
+        if not legal.any():
+            break
+        poison[legal] = other
+    return poison

@@ -1,0 +1,74 @@
+"""`run`: one op on given tensors, on the reference, the oracle or a built-in kernel."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelproof.case import Case
+from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.loading import built_in_kernels
+from kernelproof.dtypes import Array
+from kernelproof.errors import KernelFailure, Unsupported, UsageError
+from kernelproof.op import Op
+from kernelproof.outcomes import Outcome
+from kernelproof.tensors import Tensor, TensorInfo
+from kernelproof.validation.check.problem import EXACT, Problem
+
+_TIMEOUT_SECONDS = 600
+
+
+def run(
+    op: Op, *inputs: Any, backend: str = "reference", out: TensorInfo | Tensor | None = None
+) -> Any:
+    """The op's output for these tensors or arrays, or a tuple if it has two.
+
+    `backend` is "reference", "oracle" or `BACKEND[:DEVICE]`. `out` describes the first output.
+    Where the op leaves part of it untouched, that part holds zeros, or what `out` holds if it is a
+    `Tensor`; `out` itself is not changed.
+    """
+    if not isinstance(op, Op):
+        raise UsageError(f"run takes an op such as kp.Elementwise('add') first, not {op!r}")
+    tensors = [given if isinstance(given, Tensor) else Tensor(given) for given in inputs]
+    specs = tuple(tensor.spec for tensor in tensors)
+    case = Case(op, specs, op.infer(specs, out.spec if isinstance(out, Tensor) else out))
+    before = [np.zeros(spec.shape, spec.dtype.storage) for spec in case.outputs]
+    if isinstance(out, Tensor):
+        before[0][...] = out.array
+    if backend in ("reference", "oracle"):
+        arrays = _by_definition(Problem(case, tensors), backend == "oracle", before)
+    else:
+        arrays = _on_device(case, as_target(backend), [t.array for t in tensors] + before)
+    results = tuple(map(Tensor.of, arrays, case.outputs))
+    return results[0] if len(results) == 1 else results
+
+
+def _by_definition(problem: Problem, by_oracle: bool, outputs: list[Array]) -> Sequence[Array]:
+    if by_oracle and problem.record.oracle is None:
+        raise Unsupported(f"{problem.case.op.name} has no oracle")
+    for piece, index, expected in problem.expectations(EXACT):
+        values = problem.by_oracle(piece)[index] if by_oracle else expected.value
+        np.copyto(outputs[index][piece.window], values, where=~np.asarray(expected.untouched))
+    return outputs
+
+
+def _on_device(case: Case, target: str, contents: Sequence[Array]) -> Sequence[Array]:
+    reason = f"has no kernel for {case.op.name}"
+    for kernel in built_in_kernels():
+        here = backend_of(target) in map(backend_of, kernel.targets)
+        if not here or kernel.constraints.op.name != case.op.name:
+            continue
+        if objection := kernel.constraints.objection(case):
+            reason = objection
+            continue
+        placement = Placement(alignment=kernel.alignment, overread=kernel.overread)
+        execution = worker_for(target).run(kernel, case, contents, placement, _TIMEOUT_SECONDS)
+        outcome, message = execution.reply.outcome, execution.reply.message
+        if outcome is Outcome.PASSED:
+            return execution.arrays
+        if outcome is not Outcome.UNSUPPORTED:
+            raise KernelFailure(f"{kernel.name} on {target}: {outcome}: {message}")
+        reason = message
+    raise Unsupported(f"{target} {reason}")

@@ -1,0 +1,1 @@
+"""Groups failures into findings, shrinks them and says what causes them."""

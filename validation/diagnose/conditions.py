@@ -1,0 +1,151 @@
+"""What all failing cases have in common that tells them from the passing ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import attrs
+
+from kernelproof.case import Case
+from kernelproof.errors import UsageError
+from kernelproof.notation import format_value
+from kernelproof.ops.activation import Activation
+from kernelproof.ops.parameters import UNIT, Pad, Pair
+from kernelproof.ops.window import span, to_nchw
+from kernelproof.validation.session.results import Result
+
+_MOST_CONDITIONS = 3
+_LEAST_EXCLUDED = 5
+_CHANCE = 1e-4  # low, since some hundred traits are tried
+_LANES = (2, 4, 8, 16, 32, 64)
+
+
+def conditions(failures: Sequence[Result], passes: Sequence[Result]) -> list[str]:
+    """Greedily, the traits of every failure that rule out most passes, and not by chance."""
+    shared = list(_traits(failures[0]))
+    for failure in failures[1:]:
+        own = _traits(failure)
+        shared = [trait for trait in shared if trait in own]
+    cases = len({failure.case for failure in failures})
+    left = [_traits(result) for result in passes] if shared else []
+    chosen: list[str] = []
+    while shared and len(chosen) < _MOST_CONDITIONS:
+        best = min(shared, key=lambda trait: sum(trait in traits for traits in left))
+        with_it = [traits for traits in left if best in traits]
+        share = (len(with_it) + len(failures)) / (len(left) + len(failures))
+        if (
+            len(left) - len(with_it) < max(_LEAST_EXCLUDED, len(left) / 10)
+            or share**cases > _CHANCE
+        ):
+            break
+        chosen.append(best)
+        left = with_it
+    return chosen
+
+
+def _traits(result: Result) -> dict[str, None]:
+    variant = [f"the variant is {result.variant}"] if result.variant else []
+    return dict.fromkeys([*_traits_of_id(result.case), f"on {result.backend}", *variant])
+
+
+@lru_cache(maxsize=20_000)
+def _traits_of_id(case_id: str) -> tuple[str, ...]:
+    """In order of preference among traits that rule out equally many passes."""
+    try:
+        case = Case.parse(case_id)
+    except UsageError:  # a stored result of an op that is not defined here
+        return ()
+    flags = {**_of_memory(case), **_of_quantization(case), **_of_windows(case), **_of_sizes(case)}
+    named = (trait for trait, holds in flags.items() if holds)
+    family = (
+        "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
+    )
+    types = f"the type is {case.dtype}", f"the type is {family}"
+    values = [] if case.data else [f"the values are '{case.values}'"]
+    return (*_of_parameters(case.op), *named, *types, *values)
+
+
+def _of_parameters(op: Any) -> Iterator[str]:
+    for name, parameter in op.parameters().items():
+        value = getattr(op, name)
+        if isinstance(value, Pair | Pad) and value[: len(value) // 2] != value[len(value) // 2 :]:
+            yield f"{name} differs between height and width"
+        if isinstance(value, Pad) and value[::2] != value[1::2]:
+            yield f"{name} is asymmetric"
+        plain = parameter.default is attrs.NOTHING or isinstance(value, bool | str)
+        if not plain and value != op.default(name):
+            default = op.default(name)
+            usual = default[0] if isinstance(default, tuple) else default
+            yield f"{name} is not {format_value(usual)}"
+        yield f"{name} is {value.name if isinstance(value, Activation) else format_value(value)}"
+
+
+def _of_memory(case: Case) -> dict[str, bool]:
+    broadcasts = case.op.broadcasts(*case.inputs)
+    smaller = [broadcasts and spec.size < case.outputs[0].size for spec in case.inputs]
+    return {
+        "a tensor is empty": any(spec.size == 0 for spec in case.tensors),
+        "an input has rank 0": any(not spec.shape for spec in case.inputs),
+        "a tensor is strided": bool(case.memory_pad),
+        "working in place": case.in_place is not None,
+        f"working in place on input {case.in_place}": case.in_place is not None,
+        "broadcasting": broadcasts,
+        **{f"input {index} is broadcast": is_small for index, is_small in enumerate(smaller)},
+    }
+
+
+def _of_quantization(case: Case) -> dict[str, bool]:
+    first, output = case.inputs[0], case.outputs[0]
+    return {
+        "zero_point is not 0": any(spec.zero_point != 0 for spec in case.inputs),
+        "out_zero_point is not 0": output.zero_point != 0,
+        "the inputs differ in scale or zero point": len({s.quantization for s in case.inputs}) > 1,
+        "the output's scale or zero point differs from the first input's": (
+            first.quantization != output.quantization
+        ),
+    }
+
+
+def _of_windows(case: Case) -> dict[str, bool]:
+    op: Any = case.op
+    if not (op.is_built_in() and hasattr(op, "layout")):  # a user's may mean something else
+        return {}
+    batch, channels, *size = to_nchw(case.inputs[0].shape, op.layout)
+    traits = {
+        "the batch is larger than 1": batch > 1,
+        "there is more than one channel": channels > 1,
+        "the image's height and width differ": size[0] != size[1],
+        "batch times channels passes 65,535": batch * channels > 65535,
+    }
+    if hasattr(op, "kernel"):
+        cells = math.prod(op.kernel or size)
+        traits |= {f"the window has more than {n} cells": cells > n for n in (256, 128)}
+    if getattr(op, "kernel", None) is None:
+        return traits
+    reach = list(map(span, op.kernel, getattr(op, "dilation", UNIT)))
+    rooms = [size[i] + sum(op.pad[2 * i : 2 * i + 2]) - reach[i] for i in range(2)]
+    by_ceil = [math.ceil(room / step) + 1 for room, step in zip(rooms, op.stride, strict=True)]
+    extent = list(op.output_extent(*size))
+    ceil_mode = getattr(op, "ceil_mode", False)
+    return traits | {
+        "ceil mode would add a window that starts past the input": ceil_mode and by_ceil != extent,
+        "the image is smaller than the window": size[0] < reach[0] or size[1] < reach[1],
+        "the output is narrower than the padding": extent[1] < op.pad.left + op.pad.right,
+    }
+
+
+def _of_sizes(case: Case) -> dict[str, bool]:
+    traits = {
+        "a tensor has more than 2^31 elements": any(s.size > 2**31 for s in case.tensors),
+        "an axis is longer than 65,535": any(max(s.shape, default=0) > 65535 for s in case.tensors),
+        "a tensor has more than 65,535 elements": any(s.size > 65535 for s in case.tensors),
+    }
+    for role, spec in (("output", case.outputs[0]), ("input", case.inputs[0])):
+        width = spec.shape[-1] if spec.shape else 1
+        for lanes in _LANES:
+            traits[f"the {role}'s last axis is shorter than {lanes}"] = width < lanes
+            traits[f"the {role}'s last axis is no multiple of {lanes}"] = width % lanes > 0
+            traits[f"the {role}'s last axis is longer than {lanes}"] = width > lanes
+            traits[f"the {role}'s size is no multiple of {lanes}"] = spec.size % lanes > 0
+    return traits

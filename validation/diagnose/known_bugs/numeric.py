@@ -1,0 +1,130 @@
+"""Rivals in rounding, quantization and precision. They are tried for every op."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelproof.dtypes import Array, DType
+from kernelproof.ops.activation import Activation
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.formats import FORMATS
+from kernelproof.tensors import Tensor
+from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+
+
+def _rounded_by(trial: Trial, rule: Callable[[Array], Array]) -> Expected | None:
+    expected, dtype = trial.expected, trial.output.dtype
+    if expected.real is None:
+        return None
+    ends = expected.real.exact, expected.real.lo, expected.real.hi
+    if dtype.is_float:
+        value, lo, hi = (FORMATS[dtype].round(end, rule) for end in ends)
+    else:
+        value, lo, hi = (np.clip(rule(end), *dtype.limits) for end in ends)
+    return attrs.evolve(expected, value=value.astype(dtype.storage), lo=lo, hi=hi)
+
+
+def _truncates(trial: Trial) -> list[Expected]:
+    zero = trial.output.along_channels(trial.output.zero_point)
+    before_the_zero_point = _rounded_by(trial, lambda steps: np.trunc(steps - zero) + zero)
+    return list(filter(None, [before_the_zero_point, _rounded_by(trial, np.trunc)]))
+
+
+def _wraps(trial: Trial) -> Expected | None:
+    real, dtype = trial.expected.real, trial.output.dtype
+    if real is None or not dtype.is_quantized:
+        return None
+    codes = np.ceil(real.lo - 0.5), np.floor(real.hi + 0.5)
+    if not np.any((codes[0] < dtype.limits[0]) | (codes[1] > dtype.limits[1])):
+        return None
+    lo, hi = (code.astype(np.int64).astype(dtype.storage) for code in codes)
+    return Expected(dtype, np.where(trial.actual == hi, hi, lo), free=trial.expected.free)
+
+
+def _other_tie_rule(trial: Trial) -> list[Expected]:
+    declared = trial.arithmetic.rounding
+    return [trial.redo(rounding=None, consistent_ties=False)] if declared else []
+
+
+def _with_inputs(trial: Trial, change: Callable[[Tensor], dict[str, Any]]) -> Expected | None:
+    if not all(t.dtype.is_quantized and t.channel_axis is None for t in trial.inputs):
+        return None
+    changed = [Tensor.of(t.array, attrs.evolve(t.spec, **change(t))) for t in trial.inputs]
+    return trial.redo(inputs=changed)
+
+
+def _quantization_of(tensor: Tensor) -> dict[str, Any]:
+    return {"scale": tensor.scale, "zero_point": tensor.zero_point}
+
+
+def _with_output(trial: Trial, **changes: Any) -> Expected | None:
+    applies = trial.op.requantizes and trial.output.dtype.is_quantized
+    per_tensor = trial.output.channel_axis is None and trial.inputs[0].channel_axis is None
+    return (
+        trial.redo(output=attrs.evolve(trial.output, **changes)) if applies and per_tensor else None
+    )
+
+
+def _without_activation(trial: Trial) -> Expected | None:
+    fused = isinstance(getattr(trial.op, "activation", None), Activation)
+    return trial.redo(trial.op.replace(activation=None)) if fused else None
+
+
+def _clamps_at_code_zero(trial: Trial) -> Expected | None:
+    plain = trial.output.dtype.is_quantized and _without_activation(trial)
+    if not plain or trial.op.activation.name != "relu":
+        return None
+    lo, hi = (plain.value if end is None else end for end in (plain.lo, plain.hi))
+    value, lo, hi = (np.maximum(codes, 0) for codes in (plain.value, lo, hi))
+    return attrs.evolve(plain, value=value, lo=lo, hi=hi)
+
+
+def _narrows_a_factor(trial: Trial) -> Expected | None:
+    """Where F16 can hold the factor, the bounds already allow for rounding it."""
+    plain = trial.output.dtype.is_float and _without_activation(trial)
+    if not plain or trial.op.activation.name != "linear":
+        return None
+    factor = np.float16(trial.op.activation.a)
+    result = (plain.value.astype(float) * factor).astype(plain.dtype.storage)
+    return Expected(plain.dtype, result) if np.isinf(factor) else None
+
+
+def _narrows_the_inputs(trial: Trial) -> Expected | None:
+    if trial.inputs[0].dtype not in (DType.F32, DType.F64):
+        return None
+    arrays = (t.array.astype(np.float16).astype(t.array.dtype) for t in trial.inputs)
+    return trial.redo(inputs=list(map(Tensor.of, arrays, (t.spec for t in trial.inputs))))
+
+
+def _flushes(trial: Trial) -> Expected | None:
+    return trial.redo(flushed=frozenset(FORMATS)) if trial.inputs[0].dtype.is_float else None
+
+
+RIVALS: Rivals = {
+    "truncates where it should round": _truncates,
+    "rounds down where it should round to nearest": lambda t: _rounded_by(t, np.floor),
+    "rounds up where it should round to nearest": lambda t: _rounded_by(t, np.ceil),
+    "wraps where it should saturate": _wraps,
+    "breaks ties by another rule than the declared one": _other_tie_rule,
+    "reads every input with the first one's scale and zero point": lambda t: _with_inputs(
+        t, lambda _: _quantization_of(t.inputs[0])
+    ),
+    "writes with the first input's scale and zero point, not the output's": lambda t: _with_output(
+        t, **_quantization_of(t.inputs[0])
+    ),
+    "takes the inputs' zero points for 0": lambda t: (
+        _with_inputs(t, lambda _: {"zero_point": 0}) if t.op.requantizes else None
+    ),
+    "leaves out the output's zero point": lambda t: _with_output(t, zero_point=0),
+    "clamps ReLU at code 0, not at the zero point": _clamps_at_code_zero,
+    "leaves out the activation": _without_activation,
+    "narrows a scalar factor to F16, where it overflows": _narrows_a_factor,
+    "flushes subnormals to zero (see `flush_subnormals`)": _flushes,
+    "drops NaN in a minimum or maximum (see `nan`)": lambda t: (
+        t.redo(nan="ignore") if t.arithmetic.nan == "propagate" else None
+    ),
+    "rounds its inputs to F16": _narrows_the_inputs,
+    "accumulates in F16 (see `accumulate`)": lambda t: t.narrowed(accumulate="F16"),
+}

@@ -1,0 +1,83 @@
+"""What a rival definition works with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.dtypes import Array
+from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.tensors import Tensor, TensorSpec
+from kernelproof.validation.check.question import Question
+
+_NARROW_ROUNDING = 2.0**-11  # in F16 or TF32
+_LEAST_NARROW_ERROR = _NARROW_ROUNDING / 32
+_ENOUGH_ERRORS = 16
+
+
+@attrs.frozen(eq=False)
+class Trial:
+    """A failed case, with the right first output and the kernel's."""
+
+    question: Question
+    arithmetic: Arithmetic
+    expected: Expected
+    actual: Array
+    reference: Callable[[Question, Arithmetic], tuple[Expected, ...]]
+
+    @property
+    def op(self) -> Any:
+        return self.question.op
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return self.question.inputs
+
+    @property
+    def output(self) -> TensorSpec:
+        return self.question.outputs[0]
+
+    @property
+    def calc(self) -> Calculator:
+        return Calculator(self.arithmetic, self.inputs[0].dtype)
+
+    def redo(
+        self,
+        op: Any = None,
+        inputs: Sequence[Tensor] | None = None,
+        output: TensorSpec | None = None,
+        **facts: Any,
+    ) -> Expected:
+        """The reference's result for another op, other tensors or other facts of arithmetic."""
+        outputs = (output or self.output, *self.question.outputs[1:])
+        question = Question(op or self.op, tuple(inputs or self.inputs), outputs)
+        return self.reference(question, self.arithmetic.overridden(facts))[0]
+
+    def narrowed(self, **facts: Any) -> Expected | Literal[False] | None:
+        """For a type of 11 bits. Its wide bounds admit any small error, but explain none."""
+        if not self.inputs[0].dtype.is_float:
+            return None
+        right = self.expected.value.astype(float)
+        errors = np.nan_to_num(self.actual.astype(float) - right, nan=0.0)
+        if _is_unlike_rounding((errors / right)[~self.expected.admits(self.actual)]):
+            return False
+        typical = np.median(np.abs(np.nan_to_num(right)))
+        return self.redo(**facts) if np.abs(errors).max() >= _LEAST_NARROW_ERROR * typical else None
+
+
+def _is_unlike_rounding(relative_errors: Array) -> bool:
+    """Roundings scatter. A wrong constant moves all results alike, or a little and one way."""
+    if relative_errors.size < _ENOUGH_ERRORS or not np.isfinite(relative_errors).all():
+        return False
+    least, greatest = relative_errors.min(), relative_errors.max()
+    largest = max(abs(least), abs(greatest))
+    alike = greatest - least < largest / 10
+    return bool(alike or (least * greatest > 0 and largest < _NARROW_ROUNDING / 2))
+
+
+Rival: TypeAlias = Callable[[Trial], Expected | list[Expected] | Literal[False] | None]
+"""Gives its results, False if the output rules it out, or None if it does not apply."""
+Rivals: TypeAlias = Mapping[str, Rival]

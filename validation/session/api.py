@@ -1,0 +1,85 @@
+"""`check`: the checks of some kernels, from Python."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.errors import UsageError
+from kernelproof.validation.diagnose.findings import Finding, findings
+from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.report.terminal.summary import print_findings, print_overview
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import plan
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.runner import Runner
+from kernelproof.validation.session.saving import save_failures
+from kernelproof.validation.session.status import Status, status_of
+
+
+class Results(list[Result]):
+    """A list of results. It is true if the run passed, and prints as the terminal summary."""
+
+    def __init__(self, results: Iterable[Result], options: Options, notices: list[str]) -> None:
+        super().__init__(results)
+        self.notices = notices
+        self._options = options
+
+    @property
+    def passed(self) -> bool:
+        """Whether something ran and nothing failed."""
+        return status_of(self, self._options)[0] is Status.PASSED
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self if result.outcome.failed]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings(self)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        console = plain_console(color_system=None, force_jupyter=False)
+        with console.capture() as captured:
+            print_findings(console, list(self))
+            print_overview(console, list(self))
+        return captured.get() + "\n".join([*self.notices, status_of(self, self._options)[1]])
+
+
+def check(
+    *kernels: Kernel,
+    cases: Iterable[Any] | None = None,
+    dataset: str | PathLike[str] | None = None,
+    fuzz: float | None = None,
+    save: str | PathLike[str] | None = None,
+    tier: str = "precommit",
+    backend: str | Sequence[str] = (),
+    seed: int | None = None,
+    timeout: float = Options.timeout,
+    known_failures: str | PathLike[str] | None = None,
+) -> Results:
+    """Check kernels on a tier, or on `cases`: ids, `Case` objects or rows of dataset fields.
+
+    The other arguments are as on the command line.
+    """
+    if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
+        raise UsageError("check takes one or more functions that are decorated with @kp.kernel")
+    options = Options(
+        dataset=() if dataset is None else (fspath(dataset),),
+        fuzz=fuzz,
+        save=None if save is None else fspath(save),
+        tier=tier,
+        backend=(backend,) if isinstance(backend, str) else tuple(backend),
+        seed=seed,
+        timeout=timeout,
+        known_failures=None if known_failures is None else fspath(known_failures),
+    ).seeded()
+    items, runner = plan(kernels, options, cases), Runner(options)
+    for target in {item.target for item in items}:
+        worker_for(target).catch_up()
+    results = [result for item in items for result in item.run(runner)]
+    return Results(results, options, items.notices + save_failures(results, options))

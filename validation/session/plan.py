@@ -1,0 +1,168 @@
+"""Which kernel meets which case on which device. A plan never depends on the devices present."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from kernelproof.case import Case
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.errors import UsageError
+from kernelproof.validation.session.catalogue import (
+    added_cases,
+    filed_notices,
+    fitted_cases,
+    given_cases,
+    named_cases,
+    shared_cases,
+)
+from kernelproof.validation.session.fuzzing import Search
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.runner import Runner
+from kernelproof.validation.session.selection import of_selected_ops, prepared, targets_of
+
+
+def check_name(kernel: str, target: str, case_id: str) -> str:
+    return f"{kernel or 'none'}[{target} {case_id}]"
+
+
+@attrs.frozen
+class Check:
+    """One item of a plan. There is no kernel where the backend has none for the case's op."""
+
+    kernel: Kernel | None
+    target: str
+    case: Case
+    for_want_of_any: bool = False
+    """The check only reports that no kernel of the plan takes the case."""
+
+    @property
+    def name(self) -> str:
+        return check_name(self.kernel.name if self.kernel else "", self.target, self.case.id)
+
+    def run(self, runner: Runner) -> list[Result]:
+        return [runner.result(self.kernel, self.target, self.case)]
+
+
+Item = TypeVar("Item", bound=Check | Search)
+
+
+class Plan(list[Item]):
+    """Items to run, and what the user should be told, once, about the datasets behind them."""
+
+    def __init__(self, items: Iterable[Item], notices: list[str]) -> None:
+        super().__init__(items)
+        self.notices = notices
+
+
+def plan(
+    kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
+) -> Plan[Check] | Plan[Search]:
+    """The checks, or with `fuzz` one search for each kernel and device."""
+    if not options.fuzz:
+        return checks_of(kernels, options, cases)
+    if cases is not None:
+        raise UsageError("a random search draws its own cases; give either cases or fuzz")
+    kernels = prepared(kernels, options)
+    for kernel in kernels:
+        if not is_built_in(kernel):
+            _fitted(kernel, "smoke")
+    pairs = [(kernel, target) for kernel in kernels for target in targets_of(kernel, options)]
+    return Plan((Search(kernel, target, len(pairs)) for kernel, target in pairs), [])
+
+
+def checks_of(
+    kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
+) -> Plan[Check]:
+    """Given `cases`, as ids, rows or `Case` objects, replace the tier's, as `dataset` does."""
+    if options.fuzz:
+        raise UsageError("a random search has no list of cases; leave --fuzz out")
+    kernels = prepared(kernels, options)
+    if cases is not None or options.dataset:
+        own = named_cases(options) if cases is None else given_cases(cases, options)
+        return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
+    added = added_cases(options)
+    built_in = [kernel for kernel in kernels if is_built_in(kernel)]
+    ops = dict.fromkeys(kernel.constraints.op.name for kernel in built_in)
+    shared = [case for op in ops for case in shared_cases(op, options.tier)]
+    checks = list(_offered(shared, built_in, options))
+    users_kernels = [kernel for kernel in kernels if not is_built_in(kernel)]
+    for kernel in users_kernels:
+        targets = targets_of(kernel, options)
+        checks += [Check(kernel, t, c) for c in _fitted(kernel, options.tier) for t in targets]
+    if added.cases:
+        extra = _offered(of_selected_ops(added.cases, options), kernels, options)
+        checks = list(dict.fromkeys([*checks, *extra]))
+    tried = {check.kernel.name for check in checks if check.kernel}
+    untried = [
+        f"{kernel.name} was not tried: its declaration admits no case of the {options.tier} tier"
+        for kernel in users_kernels
+        if kernel.name not in tried
+    ]
+    return Plan(checks, filed_notices(options.tier) + added.notices + untried)
+
+
+def in_shard(items: Sequence[Item], options: Options) -> list[Item]:
+    """By case, so that a case stays in its shard as others come and go."""
+    number, shards = options.part()
+    return [
+        item
+        for item in items
+        for key in [item.case.id if isinstance(item, Check) else item.name]
+        if zlib.crc32(key.encode()) % shards == number - 1
+    ]
+
+
+def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
+    """The items of several plans as one plan would hold them; None for each that it would not."""
+    settled = {item.case for item in items if isinstance(item, Check) and not item.for_want_of_any}
+    wanting = [item for item in items if isinstance(item, Check) and item.for_want_of_any]
+    wanting.sort(key=lambda check: check.kernel is not None)
+    telling = {(check.case, check.target): check for check in wanting if check.case not in settled}
+    for item in items:
+        if isinstance(item, Search):
+            yield attrs.evolve(item, searches=len(items))
+        else:
+            needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item
+            yield item if needed else None
+
+
+def _fitted(kernel: Kernel, tier: str) -> list[Case]:
+    constraints = kernel.constraints
+    cases = fitted_cases(constraints, tier)
+    if not cases and tier != "huge":
+        unfiltered = constraints.where and fitted_cases(
+            attrs.evolve(constraints, where=None), "smoke"
+        )
+        cause = (
+            "its `where` admits no case"
+            if unfiltered
+            else "`when` and `dtypes` admit no valid case"
+        )
+        raise UsageError(f"kernel {kernel.name}: {cause} of {constraints.op.name}")
+    return cases
+
+
+def _offered(cases: Sequence[Case], kernels: Sequence[Kernel], options: Options) -> Iterator[Check]:
+    """Each case goes to the kernels that take it, and is unsupported where there is none.
+
+    A device with built-in kernels is meant to take all cases, so each of its gaps shows.
+    """
+    by_target: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
+    for kernel in kernels:
+        for target in targets_of(kernel, options):
+            by_target[target][kernel.constraints.op.name].append(kernel)
+    complete = {t for k in kernels if is_built_in(k) for t in targets_of(k, options)}
+    for case in cases:
+        offered = {target: by_op[case.op.name] for target, by_op in by_target.items()}
+        distinct = {kernel for candidates in offered.values() for kernel in candidates}
+        takers = {kernel for kernel in distinct if not kernel.constraints.objection(case)}
+        for target, candidates in offered.items():
+            taking = [kernel for kernel in candidates if kernel in takers]
+            yield from (Check(kernel, target, case) for kernel in taking)
+            if not taking and (target in complete or (not takers and (candidates or not distinct))):
+                yield Check(next(iter(candidates), None), target, case, target not in complete)

@@ -1,0 +1,99 @@
+"""The record of one check: a line of `results.jsonl`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.report.documents import known_fields
+
+
+@attrs.frozen
+class Grid:
+    """A window on a tensor, with its last axis as the columns and all others as the rows."""
+
+    name: str
+    shape: list[int]
+    origin: list[int]
+    """The row and the column at which the window starts."""
+    rows: list[list[str]]
+
+
+@attrs.frozen
+class Exhibit:
+    """One failing case in detail. The grids are missing where the kernel gave no output."""
+
+    case: str
+    message: str
+    replay: str
+    inputs: list[Grid] = attrs.field(factory=list)
+    expected: Grid | None = None
+    actual: Grid | None = None
+    map: Grid | None = None
+    """A wider window. A right element is "", and a wrong one holds its error: "0.25" or "inf"."""
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    """How one kernel fared on one case on one device."""
+
+    case: str
+    op: str
+    dtype: str
+    kernel: str
+    backend: str
+    device: str
+    outcome: Outcome
+    message: str = ""
+    variant: str = ""
+    seed: int = 0
+    seconds: float = 0.0
+    emulated: bool = False
+    bound_used: float | None = None
+    """On a pass: the largest share of the allowed error that an element used, from 0 to 1."""
+    weak: bool = False
+    """On a pass: an output of zeros would have passed too."""
+    tolerance: float | None = None
+    """The plain tolerance that the kernel declared, on which the verdict then rests."""
+    known: str = ""
+    """The entry of the known failures that covers the case, whatever its outcome."""
+    unexercised: list[str] = attrs.field(factory=list)
+    """On a kernel's first result: what its declaration keeps out of the cases."""
+    printed: str = ""
+    replay: str = ""
+    evidence: Mapping[str, bool] = attrs.field(factory=dict)
+    """On a failure: statements about the cause, each borne out or contradicted by this case."""
+    found: Exhibit | None = None
+    shrunk: Exhibit | None = None
+    """Only the first few failures of a kind carry exhibits."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data, without the fields that are at their default."""
+        record = {}
+        for name, default in _DEFAULTS.items():
+            value = getattr(self, name)
+            if value != default:
+                record[name] = attrs.asdict(value) if isinstance(value, Exhibit) else value
+        return record | {"outcome": self.outcome.value}
+
+    @staticmethod
+    def from_json(record: Mapping[str, Any]) -> "Result":
+        fields = known_fields(Result, record)
+        exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
+        fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
+        return Result(**fields)
+
+
+_DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
+_DEFAULTS |= {"evidence": {}, "unexercised": []}
+
+
+def _grid(record: Mapping[str, Any]) -> Grid:
+    return Grid(**known_fields(Grid, record))
+
+
+def _exhibit(record: Mapping[str, Any]) -> Exhibit:
+    grids = {n: _grid(record[n]) for n in ("expected", "actual", "map") if record.get(n)}
+    inputs = [_grid(grid) for grid in record["inputs"]]
+    return Exhibit(record["case"], record["message"], record["replay"], inputs, **grids)

@@ -1,0 +1,98 @@
+"""What a run's options select: kernels, their devices, and ops."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelproof.case import Case
+from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.loading import built_in_kernels, kernels_of, load_module
+from kernelproof.errors import UsageError, unknown
+from kernelproof.fixtures.files.saving import require_savable
+from kernelproof.fixtures.registry import load_installed_packages, registered
+from kernelproof.fixtures.values import generator_files
+from kernelproof.op import op_class
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.session.options import TIERS, Options, is_named, listed
+from kernelproof.validation.session.saving import save_path
+
+_OPTIONAL_FAILURES = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE)
+
+
+def validate(options: Options) -> None:
+    """Refuse values that are wrong whatever the kernels are."""
+    if options.tier not in TIERS:
+        raise UsageError(unknown("tier", options.tier, TIERS))
+    for outcome in listed(options.fail_on):
+        if outcome not in _OPTIONAL_FAILURES:
+            raise UsageError(unknown("outcome to fail on", outcome, _OPTIONAL_FAILURES))
+    for name, seconds in (("timeout", options.timeout), ("fuzz", options.fuzz)):
+        if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
+            raise UsageError(f"{name} must be a positive number of seconds, not {seconds}")
+    options.part()
+    for backend in listed(options.backend):
+        as_target(backend)
+    for name in ("max_case_bytes", "max_cases"):
+        if getattr(options, name) < 1:
+            raise UsageError(f"--{name.replace('_', '-')} must be at least 1")
+    if options.fuzz and options.dataset:
+        raise UsageError("a random search draws its own cases; give either --dataset or --fuzz")
+    if path := save_path(options):
+        require_savable(path)
+
+
+def declared_kernels(files: Sequence[str]) -> list[Kernel]:
+    """The kernels of these files, or the built-in ones if the files bring only data."""
+    load_installed_packages()
+    kernels = [kernel for file in files for kernel in kernels_of(load_module(Path(file)))]
+    with_data = {*(dataset.file for dataset in registered.values()), *generator_files().values()}
+    if not kernels and {Path(f).resolve() for f in files} - {Path(f).resolve() for f in with_data}:
+        raise UsageError(f"no kernel is declared in {', '.join(files)}; see `kernelproof new`")
+    return list(dict.fromkeys(kernels)) or built_in_kernels()
+
+
+def require_distinct_names(kernels: Sequence[Kernel]) -> None:
+    by_name: dict[str, Kernel] = {}
+    for kernel in kernels:
+        if (first := by_name.setdefault(kernel.name, kernel)) is not kernel:
+            places = " and ".join(dict.fromkeys(str(k.file) for k in (first, kernel) if k.file))
+            raise UsageError(f"two kernels are named {kernel.name} ({places}); give one a name=")
+
+
+def targets_of(kernel: Kernel, options: Options) -> list[str]:
+    """A backend's name selects its declared devices, and a named device replaces them."""
+    if not options.backend:
+        return list(kernel.targets)
+    targets = []
+    for asked in map(as_target, listed(options.backend)):
+        declared = [t for t in kernel.targets if backend_of(t) == backend_of(asked)]
+        if asked == backend_of(asked):
+            targets += declared
+        elif asked in declared or backend_of(asked) in declared:
+            targets.append(asked)
+    return list(dict.fromkeys(targets))
+
+
+def _selected_kernels(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
+    ops = [op_class(name).name for name in listed(options.op)]
+    patterns = [*listed(options.kernel), *options.kernel]  # a name may hold a comma
+    return [
+        kernel
+        for kernel in kernels
+        if (not ops or kernel.constraints.op.name in ops)
+        and (not patterns or is_named(kernel.name, patterns))
+        and targets_of(kernel, options)
+    ]
+
+
+def prepared(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
+    validate(options)
+    load_installed_packages()
+    require_distinct_names(kernels)
+    return _selected_kernels(kernels, options)
+
+
+def of_selected_ops(cases: Sequence[Case], options: Options) -> list[Case]:
+    ops = [op_class(name).name for name in listed(options.op)]
+    return [case for case in cases if not ops or case.op.name in ops]

@@ -1,0 +1,40 @@
+"""What a kernel's declaration keeps out of its cases, and a pass therefore says nothing about."""
+
+from kernelproof.constraints import Constraints
+from kernelproof.notation import format_value
+from kernelproof.validation.session.catalogue import shared_cases
+
+
+def unexercised(constraints: Constraints) -> list[str]:
+    """Only what the op's own cases hold counts as left out."""
+    op = constraints.op
+    cases = shared_cases(op.name, "smoke")
+    lacking = {case.dtype for case in cases} - set(constraints.dtypes)
+    pinned = [
+        f"any {name}" if values == (None,) else f"{name} other than {_joined(values)}"
+        for name, values in constraints.pinned.items()
+        if any(getattr(case.op, name) not in values for case in cases)
+    ]
+    quantized = any(dtype.is_quantized for dtype in constraints.dtypes)
+    broadcasts = any(op.broadcasts(case.op, *case.inputs) for case in cases)
+    overwrites = any(case.op.may_overwrite(0) for case in cases)
+    others = {
+        "strided tensors": not constraints.strided,
+        "empty tensors": not constraints.empty,
+        "working in place": not constraints.in_place and overwrites,
+        "broadcasting": not constraints.broadcast and broadcasts,
+        f"other than {_joined(constraints.inputs)} inputs": constraints.inputs,
+        f"ranks other than {_joined(constraints.rank)}": constraints.rank,
+        f"batches other than {_joined(constraints.batch)}": constraints.batch,
+        **{f"axis {a} off multiples of {n}": True for a, n in constraints.multiple_of.items()},
+        "unequal height and width parameters": constraints.square,
+        "asymmetric pads": constraints.symmetric_pad,
+        "requantization": constraints.same_quantization and quantized,
+        "what `where` declines": constraints.where,
+    }
+    types = [", ".join(sorted(lacking))] if lacking else []
+    return [*types, *pinned, *(words for words, applies in others.items() if applies)]
+
+
+def _joined(values: tuple[object, ...]) -> str:
+    return " or ".join(map(format_value, values))
