@@ -4,20 +4,19 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import attrs
 
-from kernelproof.arithmetic import CHOICES, ULP_LIMITS
 from kernelproof.constraints import Constraints, read_when
 from kernelproof.device_impl.backends import as_target
 from kernelproof.dtypes import as_dtype
-from kernelproof.errors import UsageError, unknown
+from kernelproof.errors import UsageError
+from kernelproof.facts import read_facts
 from kernelproof.op import Op, op_class
-from kernelproof.ops.parameters import choice, flag, integer
+from kernelproof.ops.parameters import flag, integer
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -108,7 +107,7 @@ def kernel(
     )
     if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:
         raise UsageError(f"alignment is a power of two up to 4096 bytes, not {alignment}")
-    facts = _read_arithmetic(arithmetic)
+    facts = read_facts(arithmetic, list(inspect.signature(kernel).parameters)[1:-1])
     targets = tuple(dict.fromkeys(map(as_target, _listed("backend", backend))))
 
     def declare(function: Callable[..., Any]) -> Kernel:
@@ -160,37 +159,3 @@ def _limited_to_signature(constraints: Constraints, adapter: Callable[..., Any])
     if fixed and least != greatest and least <= inputs <= (greatest or inputs):
         return attrs.evolve(constraints, inputs=(inputs,))
     return constraints
-
-
-_FLAGS = ("consistent_ties", "dequantize_first")
-
-
-def _read_arithmetic(given: Mapping[str, Any]) -> dict[str, Any]:
-    facts: dict[str, Any] = {}
-    for name, value in given.items():
-        if name in CHOICES:
-            facts[name] = choice(name, value, CHOICES[name])
-        elif name in _FLAGS:
-            facts[name] = flag(name, value)
-        elif name == "flush_subnormals":
-            facts["flushed"] = frozenset(("F16", "BF16", "F32", "F64") if flag(name, value) else ())
-        elif name == "tolerance":
-            facts[name] = _at_least(0, name, value)
-        elif name == "ulp":
-            if not isinstance(value, Mapping):
-                raise UsageError(f'ulp maps functions to limits, as in {{"exp": 4}}, not {value!r}')
-            facts[name] = tuple(
-                (choice("function in ulp", f, tuple(ULP_LIMITS)), _at_least(0.5, name, limit))
-                for f, limit in value.items()
-            )
-        else:
-            keywords = list(inspect.signature(kernel).parameters)[1:-1]
-            others = (*_FLAGS, "flush_subnormals", "tolerance", "ulp")
-            raise UsageError(unknown("argument of kernel", name, (*keywords, *CHOICES, *others)))
-    return facts
-
-
-def _at_least(least: float, name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and least <= float(value) < float("inf")):
-        raise UsageError(f"{name} must be a finite number of at least {least}, not {value!r}")
-    return float(value)

@@ -42,6 +42,7 @@ class Arithmetic:
 
     # The device's part.
     glsl: bool = False  # GLSL's limits apply, and NaN need not be made or passed on
+    embedded: bool = False  # the limits of OpenCL's embedded profile apply
     flushed: frozenset[str] = frozenset()  # float types whose subnormals may become zero
     truncated: frozenset[str] = frozenset()  # float types that may round in either direction
 

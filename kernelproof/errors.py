@@ -16,8 +16,20 @@ class Unsupported(Exception):
     """The configuration has a meaning, but the kernel or backend does not take it."""
 
 
+class MissingFeature(Unsupported):
+    """The kernel needs something that this device lacks. The message names a device that has it."""
+
+
 class Unavailable(Exception):
     """The backend cannot run on this machine. The message says how to get it."""
+
+
+class MissingCompiler(Unavailable):
+    """The device is there but its compiler is not. Unlike missing hardware, this fails a run."""
+
+
+class CacheError(UsageError):
+    """The build cache cannot be used. No kernel is at fault, so the run stops."""
 
 
 class KernelFailure(Exception):

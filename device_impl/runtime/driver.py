@@ -33,6 +33,8 @@ class DeviceInfo:
     """The alignment in bytes that the backend's API promises for the start of a buffer."""
     max_elements: int | None = None
     """The size of the largest case that runs in reasonable time, over all its tensors."""
+    features: tuple[str, ...] = ()
+    """Optional abilities that a kernel may need, such as "fp16" and "subgroups"."""
 
 
 class Fault(Exception):

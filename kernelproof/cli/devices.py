@@ -10,6 +10,7 @@ def devices() -> None:
         try:
             info = worker_for(target).info
             about = f"{info.name} ({info.version}){', emulated' * info.emulated}"
+            about += f"; has {', '.join(info.features)}" if info.features else ""
         except Unavailable as reason:
             about = f"unavailable: {reason}"
         print(f"{target:{width}}  {about}", flush=True)

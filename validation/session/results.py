@@ -56,6 +56,8 @@ class Result:
     """On a pass: an output of zeros would have passed too."""
     tolerance: float | None = None
     """The plain tolerance that the kernel declared, on which the verdict then rests."""
+    loosened_by: list[str] = attrs.field(factory=list)
+    """On a kernel's first result: the declared facts that widen its bounds, as in `ulp exp=8`."""
     known: str = ""
     """The entry of the known failures that covers the case, whatever its outcome."""
     unexercised: list[str] = attrs.field(factory=list)
@@ -86,7 +88,7 @@ class Result:
 
 
 _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
-_DEFAULTS |= {"evidence": {}, "unexercised": []}
+_DEFAULTS |= {"evidence": {}, "unexercised": [], "loosened_by": []}
 
 
 def _grid(record: Mapping[str, Any]) -> Grid:

@@ -12,6 +12,7 @@ from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
+from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_problem
 from kernelproof.validation.check.judging import Verdict
@@ -81,7 +82,7 @@ class Runner:
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
             left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
-            result = attrs.evolve(result, unexercised=left_out)
+            result = attrs.evolve(result, unexercised=left_out, loosened_by=loosening(kernel.facts))
         if result.outcome is not Outcome.PASSED:
             replay = replay_line(kernel, target, case, self.seed, self.options.timeout)
             result = attrs.evolve(result, replay=replay)

@@ -17,7 +17,6 @@ from kernelproof.device_impl.backends.simd.frames import Frame, result_of, retur
 from kernelproof.device_impl.backends.simd.levels import host_name, select_level
 from kernelproof.device_impl.backends.simd.processor import Host, Processor
 from kernelproof.device_impl.backends.simd.signatures import Function, Library, scalar_type
-from kernelproof.device_impl.runtime import edits
 from kernelproof.device_impl.runtime.driver import (
     AdapterError,
     BoundLaunch,
@@ -26,6 +25,7 @@ from kernelproof.device_impl.runtime.driver import (
     Driver,
 )
 from kernelproof.device_impl.runtime.launch import Launch, Program
+from kernelproof.device_impl.runtime.used_files import note_used
 
 _EMULATED_ELEMENTS = 300_000  # a second or two for the heavier ops
 _FEWEST_RANGES = 3  # a first, a middle and a last one, so that small cases test the split too
@@ -104,7 +104,7 @@ class SimdDriver(Driver):
         path, *others = program.sources
         if others or not (isinstance(path, Path) and is_shared_library(path)):
             path, files = built(self._compiler, program)
-            edits.watch(map(Path, files))
+            note_used(map(Path, files))
         library = Library(path)
         if library.machine != self._level.machine:
             raise BuildError(f"{path} is for {library.machine}, not {self._level.machine}")
