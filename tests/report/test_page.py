@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.page import page as page_of
-from kernelproof.validation.report.stored import Entry, Run, RunInfo
+from kernelproof.validation.report.stored import Run, RunInfo, StoredResult
 from kernelproof.validation.session.results import Exhibit, Grid
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp; $& {{ 1 }}"
@@ -130,9 +130,9 @@ def test_users_text_stays_text(opened, record, result):
 def test_100000_results_take_under_10_mb(opened, result, tmp_path):
     draw = random.Random(0)
     entries = [
-        Entry(result(n // 4 + 1, kernel=f"add{n % 4}", bound_used=draw.random()))
+        StoredResult(result(n // 4 + 1, kernel=f"add{n % 4}", bound_used=draw.random()))
         if n % 4
-        else Entry(result(n // 4 + 1, "unsupported", message=draw.randbytes(300).hex()))
+        else StoredResult(result(n // 4 + 1, "unsupported", message=draw.randbytes(300).hex()))
         for n in range(100_000)
     ]
     info = RunInfo(id="large", started="2030-01-01T00:00", seed=0, finished=True)

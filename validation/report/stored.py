@@ -27,7 +27,7 @@ def _table(values: Any) -> Any:
     return deep_mapping(_text, values, instance_of(dict))
 
 
-class Entry(NamedTuple):
+class StoredResult(NamedTuple):
     """A result and the remote machine that gave it; "" is the one that kept the run."""
 
     result: Result
@@ -36,6 +36,9 @@ class Entry(NamedTuple):
     def to_line(self) -> bytes:
         record = self.result.to_json() | ({"machine": self.machine} if self.machine else {})
         return f"{json.dumps(record)}\n".encode()
+
+
+Entry = StoredResult
 
 
 @attrs.frozen
@@ -54,6 +57,7 @@ class RunInfo:
     id: str = attrs.field(validator=_text)
     command: str = attrs.field(default="check", validator=_text)
     host: str = attrs.field(default="", validator=_text)
+    folder: str = attrs.field(default="", validator=_text)  # where the replay lines run
     started: str = attrs.field(validator=_text)
     seconds: float = attrs.field(default=0.0, converter=float)
     finished: bool = attrs.field(default=False, validator=instance_of(bool))
@@ -105,7 +109,7 @@ class RunInfo:
 @attrs.define
 class Run:
     info: RunInfo
-    entries: list[Entry]
+    entries: list[StoredResult]
     folder: Path | None = None
 
     @property
@@ -144,9 +148,9 @@ def read_run(folder: Path) -> Run:
     return Run(info, entries, folder)
 
 
-def _entry(line: bytes) -> Entry:
+def _entry(line: bytes) -> StoredResult:
     record = json.loads(line)
-    entry = Entry(Result.from_json(record), record.get("machine", ""))
+    entry = StoredResult(Result.from_json(record), record.get("machine", ""))
     texts = [entry.machine, *(getattr(entry.result, name) for name in _TEXT_FIELDS)]
     numbers = (entry.result.seconds, entry.result.bound_used or 0, entry.result.tolerance or 0)
     if {*map(type, texts)} != {str} or not {*map(type, numbers)} <= {int, float}:
