@@ -43,6 +43,7 @@ class Arithmetic:
     # The device's part.
     glsl: bool = False  # GLSL's limits apply, and NaN need not be made or passed on
     embedded: bool = False  # the limits of OpenCL's embedded profile apply
+    fast_math: bool = False  # exp, log and division are a GPU's fast ones; a kernel may declare it
     flushed: frozenset[str] = frozenset()  # float types whose subnormals may become zero
     truncated: frozenset[str] = frozenset()  # float types that may round in either direction
 

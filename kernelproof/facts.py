@@ -9,7 +9,7 @@ from kernelproof.errors import UsageError, unknown
 from kernelproof.ops.parameters import choice, flag
 
 _NARROW = ("F16", "BF16", "TF32")
-_FLAGS = ("consistent_ties", "dequantize_first")
+_FLAGS = ("consistent_ties", "dequantize_first", "fast_math")
 
 
 def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, Any]:
