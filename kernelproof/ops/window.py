@@ -39,7 +39,10 @@ def window_positions(
     counts = []
     for axis, (before, after) in enumerate((pad[:2], pad[2:])):
         room = size[axis] + before + after - span(kernel[axis], dilation[axis])
-        if room < 0:
+        count = room // stride[axis] + 1
+        if ceil_mode and room % stride[axis] and count * stride[axis] - before < size[axis]:
+            count += 1
+        if count < 1:
             require(
                 False,
                 "the dilated kernel is larger than the padded input",
@@ -48,8 +51,5 @@ def window_positions(
                 input=tuple(size),
                 pad=tuple(pad),
             )
-        count = room // stride[axis] + 1
-        if ceil_mode and room % stride[axis] and count * stride[axis] - before < size[axis]:
-            count += 1
         counts.append(count)
     return Pair(*counts)
