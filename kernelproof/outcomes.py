@@ -28,3 +28,11 @@ class Outcome(StrEnum):
     @property
     def failed(self) -> bool:
         return self.ran and self not in (Outcome.PASSED, Outcome.KNOWN_FAILURE)
+
+
+class Skip(StrEnum):
+    """Why a check did not run, where that can fail the run. Missing hardware never does."""
+
+    DECLINED = "declined"
+    NO_COMPILER = "no_compiler"
+    GIVEN_UP = "given_up"

@@ -11,7 +11,7 @@ from kernelproof.outcomes import Outcome
 
 if TYPE_CHECKING:
     from kernelproof.device_impl.runtime.device import DeviceTensor
-    from kernelproof.device_impl.runtime.fences import Allocation
+    from kernelproof.device_impl.runtime.fences import Allocation, Breach
     from kernelproof.device_impl.runtime.launch import Launch
 
 BoundLaunch: TypeAlias = Callable[[], Any]
@@ -40,10 +40,17 @@ class DeviceInfo:
 class Fault(Exception):
     """Ends a run with a failing outcome. After a `fatal` one the worker is replaced."""
 
-    def __init__(self, outcome: Outcome, message: str, fatal: bool = False) -> None:
+    def __init__(
+        self,
+        outcome: Outcome,
+        message: str,
+        fatal: bool = False,
+        breach: "Breach | None" = None,
+    ) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.fatal = fatal
+        self.breach = breach
 
 
 class BuildError(Fault):

@@ -5,6 +5,7 @@ import mmap
 import os
 from collections import defaultdict
 from enum import Enum
+from typing import Literal
 
 import attrs
 import numpy as np
@@ -46,6 +47,37 @@ class Placement:
     alignment: int = 1
     overread: int = 0
     """Bytes after each tensor that the kernel may read."""
+
+
+@attrs.frozen
+class Breach:
+    """An access outside a tensor's elements."""
+
+    tensor: str
+    role: Role
+    offset: int
+    """In bytes from the first element."""
+    extent: int
+    """The bytes from the first element to the end of the last."""
+    access: Literal["read", "write"] | None = None
+    """None where the device does not tell."""
+    written_bytes: int = 0
+
+    @property
+    def side(self) -> Literal["before", "after", "between"]:
+        return "before" if self.offset < 0 else "after" if self.offset >= self.extent else "between"
+
+    def __str__(self) -> str:
+        side = {
+            "before": "before its start",
+            "after": f"past its end ({self.extent} bytes)",
+            "between": "in the padding between its rows",
+        }[self.side]
+        place = f"byte offset {self.offset} of {self.tensor}, {side}"
+        if self.written_bytes:
+            return f"wrote {self.written_bytes} bytes outside a tensor; the first is at {place}"
+        verb = {"read": "read", "write": "wrote", None: "accessed"}[self.access]
+        return f"{verb} {place}"
 
 
 def protect(address: int, length: int, protection: int) -> None:
@@ -112,7 +144,12 @@ class Allocation:
             return f"{where}, past its end ({self.end - self.start} bytes)"
         return f"{where}, in the padding between its rows"
 
-    def broken_fence(self) -> str | None:
+    def breach(self, address: int, access: Literal["read", "write"] | None = None) -> Breach:
+        """An access to this address, which lies outside the elements."""
+        offset = address - self.address - self.start
+        return Breach(self.name, self.role, offset, self.end - self.start, access)
+
+    def broken_fence(self) -> Breach | None:
         """What was written outside the elements, if anything."""
         if self.elements.flags.c_contiguous:
             intact = bytes([self.canary])
@@ -126,8 +163,8 @@ class Allocation:
         count = np.count_nonzero(changed)
         if not count:
             return None
-        first = self.locate(self.address + int(changed.argmax()))
-        return f"wrote {count} bytes outside a tensor; the first is at {first}"
+        first = self.breach(self.address + int(changed.argmax()), "write")
+        return attrs.evolve(first, written_bytes=int(count))
 
     def release(self) -> None:
         self.live = False

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from kernelproof.device_impl.runtime.driver import Fault
-from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation, protect
+from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation, Breach, protect
 from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.outcomes import Outcome
 
@@ -48,7 +48,7 @@ class GuardTrap:
         self._die = die
         self._allocations: Sequence[Allocation] = ()
         self._action = _SignalAction(handler=_Handler(self._handle), flags=_SA_SIGINFO)
-        self.breach: str | None = None
+        self.breach: Breach | None = None
 
     def watch(self, allocations: Sequence[Allocation]) -> None:
         self._allocations = allocations
@@ -64,13 +64,13 @@ class GuardTrap:
             end = allocation.address + allocation.memory.size
             distance = max(allocation.address - address, address - end + 1)
             if 0 < distance <= GUARD_BYTES:
-                self.breach = self.breach or f"accessed {allocation.locate(address)}"
+                self.breach = self.breach or allocation.breach(address)
                 if distance <= _SURVIVABLE_BYTES:
                     allocation.reusable = False
                     page = address - address % mmap.PAGESIZE
                     protect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
                     return
         if self.breach:
-            self._die(Fault(Outcome.OUT_OF_BOUNDS, self.breach, fatal=True))
+            self._die(Fault(Outcome.OUT_OF_BOUNDS, str(self.breach), True, self.breach))
         where = f" at address {address:#x}" if info.contents.code in _ADDRESS_CODES else ""
         self._die(Fault(Outcome.CRASHED, f"died of SIGSEGV{where}", fatal=True))

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from kernelproof.device_impl.runtime import edits
 from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.used_files import note_used
 
 
 @attrs.frozen
@@ -90,7 +90,7 @@ def _resolved(
     sources = tuple(s if isinstance(s, Source) else _source_file(folder, s) for s in given)
     beside_sources = [source.parent for source in sources if isinstance(source, Path)]
     folders = [*(folder / include for include in includes), *beside_sources, folder]
-    edits.watch((source for source in sources if isinstance(source, Path)), folders)
+    note_used(source for source in sources if isinstance(source, Path))
     return Program(sources, defines, tuple(dict.fromkeys(folders)), options)
 
 

@@ -5,38 +5,127 @@ import importlib.util
 import io
 import linecache
 import marshal
+import os
 import pickle
 import pkgutil
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
-from importlib.machinery import SourceFileLoader
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+import attrs
 import cloudpickle
 
 from kernelproof import device_impl
 from kernelproof.device_impl.backends import backends
 from kernelproof.device_impl.declaration import Kernel, declared_by_module
-from kernelproof.device_impl.runtime import edits
+from kernelproof.device_impl.runtime.process_state import default_state
+from kernelproof.device_impl.runtime.users_modules import is_users
 from kernelproof.errors import UsageError
 
 
-def load_module(file: Path, name: str | None = None) -> ModuleType:
-    """Import a user's file once, with its folder on the path as a script's would be."""
+@attrs.frozen
+class _Home:
+    """How a worker imports the module that declares a kernel."""
+
+    file: Path
+    import_path: list[str]
+    environment: dict[str, str]
+    """The variables that importing it has set."""
+
+
+_homes: dict[Kernel, _Home] = {}
+_loaded: dict[str, ModuleType] = {}
+"""By file, the user's modules that `load_module` has brought in."""
+_added_paths: list[str] = []
+
+
+class _SharedByFile(MetaPathFinder, Loader):
+    """Gives a module that is loaded already wherever an import leads to the same file."""
+
+    def find_spec(self, name: str, path: Any, _target: Any = None) -> ModuleSpec | None:
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        if spec is None or _real(spec.origin) not in _loaded:
+            return None
+        spec.loader = self
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _loaded[_real(spec.origin)]
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def _real(file: object) -> str:
+    return os.path.realpath(file) if isinstance(file, str) else ""
+
+
+def _module_of(file: Path) -> ModuleType | None:
+    real = _real(str(file))
+    module = _loaded.get(real) or sys.modules.get(file.stem)
+    return module if _real(getattr(module, "__file__", None)) == real else None
+
+
+def is_loaded(file: Path) -> bool:
+    return _module_of(file) is not None
+
+
+def load_module(file: Path) -> ModuleType:
+    """Import a user's file once, as if it were a script and no other file had been loaded."""
     file = file.absolute()
-    name = name or file.stem
-    while name in sys.modules:
-        loaded = getattr(sys.modules[name], "__file__", None)
-        if loaded and Path(loaded).resolve() == file.resolve():
-            return sys.modules[name]
-        name += "_"
     if not file.is_file():
         raise UsageError(f"there is no file {file}")
-    if "." not in name and str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
+    if known := _module_of(file):
+        return known
+    with _alone(file.parent), default_state():
+        name = file.stem
+        while name in sys.modules:
+            name += "_"
+        return _execute(file, name)
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    """Hides what earlier files have imported or set, and notes what this one does."""
+    earlier = {id(module) for module in _loaded.values()}
+    hidden = {name: module for name, module in sys.modules.items() if id(module) in earlier}
+    for name in hidden:
+        del sys.modules[name]
+    path, environment, before = _own_path(), dict(os.environ), set(sys.modules)
+    sys.path[:] = [str(folder), *path]
+    sys.meta_path.insert(0, finder := _SharedByFile())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+        changed = dict(os.environ.items() - environment.items())
+        for name in sys.modules.keys() - before:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and is_users(file):
+                _loaded[_real(file)] = sys.modules[name]
+                home = _Home(Path(file), list(sys.path), changed)
+                _homes.update(dict.fromkeys(declared_by_module.pop(name, ()), home))
+        # A reference may import a sibling when it is first called.
+        _added_paths[:] = dict.fromkeys(p for p in [*sys.path, *_added_paths] if p not in path)
+        sys.path[:] = [*path, *_added_paths]
+        sys.modules.update({name: m for name, m in hidden.items() if name not in sys.modules})
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def _own_path() -> list[str]:
+    return [entry for entry in sys.path if entry not in _added_paths]
+
+
+def _execute(file: Path, name: str) -> ModuleType:
     loader = SourceFileLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec is not None
@@ -81,7 +170,9 @@ def users_traceback(error: BaseException) -> str:
 def kernels_of(module: ModuleType) -> list[Kernel]:
     """The kernels that a module declares, also in loops, and those that it imports."""
     imported = [value for value in vars(module).values() if isinstance(value, Kernel)]
-    return list(dict.fromkeys([*declared_by_module.get(module.__name__, ()), *imported]))
+    loaded = [kernel for kernel, home in _homes.items() if str(home.file) == module.__file__]
+    declared = loaded or declared_by_module.get(module.__name__, [])
+    return list(dict.fromkeys([*declared, *imported]))
 
 
 def is_built_in(kernel: Kernel) -> bool:
@@ -100,10 +191,23 @@ def built_in_kernels() -> list[Kernel]:
     return kernels
 
 
+def environment_of(kernel: Kernel) -> dict[str, str]:
+    """The variables that the kernel's own file sets, which no other kernel sees."""
+    return _homes[kernel].environment if kernel in _homes else {}
+
+
+def import_path_of(kernel: Kernel) -> list[str]:
+    """pytest puts the folders of all test files on the path. The kernel's own must come first."""
+    if kernel in _homes:
+        return _homes[kernel].import_path
+    own = [entry for entry in sys.path if kernel.file and entry == str(kernel.file.parent)]
+    return [*own, *sys.path]
+
+
 def portable(kernel: Kernel) -> bytes:
     """A pickled function that gives the kernel in another process."""
     if kernel.module:
-        file = Path(sys.modules[kernel.module].__file__ or "")
+        file = _homes[kernel].file if kernel in _homes else _file_of(kernel.module)
         return pickle.dumps(partial(_find, file, kernel.module, kernel.name, kernel.namesakes))
     # A worker may not be able to import the module around a kernel declared in a function.
     home = sys.modules.get(getattr(kernel.adapter, "__module__", ""))
@@ -125,6 +229,10 @@ def portable(kernel: Kernel) -> bytes:
             cloudpickle.unregister_pickle_by_value(home)
 
 
+def _file_of(module: str) -> Path:
+    return Path(getattr(sys.modules[module], "__file__", None) or "")
+
+
 class _SourceKeepingPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Tracebacks in the worker then show the user's own lines, those of a notebook's cells too."""
 
@@ -141,8 +249,15 @@ def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
 
 
 def _find(file: Path, module: str | None, name: str, namesakes: int) -> Kernel:
-    edits.watch([file])
-    declared = declared_by_module[load_module(file, module).__name__]
+    """In the worker."""
+    module = module or file.stem
+    if "." not in module and str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))
+    while module in sys.modules and _file_of(module) != file:
+        module += "_"
+    if module not in sys.modules:
+        _execute(file, module)
+    declared = declared_by_module[module]
     if not (named := [kernel for kernel in declared if kernel.name == name]):
         raise UsageError(f"importing {file} in a worker declares no kernel {name}")
     return named[namesakes % len(named)]  # each reload of a module declares them all again

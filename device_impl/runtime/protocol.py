@@ -10,21 +10,22 @@ import attrs
 import cloudpickle
 import numpy as np
 
-from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.fences import Breach, Placement
 from kernelproof.dtypes import Array
 from kernelproof.op import Op
 from kernelproof.ops.parameters import Pad
-from kernelproof.outcomes import Outcome
+from kernelproof.outcomes import Outcome, Skip
 from kernelproof.tensors import TensorSpec
 
 
 @attrs.frozen
 class Load:
-    """Make a kernel known under a key. Answered by a `Reply`."""
+    """Import the worker's one kernel. Answered by a `Reply`."""
 
-    key: int
     payload: bytes
     import_path: list[str]
+    with_patches: bool
+    """Whether to ask the client how it has changed each of the user's modules."""
 
 
 @attrs.frozen
@@ -50,7 +51,6 @@ def packed_task(op: Op, *tensors: Any) -> bytes:
 class Run:
     """Followed by each input, then the first contents of each output that is not an input."""
 
-    key: int
     task: bytes
     placement: Placement
     hold: bool = False
@@ -67,7 +67,10 @@ class Call:
 
 @attrs.frozen
 class Reply:
-    """After a run that `PASSED` its fences the outputs follow; after `INPUT_MODIFIED`, that one."""
+    """After a run that `PASSED` its fences the outputs follow; after `INPUT_MODIFIED`, that one.
+
+    In place of a reply the worker may send a `UsageError`, which stops the run.
+    """
 
     outcome: Outcome
     message: str = ""
@@ -75,6 +78,10 @@ class Reply:
     modified_input: int | None = None
     fatal: bool = False
     value: Any = None
+    skip: Skip | None = None
+    signal: int | None = None
+    """The one that ended the worker."""
+    breach: Breach | None = None
 
 
 class Channel:

@@ -1,30 +1,26 @@
-"""The worker process: runs adapters on one device, so that a crash or a hang costs one check.
-
-Usage: python -m kernelproof.device_impl.runtime.worker TARGET THREADS SOCKET_FD
-"""
+"""The worker process: runs one kernel on one device, so that no kernel can harm another."""
 
 import inspect
 import os
 import pickle
-import resource
 import socket
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from kernelproof.device_impl.backends import open_driver
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime import patches, used_files
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import AdapterError, Driver, Fault
-from kernelproof.device_impl.runtime.fences import Role
+from kernelproof.device_impl.runtime.fences import Breach, Role
 from kernelproof.device_impl.runtime.guard_trap import GuardTrap
 from kernelproof.device_impl.runtime.loading import users_traceback
-from kernelproof.device_impl.runtime.modules import settings_as_imported
-from kernelproof.device_impl.runtime.processes import die_with_parent, libc
+from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.device_impl.runtime.protocol import (
     Call,
     Channel,
@@ -35,10 +31,13 @@ from kernelproof.device_impl.runtime.protocol import (
     raw_bytes,
 )
 from kernelproof.device_impl.runtime.timing import RepeatableDevice, Stopwatch
-from kernelproof.errors import Unavailable, Unsupported
+from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
+from kernelproof.errors import CacheError, MissingFeature, Unavailable, Unsupported
 from kernelproof.op import Op
-from kernelproof.outcomes import Outcome
+from kernelproof.outcomes import Outcome, Skip
 
+_ENDING = (CacheError, Unavailable, patches.PatchError)
+"""Errors that are no kernel's fault. The client raises them again."""
 _unpacked_task = lru_cache(maxsize=1)(pickle.loads)
 
 
@@ -46,7 +45,7 @@ class Server:
     def __init__(self, channel: Channel, driver: Driver) -> None:
         self._channel = channel
         self._driver = driver
-        self._kernels: dict[int, Kernel] = {}
+        self._kernel: Kernel
         self._trap = GuardTrap(self._die)
         self._stopwatch = Stopwatch(driver)
 
@@ -61,16 +60,24 @@ class Server:
                 else:
                     self._run(request)
             except Unsupported as refusal:
-                self._reply(Reply(Outcome.UNSUPPORTED, str(refusal) or "the adapter declines"))
+                skip = None if isinstance(refusal, MissingFeature) else Skip.DECLINED
+                message = str(refusal) or "the adapter declines"
+                self._reply(Reply(Outcome.UNSUPPORTED, message, skip=skip))
             except Fault as fault:
                 if fault.fatal:
                     self._die(fault)
-                self._reply(Reply(fault.outcome, str(fault)))
+                self._reply(Reply(fault.outcome, str(fault), breach=fault.breach))
+            except _ENDING as error:
+                self._channel.send(error)
 
     def _load(self, request: Load) -> None:
+        used_files.watch()
+        if request.with_patches:
+            patches.apply_on_import(self._channel)
         with _users_code():
-            self._kernels[request.key] = _unpickled(request)()
-        self._reply(Reply(Outcome.PASSED, value=settings_as_imported()))
+            self._kernel = _unpickled(request)()
+        used_files.note_used(filter(None, [self._kernel.file]))
+        self._reply(Reply(Outcome.PASSED))
 
     def _call(self, request: Call) -> None:
         with _users_code():
@@ -78,12 +85,12 @@ class Server:
         self._reply(Reply(Outcome.PASSED, value=value))
 
     def _run(self, request: Run) -> None:
-        kernel, task = self._kernels[request.key], _unpacked_task(request.task)
+        kernel, task = self._kernel, _unpacked_task(request.task)
         op = kernel.constraints.op(**task.parameters)
         folder = kernel.file.parent if kernel.file else Path.cwd()
         self._stopwatch.clear()
         kind = RepeatableDevice if request.hold else Device
-        device = kind(self._driver, folder, request.placement, self._trap.arm)
+        device = kind(self._driver, folder, request.placement, self._before_launch)
         with ExitStack() as memory:
             memory.callback(self._release, device)
             tensors = self._receive_tensors(device, kernel, task)
@@ -93,7 +100,9 @@ class Server:
             variant = "+".join(device.variants)
             breach = self._trap.breach or _broken_fence(device)
             if breach:
-                return self._reply(Reply(Outcome.OUT_OF_BOUNDS, breach, variant))
+                return self._reply(
+                    Reply(Outcome.OUT_OF_BOUNDS, str(breach), variant, breach=breach)
+                )
             for index, checksum in zip(kept, checksums, strict=True):
                 if zlib.crc32(raw_bytes(tensors[index].host)) != checksum:
                     reply = Reply(
@@ -106,6 +115,10 @@ class Server:
                 adapter = partial(kernel.adapter, device, op, *tensors)
                 self._stopwatch.hold(device, adapter, memory.pop_all())
             return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
+
+    def _before_launch(self) -> None:
+        used_files.note_libraries()  # now, since the launch may end the process
+        self._trap.arm()
 
     def _release(self, device: Device) -> None:
         self._trap.watch(())
@@ -149,10 +162,11 @@ class Server:
 
     def _reply(self, reply: Reply, tensors: Sequence[DeviceTensor] = ()) -> None:
         libc.fflush(None)
+        used_files.note_libraries()
         self._channel.send(reply, *(tensor.host for tensor in tensors))
 
     def _die(self, fault: Fault) -> NoReturn:
-        self._reply(Reply(fault.outcome, str(fault), fatal=True))
+        self._reply(Reply(fault.outcome, str(fault), fatal=True, breach=fault.breach))
         os._exit(1)
 
 
@@ -165,13 +179,13 @@ def _unpickled(request: Load | Call) -> Any:
 def _users_code() -> Iterator[None]:
     try:
         yield
-    except (Fault, Unsupported):
+    except (Fault, Unsupported, *_ENDING):
         raise
     except (Exception, SystemExit) as error:
         raise AdapterError(users_traceback(error)) from error
 
 
-def _broken_fence(device: Device) -> str | None:
+def _broken_fence(device: Device) -> Breach | None:
     return next(
         filter(None, (allocation.broken_fence() for allocation in device.allocations)), None
     )
@@ -198,21 +212,16 @@ def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
     return [f"{named[i]} ({role})" if i < len(named) else role for i, role in enumerate(roles)]
 
 
-def main(target: str, threads: str, descriptor: str) -> None:
-    die_with_parent()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    channel = Channel(socket.socket(fileno=int(descriptor)))
-    os.set_inheritable(int(descriptor), False)
+def main(target: str, threads: int, folder: str, connection: int, used_log: int) -> None:
+    os.chdir(folder)
+    distrust_old_bytecode()
+    channel = Channel(socket.socket(fileno=connection))
     try:
-        driver = open_driver(target, int(threads))
-    except Unavailable as reason:
-        return channel.send(str(reason))
-    channel.send(driver.info)
-    try:
+        driver = open_driver(target, threads)
+    except _ENDING as error:
+        channel.send(error)
+        return
+    used_files.open_log(used_log)
+    with suppress(EOFError, ConnectionError):
+        channel.send(driver.info)
         Server(channel, driver).serve()
-    except (EOFError, ConnectionError):
-        os._exit(0)  # some drivers hang in their exit handlers
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -9,6 +9,7 @@ import sys
 
 import typer
 
+from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
 from kernelproof.errors import UsageError
 from kernelproof.validation.session.garbage import collect_rarely
 
@@ -32,6 +33,7 @@ def application() -> typer.Typer:
 
 def main() -> None:
     collect_rarely()
+    distrust_old_bytecode()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         application()(prog_name="kernelproof")

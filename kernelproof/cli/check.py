@@ -1,3 +1,4 @@
+import signal
 from typing import Annotated
 
 import typer
@@ -46,14 +47,23 @@ def check(
     options = Options.from_values(locals())
     if list_only:
         from kernelproof.validation.session.plan import checks_of, in_shard
-        from kernelproof.validation.session.selection import declared_kernels
+        from kernelproof.validation.session.selection import selected_kernels
 
-        checks = checks_of(declared_kernels(options.file), options)
+        checks = checks_of(selected_kernels(options), options)
         for case in dict.fromkeys(check.case for check in in_shard(checks, options)):
             print(case.id)
         for notice in checks.notices:
             typer.echo(notice, err=True)
         return
-    from kernelproof.validation.plugin.front import Workers, run_checks
+    from kernelproof.validation.report.recorder import INTERRUPTED, Recorder
 
-    raise typer.Exit(run_checks(options, Workers(workers, tuple(tx or ()), dist)))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Recorder(options) as recorder:
+            from kernelproof.validation.plugin.front import Workers, run_checks
+
+            status = run_checks(recorder, Workers(workers, tuple(tx or ()), dist))
+    except KeyboardInterrupt:
+        status = 1
+        print(f"the run is incomplete: {INTERRUPTED}")
+    raise typer.Exit(status)

@@ -1,17 +1,17 @@
 def devices() -> None:
     """List each backend's devices, and how to get those that are missing."""
     from kernelproof.device_impl.backends import backends
-    from kernelproof.device_impl.runtime.client import stop_workers, worker_for
+    from kernelproof.device_impl.runtime.client import Worker
     from kernelproof.errors import Unavailable
 
     targets = [target for backend in backends().values() for target in backend.listed]
     width = max(map(len, targets))
     for target in targets:
         try:
-            info = worker_for(target).info
+            with Worker(target) as worker:
+                info = worker.info
             about = f"{info.name} ({info.version}){', emulated' * info.emulated}"
             about += f"; has {', '.join(info.features)}" if info.features else ""
         except Unavailable as reason:
             about = f"unavailable: {reason}"
         print(f"{target:{width}}  {about}", flush=True)
-        stop_workers()

@@ -6,8 +6,6 @@ import typer
 from kernelproof.cli._options import option
 from kernelproof.validation.session.options import Options
 
-_MOST_FILES_NAMED = 20
-
 
 def verify(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `export` wrote.")],
@@ -30,29 +28,10 @@ def verify(
 ) -> None:
     """Judge the outputs that a device wrote for an export."""
     options = Options.from_values(locals())
-    import dataclasses
-
-    from kernelproof.device_impl.runtime.driver import DeviceInfo
-    from kernelproof.validation.export.verifying import BACKEND, Verifier
     from kernelproof.validation.report.recorder import Recorder
-    from kernelproof.validation.report.terminal.console import plain_console
-    from kernelproof.validation.report.terminal.summary import print_findings, print_overview
 
-    verifier = Verifier(folder, outputs, case or (), options)
-    with Recorder(dataclasses.replace(options, seed=verifier.seed), "verify") as recorder:
-        recorder.run.info.planned = len(verifier.recordings)
-        recorder.add_devices({BACKEND: DeviceInfo(device, "recorded outputs")})
-        for result in verifier.results(device):
-            recorder.add(result)
-    console, results = plain_console(), recorder.run.results
-    print_findings(console, results)
-    print_overview(console, results)
-    for message in verifier.bad_files[:_MOST_FILES_NAMED]:
-        console.print(message)
-    if unnamed := verifier.bad_files[_MOST_FILES_NAMED:]:
-        console.print(f"and {len(unnamed):,} more such files, which --report names")
-    if recorder.page:
-        console.print(f"report: {recorder.page}")
-    status, reason = recorder.status
-    console.print(reason, style="bold red" if status else "bold green")
+    with Recorder(options, "verify") as recorder:
+        from kernelproof.validation.export.verifying import run_verify
+
+        status = run_verify(recorder, folder, outputs, case or (), device)
     raise typer.Exit(status)

@@ -61,7 +61,7 @@ def test_only_right_kernels_get_a_time(tmp_path):
         (["--megabytes", "nan"], 2, "megabytes must be"),
         (["--case", "softmax shape=99999x99999"], 2, "--max-case-bytes"),
         (["--framework", "kernels.py"], 2, "takes no files"),
-        (["--backend", "numpy"], 5, "nothing was timed"),
+        (["--backend", "numpy"], 2, "selects no kernel"),
         (["--backend", "opencl:no-such-device"], 1, "was asked for and is unavailable"),
     ],
 )

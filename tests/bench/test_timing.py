@@ -1,9 +1,11 @@
 """What the stopwatch runs again, and how contenders are kept apart. Nothing here rests on speed."""
 
 import os
+import time
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 import kernelproof as kp
@@ -51,7 +53,9 @@ def test_disturbed_samples_count_only_if_there_are_too_few_others(quiet, seconds
 def test_a_worker_is_frozen_between_its_turns(numpy_worker):
     pid = numpy_worker.call(lambda _: os.getpid(), 60).value
     numpy_worker.pause()
-    assert os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOWAIT).si_code == os.CLD_STOPPED
+    deadline = time.monotonic() + 60  # a signal takes a moment to arrive
+    while psutil.Process(pid).status() != psutil.STATUS_STOPPED:
+        assert time.monotonic() < deadline
     assert numpy_worker.call(lambda _: os.getpid(), 60).value == pid
 
 

@@ -1,7 +1,10 @@
 """`kp.check` must not go on checking code that a notebook or a test has since changed."""
 
+import ctypes
 import importlib
 import os
+import re
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +13,26 @@ import kernelproof as kp
 
 CASES = ["elementwise shape=3+3 kind=add"]
 adds = kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
+LIBRARY = """
+import ctypes
+import threading
+
+SIGN = 1
+SETTINGS = {"sign": 1}
+LOCK = threading.Lock()
+BUFFER = ctypes.create_string_buffer(b"\\1", 1 << 20)
+ADDRESS = ctypes.addressof(BUFFER)
+handle = None
+
+class Tuning:
+    sign = 1
+
+def sign():
+    global handle
+    handle = handle or ctypes.CDLL(None)
+    with LOCK:
+        return SIGN * SETTINGS["sign"] * Tuning.sign * ctypes.string_at(ADDRESS, 1)[0]
+"""
 NAMESAKES = """
 import kernelproof as kp
 
@@ -25,8 +48,8 @@ kernels = [adder(1), adder(-1)]
 
 @pytest.fixture
 def library(tmp_path, monkeypatch, request):
-    name = f"library_of_{request.node.name}"
-    (tmp_path / f"{name}.py").write_text("SIGN = 1\n")
+    name = "library_of_" + re.sub(r"\W", "_", request.node.name)
+    (tmp_path / f"{name}.py").write_text(LIBRARY)
     monkeypatch.syspath_prepend(tmp_path)
     yield __import__(name)
     del sys.modules[name]
@@ -36,7 +59,7 @@ def adder_with(library):
     @adds
     def add(device, op, a, b, total):
         total.array = a.array
-        total.array += library.SIGN * b.array
+        total.array += library.sign() * b.array
 
     return add
 
@@ -65,8 +88,7 @@ def test_changed_environment_is_seen(monkeypatch):
 
 def test_edited_module_is_seen(library, tmp_path):
     assert kp.check(adder_with(library), cases=CASES)
-    (tmp_path / f"{library.__name__}.py").write_text("SIGN = -1\n")
-    library.SIGN = -1
+    (tmp_path / f"{library.__name__}.py").write_text(LIBRARY.replace("N = 1", "N = -1"))
     assert not kp.check(adder_with(library), cases=CASES)
 
 
@@ -77,7 +99,53 @@ def test_kernels_of_one_name_in_one_module_are_told_apart(tmp_path, monkeypatch)
     assert [kp.check(kernel, cases=CASES).passed for kernel in kernels] == [True, False]
 
 
-def test_patched_module_gives_a_warning(library):
-    library.SIGN = -1
-    with pytest.warns(RuntimeWarning, match="SIGN is -1 here but 1 in the worker"):
+@pytest.mark.parametrize(
+    "patch",
+    [
+        lambda patcher, library: patcher.setattr(library, "SIGN", -1),
+        lambda patcher, library: patcher.setitem(library.SETTINGS, "sign", -1),
+        lambda patcher, library: patcher.setattr(library.Tuning, "sign", -1),
+        lambda patcher, library: patcher.setattr(library, "sign", lambda: -1),
+    ],
+    ids=["global", "item", "class", "function"],
+)
+def test_patched_module_is_checked_as_patched(library, patch):
+    passed = [kp.check(adder_with(library), cases=CASES).passed]
+    with pytest.MonkeyPatch.context() as patcher:
+        patch(patcher, library)
+        passed.append(kp.check(adder_with(library), cases=CASES).passed)
+    assert [*passed, kp.check(adder_with(library), cases=CASES).passed] == [True, False, True]
+
+
+def test_handles_that_a_call_has_made_are_no_patch(library):
+    assert kp.check(adder_with(library), cases=CASES)
+    assert library.sign() == 1
+    assert kp.check(adder_with(library), cases=CASES)
+
+
+def test_patch_that_cannot_be_sent_is_refused(library):
+    assert kp.check(adder_with(library), cases=CASES)
+    library.sign = ctypes.CDLL(None).getpid
+    with pytest.raises(kp.UsageError, match="sign was changed after its import"):
         kp.check(adder_with(library), cases=CASES)
+
+
+def test_change_that_may_be_a_patch_or_an_edit_is_refused(library):
+    library.SIGN = -1
+    with pytest.raises(kp.UsageError, match="SIGN differs from what"):
+        kp.check(adder_with(library), cases=CASES)
+
+
+def test_rebuilt_library_is_seen(tmp_path):
+    path = str(tmp_path / "libsign.so")
+
+    @adds
+    def add(device, op, a, b, total):
+        total.array = a.array + ctypes.CDLL(path).sign() * b.array
+
+    passed = []
+    for sign in (1, -1):
+        source = f"int sign(void) {{ return {sign}; }}".encode()
+        subprocess.run(["gcc", "-shared", "-xc", "-", "-o", path], input=source, check=True)
+        passed.append(kp.check(add, cases=CASES).passed)
+    assert passed == [True, False]

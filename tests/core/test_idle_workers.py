@@ -2,12 +2,14 @@
 
 import gc
 
-import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.fences import Allocation
+from kernelproof.device_impl.runtime.loading import built_in_kernels
+from kernelproof.validation.check.checking import check_case
+from kernelproof.validation.check.problem import problem_of
 
 
 @pytest.mark.parametrize("target", ["opencl", "simd:avx2", "simd:neon", "gles"])
@@ -15,6 +17,9 @@ def test_worker_keeps_no_tensor_of_its_last_run(target, available):
     def sizes_kept(_stopwatch):
         return [held.elements.size for held in gc.get_objects() if type(held) is Allocation]
 
-    ones = np.ones(4321, np.float32)
-    kp.run(kp.Elementwise("add"), ones, ones, backend=available(target))
-    assert ones.size not in worker_for(target).call(sizes_kept, 60).value
+    case = kp.Case.parse("elementwise shape=4321+4321 kind=add")
+    declared = (k for k in built_in_kernels() if target in k.targets)
+    kernel = next(k for k in declared if not k.constraints.objection(case))
+    with Worker(available(target)) as worker:
+        assert check_case(kernel, worker, problem_of(case, 0), 120).outcome == "passed"
+        assert 4321 not in worker.call(sizes_kept, 60).value

@@ -7,12 +7,13 @@ import time
 
 import attrs
 import numpy as np
+import psutil
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime import client
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.validation.check import record
-from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.checking import check_case
 from kernelproof.validation.check.problem import Problem, problem_of
 from kernelproof.validation.diagnose import explaining
 from kernelproof.validation.session import runner
@@ -32,7 +33,8 @@ def adding(mischief, **facts):
 
 
 def verdict(kernel, case=CASE, timeout=30):
-    return check_problem(kernel, "numpy", problem_of(kp.Case.parse(case), 0), timeout)
+    with Worker("numpy") as worker:
+        return check_case(kernel, worker, problem_of(kp.Case.parse(case), 0), timeout)
 
 
 def test_right_kernel_passes():
@@ -188,11 +190,13 @@ def test_crash_that_takes_the_device_down_fails_the_run(tmp_path, monkeypatch):
     def ruin(a, b, dst):
         if dst.size == 2:
             (tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
+            psutil.Process().parent().parent().kill()  # the fork server
             ctypes.string_at(8)
 
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setitem(client._workers, "numpy", client.Worker("numpy", 1))
-    (tmp_path / "known.toml").write_text('[[known]]\nkernel = "add"\nreason = "it crashes"')
+    (tmp_path / "known.toml").write_text(
+        '[[known]]\nkernel = "add"\noutcome = "crashed"\nreason = "it does"'
+    )
     cases = [f"elementwise shape={n}+{n} kind=add" for n in (1, 2, 3)]
     results = kp.check(adding(ruin), cases=cases, known_failures=tmp_path / "known.toml")
     assert [result.outcome for result in results] == ["passed", "known_failure", "unavailable"]
@@ -228,7 +232,7 @@ def test_wrong_reference_is_disputed_and_the_kernel_is_not_blamed(monkeypatch):
     monkeypatch.setitem(record._RECORDS, "elementwise", wrong)
     case = kp.Case.parse(CASE)
     problem = Problem(case, [kp.Tensor(np.ones((2, 19), np.float32))] * 2)
-    found = check_problem(adding(lambda *_: None), "numpy", problem, 30)
+    found = check_case(adding(lambda *_: None), Worker("numpy"), problem, 30)
     assert (found.outcome, found.message[-17:]) == ("reference_disputed", "expected 0, got 2")
 
 

@@ -16,6 +16,8 @@ import os
 import time
 from pathlib import Path
 
+from psutil import Process
+
 import kernelproof as kp
 
 
@@ -36,7 +38,7 @@ kp.define_op(Double, reference=reference, cases=kp.axis("shape", "3", "7"))
 @kp.kernel(Double, backend="numpy")
 def double(device, op, x, out):
     if x.shape == (7,) and Path("hang").exists():
-        Path("pids").write_text(f"{os.getpid()} {os.getppid()}")
+        Path("pids").write_text(" ".join(str(p.pid) for p in [Process(), *Process().parents()[:3]]))
         Path("hang").rename("hanging")
         time.sleep(600)
     out.array[...] = 2 * x.array + (x.shape == (3,) and Path("wrong").exists())
@@ -100,7 +102,7 @@ class Project:
         return self.finish(self.start("pytest", "-q", *plugins, *arguments))
 
     def hanging_check(self, *arguments):
-        """A run stuck in a kernel, and the ids of that kernel's process and of its parent."""
+        """A run stuck in a kernel, and the ids of that kernel's process and of those above it."""
         self.write("hang")
         process = self.start(*CHECK, "--timeout=600", *arguments)
         wait_until(lambda: (self.folder / "hanging").exists() or process.poll() is not None)

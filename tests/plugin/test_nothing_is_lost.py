@@ -35,10 +35,10 @@ def test_stopped_run_keeps_its_results_and_resumes(
 
 
 def test_dead_xdist_worker_is_no_pass(project, undisturbed, await_death):
-    process, (kernel, xdist_worker) = project.hanging_check("--report=out", "-n", "1")
+    process, (*below, xdist_worker) = project.hanging_check("--report=out", "-n", "1")
     os.kill(xdist_worker, signal.SIGKILL)
     status, output = project.finish(process)
-    await_death([kernel])
+    await_death(below)
     assert status == 1
     assert "the worker gw0 died" in output
     assert_incomplete(project)

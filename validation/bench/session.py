@@ -30,9 +30,8 @@ from kernelproof.validation.report.wording import counted
 from kernelproof.validation.session.catalogue import named_cases
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.selection import (
-    declared_kernels,
     of_selected_ops,
-    prepared,
+    selected_kernels,
     targets_of,
 )
 from kernelproof.validation.session.status import Status
@@ -41,7 +40,7 @@ _BACKGROUND_THREADS = 8  # enough for all peers and copies to get ready at once
 
 
 def run_bench(options: Options, settings: Settings, json: Path | None) -> Status:
-    session = _Session(prepared(declared_kernels(options.file), options), options, settings, json)
+    session = _Session(selected_kernels(options), options, settings, json)
     status, reason = session.run()
     plain_console().print(reason, style="bold red" if status else "bold green")
     return status
@@ -86,7 +85,6 @@ class _Session:
         self._save(finished=False)
         crew = Crew(self._settings.threads)
         with ExitStack() as cleanup:
-            # A worker dies with the thread that started it, so these threads last the whole run.
             background = cleanup.enter_context(ThreadPoolExecutor(_BACKGROUND_THREADS))
             cleanup.callback(crew.stop)
             for devices in self._by_hardware(crew):

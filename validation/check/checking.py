@@ -1,5 +1,6 @@
 """The one function that checks one kernel on one case. It knows nothing of pytest."""
 
+import signal
 import zlib
 from contextlib import suppress
 from typing import Any
@@ -8,12 +9,12 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import Execution, worker_for
-from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.client import Execution, Worker, worker_for
+from kernelproof.device_impl.runtime.fences import Breach, Placement
 from kernelproof.device_impl.runtime.protocol import raw_bytes
 from kernelproof.dtypes import bits_of
-from kernelproof.errors import Unavailable
-from kernelproof.outcomes import Outcome
+from kernelproof.errors import MissingCompiler, Unavailable
+from kernelproof.outcomes import Outcome, Skip
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.judging import Verdict, judge
 from kernelproof.validation.check.mismatch import Mismatch
@@ -24,23 +25,39 @@ from kernelproof.validation.check.problem import Problem
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
 _ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
 _WIDEST_ALIGNMENT = 128
-_needs_alignment: set[tuple[Kernel, str]] = set()
+
+
+@attrs.frozen
+class Interrupted(Verdict):
+    skip: Skip | None = None
+    signal: int | None = None
+    breach: Breach | None = None
+
+
+def unavailable(reason: Unavailable) -> Verdict:
+    skip = Skip.NO_COMPILER if isinstance(reason, MissingCompiler) else None
+    return Interrupted(Outcome.UNAVAILABLE, str(reason), skip=skip)
 
 
 def check_problem(kernel: Kernel, target: str, problem: Problem, timeout: float) -> Verdict:
+    return check_case(kernel, worker_for(target), problem, timeout)
+
+
+def check_case(kernel: Kernel, worker: Worker, problem: Problem, timeout: float) -> Verdict:
     """Run the kernel twice, with other poison, canaries and guard page, and judge both runs."""
     if objection := kernel.constraints.objection(problem.case):
         return Verdict(Outcome.UNSUPPORTED, objection)
     try:
-        info = worker_for(target).info
+        worker.assign(kernel)
+        info = worker.info
         if info.max_elements is not None and problem.case.size > info.max_elements:
             limit = f"over {info.max_elements:,} elements"
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
         if problem.dispute:
             return Verdict(Outcome.REFERENCE_DISPUTED, problem.dispute)
-        return _Check(kernel, target, problem, timeout).verdict()
+        return _Check(kernel, worker, problem, timeout).verdict()
     except Unavailable as reason:
-        return Verdict(Outcome.UNAVAILABLE, str(reason))
+        return unavailable(reason)
 
 
 @attrs.frozen
@@ -51,19 +68,18 @@ class _Run:
 
 
 class _Check:
-    def __init__(self, kernel: Kernel, target: str, problem: Problem, timeout: float) -> None:
-        self._kernel, self._target, self._problem = kernel, target, problem
-        self._worker = worker_for(target)
+    def __init__(self, kernel: Kernel, worker: Worker, problem: Problem, timeout: float) -> None:
+        self._kernel, self._worker, self._problem = kernel, worker, problem
         self._arithmetic = self._worker.info.arithmetic.overridden(kernel.facts)
         self._timeout = timeout
         self._alignment = kernel.alignment
-        if (kernel, target) in _needs_alignment and not kernel.constraints.strided:
+        if worker.needs_alignment and not kernel.constraints.strided:
             self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
         self._passed: _Run | None = None
 
     def verdict(self) -> Verdict:
         verdict = self._of_both_runs()
-        deliberate = "SIGABRT" in verdict.message or "SIGKILL" in verdict.message
+        deliberate = getattr(verdict, "signal", None) in (signal.SIGABRT, signal.SIGKILL)
         may_be_misaligned = verdict.outcome is Outcome.CRASHED and not deliberate
         if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
             with suppress(Unavailable):  # the crash may have taken the device down
@@ -116,11 +132,11 @@ class _Check:
         aligned = self._of_both_runs()
         if aligned.outcome is Outcome.CRASHED:
             return crash
-        if (self._kernel, self._target) not in _needs_alignment:
+        if not self._worker.needs_alignment:
             self._alignment = given
             if self._of_both_runs().outcome is not Outcome.CRASHED:
                 return attrs.evolve(crash, clues=("did not crash again in a new process",))
-            _needs_alignment.add((self._kernel, self._target))
+            self._worker.needs_alignment = True
         if entitled:
             return aligned
         clue = "does not crash on aligned tensors; if it may demand that, declare `alignment`"
@@ -130,7 +146,7 @@ class _Check:
         """In place there is no poison, and a wrong result may just equal the operand."""
         case = attrs.evolve(self._problem.case, in_place=None)
         problem = Problem(case, self._problem.question.inputs)
-        apart = check_problem(self._kernel, self._target, problem, self._timeout)
+        apart = check_case(self._kernel, self._worker, problem, self._timeout)
         if apart.outcome is Outcome.UNWRITTEN:
             return suspicion
         message = suspicion.message.replace("never written", "wrong, and equal to the operand")
@@ -163,7 +179,12 @@ class _Check:
     def _interrupted(self, execution: Execution) -> Verdict:
         reply = execution.reply
         if reply.modified_input is None:
-            return Verdict(reply.outcome, reply.message)
+            told: dict[str, Any] = {
+                "skip": reply.skip,
+                "signal": reply.signal,
+                "breach": reply.breach,
+            }
+            return Interrupted(reply.outcome, reply.message, **told)
         given, after = self._problem.question.inputs[reply.modified_input], execution.arrays[0]
         changed = bits_of(given.array) != bits_of(after)
         found = Mismatch(

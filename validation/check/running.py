@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.loading import built_in_kernels
 from kernelproof.dtypes import Array
@@ -18,6 +18,7 @@ from kernelproof.tensors import Tensor, TensorInfo
 from kernelproof.validation.check.problem import EXACT, Problem
 
 _TIMEOUT_SECONDS = 600
+_pool = WorkerPool()
 
 
 def run(
@@ -64,7 +65,8 @@ def _on_device(case: Case, target: str, contents: Sequence[Array]) -> Sequence[A
             reason = objection
             continue
         placement = Placement(alignment=kernel.alignment, overread=kernel.overread)
-        execution = worker_for(target).run(kernel, case, contents, placement, _TIMEOUT_SECONDS)
+        worker = _pool.worker(kernel, target)
+        execution = worker.run(kernel, case, contents, placement, _TIMEOUT_SECONDS)
         outcome, message = execution.reply.outcome, execution.reply.message
         if outcome is Outcome.PASSED:
             return execution.arrays

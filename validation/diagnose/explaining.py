@@ -1,24 +1,31 @@
-"""Adds evidence to each failure, and exhibits to the first of each kind."""
+"""Adds evidence to each failure. The first of each kind is confirmed, shrunk and shown."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
 
 import attrs
 
-from kernelproof.arithmetic import Arithmetic
+from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.checking import check_case
 from kernelproof.validation.check.judging import INCONSISTENT_TIES, Verdict
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.diagnose.confirming import needed_history
 from kernelproof.validation.diagnose.evidence import REPRODUCED, Witness, reproduces
 from kernelproof.validation.diagnose.exhibits import exhibit
 from kernelproof.validation.diagnose.findings import complaint
 from kernelproof.validation.diagnose.shrinking import shrink
 from kernelproof.validation.session.replay import replay_line
-from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.results import Recurs, Result
 
 _MOST_SHRUNK = 6  # kinds of failure, for one kernel
 _MOST_SHRUNK_ELEMENTS = 20_000_000
 _HANG_SECONDS = 1.5  # enough once the kernel is built, for cases smaller than one that has hung
+_SECONDS_ON_SORTING = 10  # for telling which failures of a kernel with a memory stand alone
 
 
 class Explainer:
@@ -28,48 +35,96 @@ class Explainer:
         self._kernel = kernel
         self._timeout = timeout
         self._witness = Witness()
-        self._shown: set[tuple[Outcome, str]] = set()
+        self._confirmed: set[object] = set()
+        self._shrunk: set[tuple[Outcome, str]] = set()
+        self._not_alone: dict[Outcome, Recurs] = {}
+        self._seconds_left = float(_SECONDS_ON_SORTING)
 
     def explained(
-        self, result: Result, problem: Problem, verdict: Verdict, arithmetic: Arithmetic
+        self,
+        result: Result,
+        problem: Problem,
+        verdict: Verdict,
+        worker: Worker,
+        history: Sequence[Case],
     ) -> Result:
-        target = result.backend
+        """`history` is what the worker had run before."""
+        fails_after = partial(self._fails_after, worker, problem, result.seed)
+        if (recurs := self._not_alone.get(result.outcome)) and history:
+            start = time.monotonic()
+            alone = self._seconds_left > 0 and fails_after([])
+            self._seconds_left -= time.monotonic() - start
+            if not alone:
+                return attrs.evolve(result, recurs=recurs, replay="")
+            history = []
+        arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
         evidence = self._witness.evidence(problem, verdict, arithmetic)
-        result = attrs.evolve(result, evidence=evidence)
         causes = [
             s for s in evidence if evidence[s] and s.startswith((REPRODUCED, INCONSISTENT_TIES))
         ]
         kinds = [(result.outcome, cause) for cause in causes or [complaint(result)]]
-        if self._shown.intersection(kinds) or len(self._shown) >= _MOST_SHRUNK:
+        if (kind := (worker.target, frozenset(kinds))) in self._confirmed:
+            return attrs.evolve(result, evidence=evidence)
+        needed = needed_history(history, fails_after)
+        if needed != []:
+            return self._after_others(result, problem, verdict, needed)
+        self._confirmed.add(kind)
+        result = attrs.evolve(result, evidence=evidence, recurs=Recurs.ALONE)
+        if self._shrunk.intersection(kinds) or len(self._shrunk) >= _MOST_SHRUNK:
             return result
-        self._shown.add(kinds[0])
+        self._shrunk.add(kinds[0])
         result = attrs.evolve(result, found=exhibit(problem, verdict, result.replay))
         if result.outcome is Outcome.BUILD_FAILED or problem.case.size > _MOST_SHRUNK_ELEMENTS:
             return result
-        hangs = result.outcome is Outcome.TIMED_OUT
-        brief = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
+        return self._with_smallest(result, problem, worker, causes[0] if causes else None)
 
-        def fails_alike(candidate: Problem, timeout: float = brief) -> Verdict | None:
+    def _fails_after(
+        self, worker: Worker, problem: Problem, seed: int, earlier: Sequence[Case]
+    ) -> bool:
+        with worker.twin() as fresh:
+            for case in earlier:
+                check_case(self._kernel, fresh, problem_of(case, seed), self._timeout)
+            return check_case(self._kernel, fresh, problem, self._timeout).outcome.failed
+
+    def _after_others(
+        self, result: Result, problem: Problem, verdict: Verdict, needed: Sequence[Case] | None
+    ) -> Result:
+        """The case alone does not explain such a failure, so neither can evidence from it."""
+        recurs = self._not_alone[result.outcome] = Recurs.AFTER_OTHERS if needed else Recurs.RARELY
+        replay = self._replay_line(result, problem.case, needed or ())
+        found = exhibit(problem, verdict, replay)
+        return attrs.evolve(result, recurs=recurs, replay=replay, found=found)
+
+    def _with_smallest(
+        self, result: Result, problem: Problem, worker: Worker, cause: str | None
+    ) -> Result:
+        arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
+
+        def fails_alike(where: Worker, timeout: float, candidate: Problem) -> Verdict | None:
             try:
-                other = check_problem(self._kernel, target, candidate, timeout)
+                other = check_case(self._kernel, where, candidate, timeout)
             except UsageError:  # a user's op or `where` may not be meant for such a shape
                 return None
-            if other.outcome is not verdict.outcome:
+            if other.outcome is not result.outcome:
                 return None
-            if not causes:
+            if cause is None:
                 alike = complaint(attrs.evolve(result, message=other.message)) == complaint(result)
-            elif causes[0] == INCONSISTENT_TIES:
+            elif cause == INCONSISTENT_TIES:
                 alike = INCONSISTENT_TIES in other.clues
             else:
-                alike = bool(reproduces(causes[0], candidate, other, arithmetic))
+                alike = bool(reproduces(cause, candidate, other, arithmetic))
             return other if alike else None
 
-        smallest = shrink(problem, result.seed, fails_alike)
-        # A slow build too can miss the brief deadline.
-        if smallest and brief < self._timeout:
-            confirmed = fails_alike(smallest[0], self._timeout)
-            smallest = (smallest[0], confirmed) if confirmed else None
-        if smallest is None:
+        hangs = result.outcome is Outcome.TIMED_OUT
+        brief = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
+        with worker.twin() as spare:
+            smallest = shrink(problem, result.seed, partial(fails_alike, spare, brief))
+            spare.stop()  # the last word has a new process, and the whole deadline
+            verdict = smallest and fails_alike(spare, self._timeout, smallest[0])
+        if not (smallest and verdict):
             return result
-        replay = replay_line(self._kernel, target, smallest[0].case, result.seed, self._timeout)
-        return attrs.evolve(result, shrunk=exhibit(*smallest, replay))
+        replay = self._replay_line(result, smallest[0].case)
+        return attrs.evolve(result, shrunk=exhibit(smallest[0], verdict, replay))
+
+    def _replay_line(self, result: Result, case: Case, after: Sequence[Case] = ()) -> str:
+        return replay_line(self._kernel, result.backend, case, result.seed, self._timeout, after)

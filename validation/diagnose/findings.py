@@ -10,12 +10,18 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.conditions import conditions
 from kernelproof.validation.diagnose.elements import CONFINED
 from kernelproof.validation.diagnose.evidence import REPRODUCED
-from kernelproof.validation.session.results import Exhibit, Result
+from kernelproof.validation.session.results import Exhibit, Recurs, Result
 
 _LEAST_WITNESSES = 3
 _LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a rival's match where both show
 _NEGLIGIBLE_REST = 0.1
 _ONLY_WHEN = "fails only when "
+_NOT_ALONE: dict[Recurs | None, str] = {
+    Recurs.AFTER_OTHERS: "passes in a new process, and fails only after earlier calls, which the "
+    "replay line repeats: something is kept from one call to the next",
+    Recurs.RARELY: "does not fail reliably in a new process, even after the same earlier calls, as "
+    "with a race or work that outlasts the call; the replay line may pass",
+}
 
 
 @attrs.frozen
@@ -43,16 +49,17 @@ class Finding:
 
 def findings(results: Sequence[Result]) -> list[Finding]:
     """From all results of a run, since the passes are evidence too. The largest comes first."""
-    alike: dict[tuple[str, Outcome, str], list[Result]] = defaultdict(list)
+    alike: dict[tuple[str, Outcome, str, str], list[Result]] = defaultdict(list)
     passes: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         if result.outcome.failed:
-            alike[result.kernel, result.outcome, complaint(result)].append(result)
+            history = _NOT_ALONE.get(result.recurs, "")
+            alike[result.kernel, result.outcome, complaint(result), history].append(result)
         elif result.outcome is Outcome.PASSED:
             passes[result.kernel].append(result)
     found = [
         _finding(failures, rival, passes[kernel])
-        for (kernel, _, _), group in alike.items()
+        for (kernel, *_), group in alike.items()
         for rival, failures in _by_rival(group)
     ]
     return _merged(sorted(found, key=lambda finding: -len(finding.failures)))
@@ -96,13 +103,19 @@ def _by_rival(failures: list[Result]) -> list[tuple[str | None, list[Result]]]:
 
 def _finding(failures: list[Result], rival: str | None, passes: Sequence[Result]) -> Finding:
     agreed = _tally(failures, True)
+    example = max(
+        failures,
+        key=lambda f: (
+            *map(bool, (f.shrunk, f.found, f.recurs)),
+            f.evidence.get(rival or "", False),
+        ),
+    )
     diagnosis = [_counted(rival, agreed[rival], len(failures))] if rival else []
     diagnosis += _observations(failures, only_certain=bool(rival))
-    if common := conditions(failures, passes):
+    if example.recurs in _NOT_ALONE:
+        diagnosis.append(_NOT_ALONE[example.recurs])
+    elif common := conditions(failures, passes):
         diagnosis.append(_ONLY_WHEN + " and ".join(common))
-    example = max(
-        failures, key=lambda f: (bool(f.shrunk), bool(f.found), bool(f.evidence.get(rival or "")))
-    )
     return Finding(example.kernel, example.outcome, failures, diagnosis, example)
 
 

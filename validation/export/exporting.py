@@ -22,7 +22,12 @@ from kernelproof.validation.export.raw import write_raw
 from kernelproof.validation.session.catalogue import added_cases, fitted_cases, named_cases
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.plan import checks_of
-from kernelproof.validation.session.selection import declared_kernels, of_selected_ops, validate
+from kernelproof.validation.session.selection import (
+    declared_kernels,
+    of_selected_ops,
+    require_selection,
+    validate,
+)
 
 _DIGITS = 5
 
@@ -58,6 +63,7 @@ def select(options: Options) -> Selection:
 
 
 def _for_kernels(kernels: Sequence[Kernel], options: Options) -> Selection:
+    require_selection(kernels, options)
     checks = checks_of(kernels, options)
     taken = dict.fromkeys((c.kernel, c.case) for c in checks if not c.for_want_of_any)
     reasons = Counter(

@@ -10,6 +10,8 @@ import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.dtypes import Array
 from kernelproof.errors import UsageError
 from kernelproof.fixtures.entries import placed
@@ -24,11 +26,35 @@ from kernelproof.validation.diagnose.exhibits import exhibit
 from kernelproof.validation.export.exporting import arithmetic_of, users_kernels
 from kernelproof.validation.export.manifest import MANIFEST, Exported, read_manifest
 from kernelproof.validation.export.raw import read_raw
+from kernelproof.validation.report.recorder import Recorder
+from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
-from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.results import Result, Update
+from kernelproof.validation.session.session import Session
+from kernelproof.validation.session.status import Status
 
-BACKEND = "recorded"
+_BACKEND = "recorded"
+_MOST_FILES_NAMED = 20
+
+
+def run_verify(
+    recorder: Recorder, folder: Path, outputs: Path | None, numbers: Sequence[int], device: str
+) -> Status:
+    session = Session(recorder)
+    verifier = Verifier(folder, outputs, numbers, session.options)
+    recorder.run.info.seed = recorder.run.info.options["seed"] = verifier.seed
+    recorder.expect(len(verifier.recordings))
+    session.add(Update(devices={_BACKEND: DeviceInfo(device, "recorded outputs")}))
+    with default_state():
+        for result in verifier.results(device):
+            session.add(Update([result]))
+    session.notices += verifier.bad_files[:_MOST_FILES_NAMED]
+    if unnamed := verifier.bad_files[_MOST_FILES_NAMED:]:
+        session.notices.append(f"and {len(unnamed):,} more such files, which --report names")
+    session.finish()
+    session.print_summary(plain_console())
+    return session.status
 
 
 class _BadFile(Exception):
@@ -108,7 +134,7 @@ class Verifier:
             case,
             kernel,
             kernel=recording.kernel_name,
-            backend=BACKEND,
+            backend=_BACKEND,
             device=device,
             seed=self.seed,
             seconds=round(time.perf_counter() - start, 4),

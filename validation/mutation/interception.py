@@ -13,13 +13,14 @@ import attrs
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Execution, Worker
 from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
 from kernelproof.device_impl.runtime.launch import Launch, Program
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.outcomes import Outcome
 
-HUNG = "a launch used up its processor time"
+_HUNG = "a launch used up its processor time"
 _QUICKEST_BUILD_SECONDS = 0.01
 _CALL_SECONDS = 180
 
@@ -112,20 +113,20 @@ class InterceptedWorker(Worker):
 
     def substitute(self, substitutes: Mapping[Program, Substitute]) -> None:
         self._substitutes, self._informed = substitutes, False
+        self.needs_alignment = False  # what one mutant needs must not excuse the next
 
     def take_sightings(self) -> Sightings:
         reply = self.call(partial(_take_sightings, self.cache_folder), _CALL_SECONDS)
         return reply.value or Sightings()
 
-    def run(self, *args: Any, **kwargs: Any) -> Execution:
+    def run(self, kernel: Kernel, *args: Any, **kwargs: Any) -> Execution:
+        self.assign(kernel)
         if not self._informed:
             self.call(partial(_substitute, self.cache_folder, self._substitutes), _CALL_SECONDS)
             self._informed = True
-        execution = super().run(*args, **kwargs)
-        if not (self._informed or execution.reply.fatal):  # a new process ran the original
-            return self.run(*args, **kwargs)
-        if signal.SIGPROF.name in execution.reply.message:
-            hung = attrs.evolve(execution.reply, outcome=Outcome.TIMED_OUT, message=HUNG)
+        execution = super().run(kernel, *args, **kwargs)
+        if execution.reply.signal == signal.SIGPROF:
+            hung = attrs.evolve(execution.reply, outcome=Outcome.TIMED_OUT, message=_HUNG)
             return attrs.evolve(execution, reply=hung)
         return execution
 

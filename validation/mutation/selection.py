@@ -10,7 +10,7 @@ from kernelproof.errors import Unavailable, UsageError
 from kernelproof.validation.session.known_failures import read_known_failures
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.plan import Check, checks_of
-from kernelproof.validation.session.selection import declared_kernels, targets_of
+from kernelproof.validation.session.selection import selected_kernels, targets_of
 
 _BACKENDS = ("opencl", "simd")
 _WIDEST_FIRST = ("simd", "simd:avx512", "simd:avx2", "simd:neon")
@@ -21,7 +21,7 @@ def selected_checks(options: Options) -> list[Check]:
     named = {as_target(backend) for backend in listed(options.backend)}
     if others := {backend_of(target) for target in named} - {*_BACKENDS}:
         raise UsageError(f"only OpenCL and C source is mutated, not that of {min(others)}")
-    declared = declared_kernels(options.file)
+    declared = selected_kernels(options)
     kernels = [k for k in declared if any(backend_of(t) in _BACKENDS for t in k.targets)]
     if not kernels:
         raise UsageError("only OpenCL and C source is mutated, and no kernel here is of either")

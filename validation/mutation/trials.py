@@ -10,17 +10,15 @@ from pathlib import Path
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import use_worker
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.errors import Unavailable
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.check.checking import check_problem
+from kernelproof.validation.check.checking import check_case
 from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.mutation.copies import mutated_copy
-from kernelproof.validation.mutation.interception import HUNG, InterceptedWorker, Substitute
+from kernelproof.validation.mutation.interception import InterceptedWorker, Substitute
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.ordering import Batch
 from kernelproof.validation.mutation.preprocessing import Origin
@@ -84,7 +82,6 @@ class Laboratory:
         self._workers: dict[str, InterceptedWorker] = {}
         for number, target in enumerate({check.target for check in checks}):
             self._workers[target] = InterceptedWorker(target, self._folder / f"cache{number}")
-            use_worker(self._workers[target])
         self._problems: dict[Case, Problem] = {}
         self._kept_elements = self._builds = 0
 
@@ -96,7 +93,7 @@ class Laboratory:
         survey = Survey()
         for number in numbers:
             check = self._checks[number]
-            verdict = self._verdict(check, check.kernel, with_oracle=True)
+            verdict = self._verdict(check, with_oracle=True)
             if verdict.outcome.failed:
                 return Survey(failure=(number, f"{verdict.outcome}: {verdict.message}"))
             seen = self._workers[check.target].take_sightings()
@@ -141,8 +138,6 @@ class Laboratory:
         return ending
 
     def _until_failure(self, trial: Trial) -> Ending:
-        # Copies, so that what is learnt of one mutant's alignment is not held for the next.
-        kernels: dict[Kernel | None, Kernel] = {}
         code: dict[tuple[str, Program], set[str]] = defaultdict(set)
         same: dict[Entry, bool] = {}
         for entries, numbers in trial.batches:
@@ -152,12 +147,9 @@ class Laboratory:
                 if all(same.get(entry) for entry in entries):
                     break
                 check = self._checks[number]
-                assert check.kernel
-                if check.kernel not in kernels:
-                    kernels[check.kernel] = attrs.evolve(check.kernel)
                 new = entries - same.keys()
                 self._builds += len(new)
-                outcome = self._outcome(check, kernels[check.kernel])
+                outcome = self._outcome(check)
                 if outcome is Outcome.BUILD_FAILED:
                     return Ending(Fate.NOT_COMPILED, number)
                 if outcome.failed:
@@ -172,22 +164,24 @@ class Laboratory:
                     same[entry] = bool(built) and built <= trial.changed[entry].code
         return Ending(Fate.SAME_CODE if all(same.values()) else Fate.SURVIVED)
 
-    def _outcome(self, check: Check, kernel: Kernel) -> Outcome:
-        verdict = self._verdict(check, kernel)
+    def _outcome(self, check: Check) -> Outcome:
+        verdict = self._verdict(check)
         # A crash that did not recur may be an earlier mutant's doing, and a late answer the load's.
         passing_crash = verdict.outcome is Outcome.CRASHED and verdict.clues
-        if passing_crash or (verdict.outcome is Outcome.TIMED_OUT and verdict.message != HUNG):
-            verdict = self._verdict(check, kernel, patience=_SECOND_PATIENCE)
+        if passing_crash or (
+            verdict.outcome is Outcome.TIMED_OUT and not getattr(verdict, "signal", None)
+        ):
+            verdict = self._verdict(check, patience=_SECOND_PATIENCE)
         return verdict.outcome
 
-    def _verdict(
-        self, check: Check, kernel: Kernel | None, with_oracle: bool = False, patience: int = 1
-    ) -> Verdict:
-        assert kernel
+    def _verdict(self, check: Check, with_oracle: bool = False, patience: int = 1) -> Verdict:
+        assert check.kernel
         problem = self._problem(check.case)
         if not with_oracle:
             problem.dispute = None
-        verdict = check_problem(kernel, check.target, problem, self._timeout * patience)
+        verdict = check_case(
+            check.kernel, self._workers[check.target], problem, self._timeout * patience
+        )
         if verdict.outcome is Outcome.UNAVAILABLE:
             raise Unavailable(f"{check.target}: {verdict.message}")
         return verdict

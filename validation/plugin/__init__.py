@@ -5,9 +5,12 @@ their results travel on pytest's reports.
 """
 
 import dataclasses
+import os
 import sys
+from argparse import Namespace
 from collections.abc import Generator
-from typing import Any, NoReturn
+from contextlib import chdir, suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
@@ -15,6 +18,10 @@ from kernelproof.errors import UsageError
 from kernelproof.validation.session.garbage import collect_rarely
 from kernelproof.validation.session.options import Options
 
+if TYPE_CHECKING:
+    from kernelproof.validation.report.recorder import Recorder
+
+_RECORDER = pytest.StashKey["Recorder"]()
 OPTIONS = pytest.StashKey[Options]()
 DONE = pytest.StashKey[list[str]]()
 """The names of the checks that a resumed run has behind it."""
@@ -40,25 +47,55 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kp-check", action="store_true", default=None, help=text)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A run claims its folder now, since a `conftest.py` may import kernels and fail to."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        with suppress(UsageError):  # it is met again, when pytest can report it
+            _recorder(early_config, early_config.known_args_namespace)
+
+
+def _given(namespace: Namespace) -> dict[str, Any]:
+    return {n[3:]: v for n, v in vars(namespace).items() if n.startswith("kp_") and v is not None}
+
+
+def _recorder(config: pytest.Config, namespace: Namespace) -> "Recorder | None":
+    only_looks = any(getattr(namespace, flag, False) for flag in ("collectonly", "help", "version"))
+    if _RECORDER not in config.stash and not only_looks:
+        options = Options.from_values(_given(namespace))
+        if options.report or options.history:
+            from kernelproof.validation.report.recorder import Recorder
+
+            config.stash[_RECORDER] = recorder = Recorder(options, "pytest").__enter__()
+            config.add_cleanup(lambda: recorder.finish(["pytest stopped before its session"]))
+    return config.stash.get(_RECORDER, None)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     if worker_input := getattr(config, "workerinput", None):
         config.stash[OPTIONS] = Options.from_values(worker_input.get("kp_options", {}))
         config.stash[DONE] = worker_input.get("kp_done", [])
     elif not config.pluginmanager.has_plugin(CONTROLLER):
-        values = {n[3:]: v for n, v in vars(config.option).items() if n.startswith("kp_")}
         config.stash[OPTIONS] = Options()
-        if any(value is not None for value in values.values()):
-            _control(config, values)
+        if _given(config.option):
+            _control(config)
         else:
             config.pluginmanager.register(_Waiting(config))
 
 
-def _control(config: pytest.Config, values: dict[str, Any]) -> Any:
+def _control(config: pytest.Config) -> Any:
     from kernelproof.validation.plugin.controller import Controller
+    from kernelproof.validation.report.recorder import Recorder
+    from kernelproof.validation.session.session import Session
 
     try:
-        controller = Controller(Options.from_values(values), "pytest")
+        with chdir(config.invocation_params.dir):
+            options = Options.from_values(_given(config.option))
+            recorder = _recorder(config, config.option) or Recorder(options, "pytest")
+            controller = Controller(Session(recorder))
     except UsageError as error:
+        if claimed := config.stash.get(_RECORDER, None):
+            claimed.finish([str(error)])
         refuse(error)
     config.pluginmanager.register(controller, CONTROLLER)
     return controller
@@ -73,7 +110,7 @@ class _Waiting:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "kernelproof"):
             self._config.pluginmanager.unregister(self)
-            _control(self._config, {}).pytest_runtest_logreport(report)
+            _control(self._config).pytest_runtest_logreport(report)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if hasattr(report, "kernelproof"):
@@ -101,9 +138,12 @@ def pytest_make_collect_report(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
-    if session.config.getoption("--kp-check") or session.config.stash[OPTIONS].file:
-        from kernelproof.validation.plugin.collecting import checks_of_files
+    options = session.config.stash[OPTIONS]
+    if (
+        options != Options()
+        or session.config.getoption("--kp-check")
+        or _DECLARATIONS in sys.modules
+    ):
+        from kernelproof.validation.plugin.collecting import complete
 
-        items += checks_of_files(session)
-    if collecting := sys.modules.get(f"{__name__}.collecting"):
-        collecting.drop_needless(session.config, items)
+        complete(session, items)

@@ -1,48 +1,36 @@
-"""Records the results of a pytest run, in the process that the user started."""
+"""Feeds the session from a pytest run, in the process that the user started."""
 
 import dataclasses
-import json
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from typing import Any
 
 import pytest
-from rich.console import Console
 
-from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.errors import UsageError
 from kernelproof.validation.plugin import CONTROLLER, DONE, OPTIONS, refuse
 from kernelproof.validation.plugin.machines import Machines
-from kernelproof.validation.report.recorder import Recorder, StorageError
+from kernelproof.validation.report.recorder import INTERRUPTED, StorageError
 from kernelproof.validation.report.terminal.console import plain_console
-from kernelproof.validation.report.terminal.summary import print_findings, print_overview
-from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.plan import check_name
-from kernelproof.validation.session.results import Result
-from kernelproof.validation.session.saving import save_failures
-from kernelproof.validation.session.selection import validate
+from kernelproof.validation.session.results import Update
+from kernelproof.validation.session.session import Session
 from kernelproof.validation.session.status import Status
-
-_INTERRUPTED = "it was interrupted"
 
 
 class Controller:
     __name__ = CONTROLLER  # the name under which pytest registers it
 
-    def __init__(self, options: Options, command: str) -> None:
-        validate(options)
-        self.recorder = Recorder(options, command)
-        self.options = self.recorder.options
-        self.problems: list[str] = []
-        """Why the run is incomplete."""
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.recorder, self.problems = session.recorder, session.problems
         self.refusal = ""
         """The bad input that ended the run."""
         self.tracebacks: list[str] = []
-        self._notices: dict[str, None] = {}
         self._resumed = list(self.recorder.run.entries)
         self._machines = Machines()
         self._pending: dict[str, set[str]] = {}
-        self._started = self._finished = self._ordinary_tests = False
+        self._started = self._ordinary_tests = False
 
     @property
     def pending(self) -> int:
@@ -50,7 +38,7 @@ class Controller:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._config = config
-        config.stash[OPTIONS] = self.options
+        config.stash[OPTIONS] = self.session.options
         config.stash[DONE] = self._done().get("", [])
 
     @pytest.hookimpl(optionalhook=True)
@@ -62,7 +50,7 @@ class Controller:
         spec = node.gateway.spec
         machine = self._machines.name(spec)
         node.workerinput |= {
-            "kp_options": dataclasses.asdict(self.options),
+            "kp_options": dataclasses.asdict(self.session.options),
             "kp_done": self._done().get(self._machines.lane(machine), []),
             "kp_machine": machine,
             "kp_child": bool(spec.popen),
@@ -88,8 +76,7 @@ class Controller:
         news = getattr(report, "kernelproof", {})
         if "refusal" in news:
             self._refuse(news["refusal"])
-        elif "results" in news:
-            self._notices |= dict.fromkeys(news["notices"])
+        elif "update" in news:
             self._record(news, machine)
         elif "error" in news:
             self.tracebacks.append(report.longreprtext)
@@ -101,12 +88,12 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        if error and _INTERRUPTED not in self.problems:
+        if error and INTERRUPTED not in self.problems:
             self.problems.append(f"the worker {self._machine_of(node) or node.gateway.id} died")
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if excinfo.type is KeyboardInterrupt:
-            self.problems.append(_INTERRUPTED)
+            self.problems.append(INTERRUPTED)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -115,47 +102,22 @@ class Controller:
         self.finish()
         quiet = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         if self._started and session.exitstatus in quiet:
-            status, _ = self.recorder.status
+            status = self.session.status
             # Ordinary tests ran and passed, so pytest's own rule on skips holds.
             if not (status is Status.NOTHING_RAN and self._ordinary_tests):
                 session.exitstatus = int(status)
 
     def finish(self) -> None:
-        if not self._finished:
-            self._finished = True
+        if self.pending:
             kind = "checks" if self.recorder.run.info.command == "check" else "checks and tests"
-            missing = [f"{self.pending:,} {kind} have no result"] if self.pending else []
-            try:
-                saved = save_failures(self.recorder.run.results, self.options)
-                self._notices |= dict.fromkeys(saved)
-            except UsageError as error:
-                self.problems.append(str(error))
-            self.recorder.finish([*self.problems, *missing])
-
-    def print_summary(self, console: Console) -> None:
-        run = self.recorder.run
-        print_findings(console, run.results)
-        print_overview(console, run.results)
-        for notice in (*self._notices, *run.info.unlike_machines):
-            console.print(notice)
-        if self.recorder.comparison:
-            console.print(self.recorder.comparison, style="bold")
-        if self.recorder.page:
-            console.print(f"report: {self.recorder.page}")
-        status, reason = self.recorder.status
-        cases = self.options.source_of_cases
-        console.print(
-            f"{reason} ({cases}, seed {run.info.seed}, {run.info.seconds:.1f} s)",
-            style="bold green" if status is Status.PASSED else "bold red",
-        )
+            self.problems.append(f"{self.pending:,} {kind} have no result")
+        self.session.finish()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
         """Findings stand in for pytest's own section on each failed check."""
         failed = terminalreporter.stats.pop("failed", [])
-        others = [
-            report for report in failed if "results" not in getattr(report, "kernelproof", {})
-        ]
+        others = [report for report in failed if "update" not in getattr(report, "kernelproof", {})]
         terminalreporter.stats |= {"failed": others} if others else {}
         yield
         terminalreporter.stats |= {"failed": failed} if failed else {}
@@ -163,7 +125,7 @@ class Controller:
             terminalreporter.section("kernelproof")
             console = plain_console(force_terminal=terminalreporter.hasmarkup)
             with console.capture() as captured:
-                self.print_summary(console)
+                self.session.print_summary(console)
             terminalreporter.write(captured.get())
 
     def _machine_of(self, node: Any) -> str:
@@ -187,15 +149,7 @@ class Controller:
                 self._refuse(error)
 
     def _start(self) -> None:
-        info, planned = self.recorder.run.info, len(self._resumed) + self.pending
-        if self.options.resume and info.each_on != self._machines.each_on:
-            each_on = ", ".join(info.each_on)
-            how = f"with --dist each on {each_on}" if each_on else "without --dist each"
-            raise UsageError(f"cannot resume {info.id}: it ran {how}")
-        if self.options.resume and info.planned != planned:
-            raise UsageError(f"cannot resume {info.id}: it was to run other checks than these")
-        info.each_on, info.planned = self._machines.each_on, planned
-        self.recorder.start()
+        self.recorder.expect(self.pending, self._machines.each_on)
         self._started = True
 
     def _record(self, news: dict[str, Any], machine: str) -> None:
@@ -204,10 +158,7 @@ class Controller:
         try:
             if "versions" in news:
                 self.recorder.run.info.remote_versions[machine] = news["versions"]
-            if devices := news["devices"]:
-                self.recorder.add_devices({t: DeviceInfo(**d) for t, d in devices.items()}, machine)
-            for record in json.loads(news["results"]):
-                self.recorder.add(Result.from_json(record), machine)
+            self.session.add(Update.from_text(news["update"]), machine)
         except StorageError as error:
             self.problems.append(str(error))
             pytest.exit(f"kernelproof: {error}", returncode=Status.FAILED)

@@ -1,7 +1,6 @@
 """Runs the checks through pytest, untouched by the project's pytest settings, with our output."""
 
 import os
-import signal
 import time
 from typing import Any
 
@@ -14,11 +13,11 @@ from kernelproof.errors import UsageError, unknown
 from kernelproof.validation import plugin
 from kernelproof.validation.plugin.collecting import PLANNED
 from kernelproof.validation.plugin.controller import Controller
+from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
-from kernelproof.validation.session.fuzzing import Search
-from kernelproof.validation.session.options import Options
-from kernelproof.validation.session.plan import Check, Plan, plan
-from kernelproof.validation.session.selection import declared_kernels
+from kernelproof.validation.session.plan import Item, Plan, plan
+from kernelproof.validation.session.selection import selected_kernels
+from kernelproof.validation.session.session import Session
 
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal
@@ -75,18 +74,15 @@ def _in_own_folder(spec: str) -> str:
     return spec if parsed.popen or parsed.chdir else f"{spec}//chdir=."
 
 
-def run_checks(options: Options, workers: Workers) -> int:
+def run_checks(recorder: Recorder, workers: Workers) -> int:
     """Run, print the summary and return the exit status. Bad input raises `UsageError`."""
-    controller = Controller(options, "check")
-    options = controller.options
+    controller = Controller(Session(recorder))
+    options = recorder.options
     # Planning takes seconds, so it is done here only to choose the workers, and then kept.
-    planned = (
-        None if workers.count or workers.specs else plan(declared_kernels(options.file), options)
-    )
+    planned = None if workers.count or workers.specs else plan(selected_kernels(options), options)
     arguments = [*_ARGUMENTS, *workers.arguments(len(planned or ()) // options.part()[1])]
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _Display(controller) as display:
         pytest.main(arguments, [controller, display, _Planned(planned)])
     controller.finish()
@@ -95,13 +91,13 @@ def run_checks(options: Options, workers: Workers) -> int:
     console = plain_console()
     for traceback in controller.tracebacks[:3]:
         console.print(traceback)
-    controller.print_summary(console)
-    return controller.recorder.status[0]
+    controller.session.print_summary(console)
+    return controller.session.status
 
 
 @attrs.frozen(eq=False)
 class _Planned:
-    checks: Plan[Check] | Plan[Search] | None
+    checks: Plan[Item] | None
 
     def pytest_configure(self, config: pytest.Config) -> None:
         if self.checks:

@@ -1,38 +1,35 @@
 """Checks as pytest items, in the process that runs them.
 
 A report's `kernelproof` attribute holds a `refusal` of bad input, an `error` of our own, or
-`results` with the `devices` that are new and, the first time, a remote worker's `versions`.
+an `update` for the session and, the first time, a remote worker's `versions`.
 """
 
-import json
 import traceback
 from pathlib import Path
 from typing import Any, Literal
 
 import pytest
 
-from kernelproof.device_impl.runtime.client import stop_workers
 from kernelproof.device_impl.runtime.processes import die_with_parent
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.plugin import OPTIONS
 from kernelproof.validation.session.environment import fingerprints, versions
-from kernelproof.validation.session.fuzzing import Search
-from kernelproof.validation.session.plan import Check
-from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.plan import Item, not_run
+from kernelproof.validation.session.results import Update
 from kernelproof.validation.session.runner import Runner
 
 _RUNNING = "kernelproof-running"
 
 
 class CheckItem(pytest.Item):
-    def __init__(self, *, check: Check | Search, **node: Any) -> None:
+    def __init__(self, *, check: Item, **node: Any) -> None:
         super().__init__(**node)
         self.check = check
-        self.results: list[Result] = []
+        self.update = Update()
 
     def runtest(self) -> None:
-        self.results = self.check.run(running_for(self.config).runner)
+        self.update = running_for(self.config).runner.run(self.check)
 
     def run_without_setup(self) -> None:
         """Sends one of the five events of a test, which together cost about as much as a check."""
@@ -53,9 +50,10 @@ def running_for(config: pytest.Config) -> "_Running":
 
 class _Running:
     def __init__(self, config: pytest.Config) -> None:
-        self.runner = Runner(config.stash[OPTIONS])
+        # Under `kernelproof check` only a kernel's file could have patched another's modules.
+        with_patches = not config.getoption("--kp-check")
+        self.runner = Runner(config.stash[OPTIONS], config.invocation_params.dir, with_patches)
         self.notices: list[str] = []
-        self._told: set[str] = set()
         self._bare = not config.pluginmanager.has_plugin("terminal")
         worker_input = getattr(config, "workerinput", {})
         self._greeting = {}
@@ -82,35 +80,27 @@ class _Running:
         if isinstance(error, UsageError):
             return _report(item, call, "failed", str(error), kernelproof={"refusal": str(error)})
         if isinstance(error, pytest.skip.Exception):
-            return self._report_of(item, call, [_skipped(item.check, str(error))])
+            skipped = not_run(item.check, Outcome.UNAVAILABLE, f"skipped by pytest: {error}")
+            return self._report_of(item, call, Update([skipped]))
         if error:
             text = "".join(traceback.format_exception(error))
             return _report(item, call, "failed", text, kernelproof={"error": repr(error)})
         if call.when != "call":
             return None
-        results, item.results = item.results, []
-        return self._report_of(item, call, results)
+        update, item.update = item.update, Update()
+        return self._report_of(item, call, update)
 
     def pytest_sessionfinish(self) -> None:
         """A worker inside a socket server has no exit at which they would stop."""
-        stop_workers()
+        self.runner.stop()
 
     def _report_of(
-        self, item: CheckItem, call: pytest.CallInfo[None], results: list[Result]
+        self, item: CheckItem, call: pytest.CallInfo[None], update: Update
     ) -> pytest.TestReport:
-        new = {t: d for t, d in self.runner.devices.items() if t not in self._told}
-        self._told |= set(new)
-        news = {
-            "results": json.dumps([result.to_json() for result in results]),
-            "devices": {
-                target: {"name": info.name, "version": info.version, "emulated": info.emulated}
-                for target, info in new.items()
-            },
-            "notices": self.notices,
-            **self._greeting,
-        }
+        update.notices.extend(self.notices)
+        news = {"update": update.to_text(), **self._greeting}
         self._greeting, self.notices = {}, []
-        telling = max(results, key=lambda r: (r.outcome.failed, r.outcome.ran))
+        telling = max(update.results, key=lambda r: (r.outcome.failed, r.outcome.ran))
         text = f"{telling.outcome}: {telling.message}"
         if telling.outcome.failed:
             return _report(item, call, "failed", f"{text}\n{telling.replay}", kernelproof=news)
@@ -130,17 +120,3 @@ def _report(
     extra |= {"duration": call.duration, "start": call.start, "stop": call.stop}
     assert call.when != "collect"
     return pytest.TestReport(item.nodeid, item.location, {}, outcome, text, call.when, **extra)
-
-
-def _skipped(check: Check | Search, reason: str) -> Result:
-    case = check.case if isinstance(check, Check) else None
-    return Result(
-        case=case.id if case else "",
-        op=case.op.name if case else "",
-        dtype=case.dtype.value if case else "",
-        kernel=check.kernel.name if check.kernel else "",
-        backend=check.target,
-        device="",
-        outcome=Outcome.UNAVAILABLE,
-        message=f"skipped by pytest: {reason}",
-    )

@@ -10,11 +10,26 @@ from pathlib import Path
 from kernelproof.errors import UsageError
 from kernelproof.validation.report import stored
 from kernelproof.validation.report.documents import replace_file
-from kernelproof.validation.report.stored import Entry, RunInfo, read_info
+from kernelproof.validation.report.stored import RunInfo, StoredResult, read_info
 
 # In the order of moving, so that no report outlasts the results that it speaks of.
 _FILES = (stored.PAGE, stored.JUNIT, stored.MARKDOWN, stored.RESULTS, stored.INFO)
 _FIGURES = (stored.BENCHMARKS, stored.MUTATION)
+
+
+_UNFINISHED = "Incomplete: the run was stopped as it began, or is still starting"
+
+
+def mark_unfinished(folder: Path) -> None:
+    """Stands in for a report until the code that writes one has been imported."""
+    error = f'<testcase name="the run as a whole"><error message="{_UNFINISHED}"/></testcase>'
+    contents = {
+        stored.PAGE: f'<!doctype html><body style="color: #c22"><h1>{_UNFINISHED}</h1></body>',
+        stored.MARKDOWN: f"# {_UNFINISHED}",
+        stored.JUNIT: f'<testsuite name="kernelproof" tests="1" errors="1">{error}</testsuite>',
+    }
+    for name, text in contents.items():
+        replace_file(folder / name, f"{text}\n".encode())
 
 
 class RunFolder:
@@ -50,11 +65,12 @@ class RunFolder:
                 (self.path / file).rename(aside / file)
         return aside
 
-    def begin(self, info: RunInfo, entries: Sequence[Entry]) -> None:
+    def begin(self, info: RunInfo, entries: Sequence[StoredResult]) -> None:
         """Writing a resumed run's results afresh drops a line that was cut short."""
-        replace_file(self.path / stored.RESULTS, b"".join(map(Entry.to_line, entries)))
+        replace_file(self.path / stored.RESULTS, b"".join(map(StoredResult.to_line, entries)))
         self._results = (self.path / stored.RESULTS).open("ab")
         self.describe(info)
+        mark_unfinished(self.path)
 
     def append(self, line: bytes) -> None:
         assert self._results

@@ -14,21 +14,24 @@ from typing import Self
 
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.errors import UsageError
-from kernelproof.validation.report.folder import RunFolder
+from kernelproof.validation.report.folder import RunFolder, mark_unfinished
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
-from kernelproof.validation.report.model import Report, baseline_of
-from kernelproof.validation.report.publishing import homes, publish
 from kernelproof.validation.report.resuming import folder_to_resume, resumed_options
 from kernelproof.validation.report.stored import (
     PAGE,
     Device,
-    Entry,
     Run,
     RunInfo,
+    StoredResult,
     read_info,
     read_run,
 )
-from kernelproof.validation.session.environment import fingerprints, versions
+from kernelproof.validation.session.environment import (
+    fingerprints,
+    identified,
+    short_name,
+    versions,
+)
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.status import Status, status_of
@@ -38,6 +41,9 @@ _LEAST_SECONDS_BETWEEN_REPORTS = 10
 _MOST_TIME_ON_REPORTS = 0.02
 
 
+INTERRUPTED = "it was interrupted"
+
+
 class StorageError(UsageError):
     """The run cannot be written down, so there is no point in going on."""
 
@@ -45,15 +51,14 @@ class StorageError(UsageError):
 class Recorder:
     """Writes to the options' `report` and `history`; with neither it only gathers.
 
-    with Recorder(options, "verify") as recorder:
-        recorder.add(result)
-    status, reason = recorder.status
+    It is light to import, so that a run can claim its folder in its first moments.
     """
 
     def __init__(self, options: Options, command: str = "check") -> None:
         self._folders: list[RunFolder] = []
-        self._clock: float | None = None
+        self._started = False
         self._next_report = 0.0
+        self.page: Path | None = None
         self.comparison = ""
         """Once the run has ended: what has changed since its baseline, if it has one."""
         if options.resume:
@@ -66,46 +71,92 @@ class Recorder:
         else:
             self.options = options.seeded()
             self.run = Run(_new_info(self.options, command), [])
-        # Found now, since this run is about to become the newest of its history.
-        self._baseline = [run for given in options.baseline for run in run_folders(given)]
-        for run in self._baseline:
-            read_run(run)
+        self.run.info.folder = str(Path.cwd())
+        self.closed = False
+        self._baseline: list[Path] = []
+        self._created = time.monotonic() - self.run.info.seconds
 
     def __enter__(self) -> Self:
-        self.start()
+        """A resumed run stays as it is until its plan is known to be the same."""
+        if not self.options.resume:
+            try:
+                self.start()
+            except BaseException as error:
+                self.__exit__(None, error, None)
+                raise
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self.finish([str(error) or "it was interrupted"] if error else [])
+        self.finish([str(error) or INTERRUPTED] if error else [])
 
     @property
     def status(self) -> tuple[Status, str]:
         return status_of(self.run.results, self.options, self.run.info.problems)
 
-    @property
-    def page(self) -> Path | None:
-        return self._homes()[-1] / PAGE if self.run.folder else None
-
     def start(self) -> None:
+        """Claim the folders. From here on, whatever ends the run leaves a red report."""
         info, options = self.run.info, self.options
         info.finished, info.status, info.reason, info.problems = False, "incomplete", "", []
+        info.options = dataclasses.asdict(dataclasses.replace(options, resume=False))
+        try:
+            # Found first, since this run is about to become the newest of its history.
+            self._baseline = [run for given in options.baseline for run in run_folders(given)]
+        finally:
+            self._claim()
+        for run in self._baseline:
+            read_run(run)
+        info.options["baseline"] = tuple(map(str, self._baseline))
+        if self._folders:
+            info.versions |= versions()
+        self.save_info()
         with self._writing():
-            self._claim_folders()
-            if self._baseline:
-                options = dataclasses.replace(options, baseline=tuple(map(str, self._baseline)))
-            info.options = dataclasses.asdict(dataclasses.replace(options, resume=False))
-            if self._folders:
-                self.run.folder = self._folders[0].path
-                info.versions = versions()
-            for folder in self._folders:
-                folder.begin(info, self.run.entries)
-            self._clock = time.monotonic() - info.seconds
-            if options.history and not options.resume:
-                _point_at(self._folders[0].path)
             self._publish()
 
+    def _claim(self) -> None:
+        with self._writing():
+            self._claim_folders()
+            for folder in self._folders:
+                folder.begin(self.run.info, self.run.entries)
+            self.run.folder = self._folders[0].path if self._folders else None
+            self._started = True
+            if self.run.folder and self.options.history and not self.options.resume:
+                _point_at(self.run.folder)
+                mark_unfinished(self.run.folder.parent)
+
+    def expect(self, items: int, each_on: Sequence[str] = ()) -> None:
+        """Take note of what is still to run. A resumed run must be left with just the rest."""
+        info, planned = self.run.info, len(self.run.entries) + items
+        if self.options.resume and info.planned is not None:
+            if info.each_on != list(each_on):
+                machines = ", ".join(info.each_on)
+                how = f"with --dist each on {machines}" if machines else "without --dist each"
+                raise UsageError(f"cannot resume {info.id}: it ran {how}")
+            if info.planned != planned:
+                raise UsageError(f"cannot resume {info.id}: it was to run other checks than these")
+        info.each_on, info.planned = list(each_on), planned
+        if self._started:
+            self.save_info()
+        else:
+            self.start()
+
+    def add_sources(self, used: Mapping[str, str], machine: str = "") -> None:
+        """The files and installed packages that kernels have used, as a worker notes them."""
+        info = self.run.info
+        if not (used and self._folders):
+            return
+        sources, packages = identified(used, Path(info.folder), info.versions)
+        if machine:
+            info.remote_versions.setdefault(machine, {}).update(sources)
+            sources, packages = fingerprints(sources.keys() - info.sources.keys()), {}
+        info.versions |= packages
+        for name, digest in sources.items():
+            # Results of two versions of a file can be joined with those of no other run.
+            same = info.sources.get(name, digest) == digest
+            info.sources[name] = digest if same else f"changed in {info.id}"
+        self.save_info()
+
     def add(self, result: Result, machine: str = "") -> None:
-        self.run.entries.append(entry := Entry(result, machine))
+        self.run.entries.append(entry := StoredResult(result, machine))
         if self._folders:
             line = entry.to_line()
             with self._writing():
@@ -130,9 +181,12 @@ class Recorder:
     def finish(self, problems: Sequence[str] = ()) -> None:
         """Any problem, such as "it was interrupted", leaves the run incomplete."""
         info = self.run.info
+        if self.closed:
+            return
+        self.closed = True
         info.problems = list(dict.fromkeys(problems))
-        if self._clock is not None:
-            info.seconds = round(time.monotonic() - self._clock, 1)
+        info.seconds = round(time.monotonic() - self._created, 1)
+        if self._started:
             info.counts = dict(Counter(result.outcome.value for result in self.run.results))
             shares = [result.bound_used for result in self.run.results if result.bound_used]
             info.bound_used = round(statistics.fmean(shares), 4) if shares else None
@@ -152,15 +206,19 @@ class Recorder:
         info.status = status.name.lower() if info.finished else "incomplete"
         self.save_info()
         with self._writing():
-            self._publish(baseline_of([self.run]))
+            self._publish(compared=True)
 
-    def _homes(self) -> list[Path]:
-        return [*homes(self.run), *(folder.path for folder in self._folders[1:])]
-
-    def _publish(self, baseline: Sequence[Run] = ()) -> None:
+    def _publish(self, compared: bool = False) -> None:
         if self._folders:
+            from kernelproof.validation.report.model import Report, baseline_of
+            from kernelproof.validation.report.publishing import homes, publish
+
             start = time.monotonic()
-            publish(report := Report([self.run], baseline), self._homes())
+            places = [*homes(self.run), *(folder.path for folder in self._folders[1:])]
+            publish(
+                report := Report([self.run], baseline_of([self.run]) if compared else ()), places
+            )
+            self.page = places[-1] / PAGE
             self.comparison = report.comparison
             pause = (time.monotonic() - start) / _MOST_TIME_ON_REPORTS
             self._next_report = start + max(pause, _LEAST_SECONDS_BETWEEN_REPORTS)
@@ -197,7 +255,7 @@ def _new_info(options: Options, command: str) -> RunInfo:
         host=platform.node(),
         started=now.isoformat(timespec="microseconds"),
         seed=options.seed or 0,
-        sources=fingerprints(options.file),
+        sources=fingerprints(short_name(file, Path.cwd()) for file in options.file),
     )
 
 

@@ -26,6 +26,16 @@ def folder_to_resume(options: Options) -> Path:
     return (unfinished or run_folders(given))[-1]
 
 
+def _changed(info: RunInfo) -> list[str]:
+    """A file outside the project that is gone may have been an adapter's temporary one."""
+    now = versions(info.versions) | fingerprints(info.sources)
+    then = info.versions | info.sources
+    gone = [name for name in info.sources if name not in now and not Path(name).is_absolute()]
+    return gone + [
+        name for name in then if name != "system" and now.get(name, then[name]) != then[name]
+    ]
+
+
 def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
     """The run's own options. Results of other cases or other code must not join its results."""
     if info.command != command:
@@ -37,7 +47,7 @@ def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
         if name not in _MAY_CHANGE and value != (own := getattr(info.asked, name)):
             had, has = (" ".join(v) if isinstance(v, tuple) else v for v in (own, value))
             raise UsageError(f"cannot resume {info.id}: its {name} is {had or 'unset'}, not {has}")
-    if changed := ", ".join(info.other_code(versions() | fingerprints(info.sources))):
+    if changed := ", ".join(_changed(info)):
         raise UsageError(f"cannot resume {info.id}: {changed} has changed; start a new run")
     places: dict[str, Any] = {"report": given.report, "history": given.history}
     return dataclasses.replace(info.asked, **stated | places)

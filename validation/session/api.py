@@ -5,31 +5,31 @@ from os import PathLike, fspath
 from typing import Any
 
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.errors import UsageError
 from kernelproof.validation.diagnose.findings import Finding, findings
+from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
-from kernelproof.validation.report.terminal.summary import print_findings, print_overview
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.plan import plan
 from kernelproof.validation.session.results import Result
-from kernelproof.validation.session.runner import Runner
-from kernelproof.validation.session.saving import save_failures
-from kernelproof.validation.session.status import Status, status_of
+from kernelproof.validation.session.selection import require_selection
+from kernelproof.validation.session.session import Session
+from kernelproof.validation.session.status import Status
 
 
 class Results(list[Result]):
     """A list of results. It is true if the run passed, and prints as the terminal summary."""
 
-    def __init__(self, results: Iterable[Result], options: Options, notices: list[str]) -> None:
-        super().__init__(results)
-        self.notices = notices
-        self._options = options
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.results)
+        self.notices = session.notices
+        self._session = session
 
     @property
     def passed(self) -> bool:
-        """Whether something ran and nothing failed."""
-        return status_of(self, self._options)[0] is Status.PASSED
+        """Whether the command line would exit with 0."""
+        return self._session.status is Status.PASSED
 
     @property
     def failures(self) -> list[Result]:
@@ -45,9 +45,8 @@ class Results(list[Result]):
     def __repr__(self) -> str:
         console = plain_console(color_system=None, force_jupyter=False)
         with console.capture() as captured:
-            print_findings(console, list(self))
-            print_overview(console, list(self))
-        return captured.get() + "\n".join([*self.notices, status_of(self, self._options)[1]])
+            self._session.print_summary(console)
+        return captured.get().rstrip()
 
 
 def check(
@@ -77,9 +76,11 @@ def check(
         seed=seed,
         timeout=timeout,
         known_failures=None if known_failures is None else fspath(known_failures),
-    ).seeded()
-    items, runner = plan(kernels, options, cases), Runner(options)
-    for target in {item.target for item in items}:
-        worker_for(target).catch_up()
-    results = [result for item in items for result in item.run(runner)]
-    return Results(results, options, items.notices + save_failures(results, options))
+    )
+    session = Session(Recorder(options, "python"))
+    with default_state():
+        require_selection(kernels, options)
+        items = plan(kernels, session.options, cases)
+    session.notices += items.notices
+    session.run(items, with_patches=True)
+    return Results(session)

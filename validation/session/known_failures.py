@@ -101,7 +101,7 @@ def _entry(place: str, given: Any) -> KnownFailure:
         when={n: _condition(n, v) for n, v in _table("`when`", entry.get("when", {})).items()},
         outcomes=[
             choice("outcome", str(o).strip(), failures)
-            for o in _values(entry.get("outcome", failures))
+            for o in _values(entry.get("outcome", Outcome.MISMATCH.value))
         ],
     )
 

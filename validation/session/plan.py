@@ -3,14 +3,16 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.errors import UsageError
+from kernelproof.outcomes import Outcome
 from kernelproof.validation.session.catalogue import (
     added_cases,
     filed_notices,
@@ -48,23 +50,63 @@ class Check:
         return [runner.result(self.kernel, self.target, self.case)]
 
 
-Item = TypeVar("Item", bound=Check | Search)
+@attrs.frozen
+class Untried:
+    """Stands in a plan for a kernel that has no case, so that the results name it."""
+
+    kernel: Kernel
+    target: str
+    reason: str
+
+    @property
+    def name(self) -> str:
+        return check_name(self.kernel.name, self.target, "")
+
+    def run(self, _runner: Runner) -> list[Result]:
+        return [not_run(self, Outcome.UNSUPPORTED, self.reason)]
 
 
-class Plan(list[Item]):
+Item: TypeAlias = Check | Search | Untried
+
+
+def not_run(item: Item, outcome: Outcome, reason: str) -> Result:
+    case = item.case if isinstance(item, Check) else None
+    return Result(
+        case=case.id if case else "",
+        op=case.op.name if case else item.kernel.constraints.op.name if item.kernel else "",
+        dtype=case.dtype.value if case else "",
+        kernel=item.kernel.name if item.kernel else "",
+        backend=item.target,
+        device="",
+        outcome=outcome,
+        message=reason,
+    )
+
+
+T = TypeVar("T", bound=Item)
+
+
+class Plan(list[T]):
     """Items to run, and what the user should be told, once, about the datasets behind them."""
 
-    def __init__(self, items: Iterable[Item], notices: list[str]) -> None:
+    def __init__(self, items: Iterable[T], notices: list[str]) -> None:
         super().__init__(items)
         self.notices = notices
 
 
 def plan(
     kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
-) -> Plan[Check] | Plan[Search]:
+) -> Plan[Item]:
     """The checks, or with `fuzz` one search for each kernel and device."""
     if not options.fuzz:
-        return checks_of(kernels, options, cases)
+        checks = checks_of(kernels, options, cases)
+        given = (
+            "of those given"
+            if cases is not None or options.dataset
+            else f"of the {options.tier} tier"
+        )
+        untried = _untried(kernels, checks, options, given)
+        return Plan([*_by_worker(checks), *untried], checks.notices)
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
     kernels = prepared(kernels, options)
@@ -97,16 +139,35 @@ def checks_of(
     if added.cases:
         extra = _offered(of_selected_ops(added.cases, options), kernels, options)
         checks = list(dict.fromkeys([*checks, *extra]))
-    tried = {check.kernel.name for check in checks if check.kernel}
-    untried = [
-        f"{kernel.name} was not tried: its declaration admits no case of the {options.tier} tier"
-        for kernel in users_kernels
-        if kernel.name not in tried
+    return Plan(checks, filed_notices(options.tier) + added.notices)
+
+
+def _by_worker(checks: Sequence[Check]) -> list[Check]:
+    """Op by op, and so few kernels at a time that all their workers can stay alive."""
+    ops: dict[str, dict[object, int]] = defaultdict(dict)
+    for check in checks:
+        workers = ops[check.case.op.name]
+        workers.setdefault((check.kernel, check.target), len(workers) // WorkerPool.SIZE)
+    order = list(ops)
+    return sorted(
+        checks, key=lambda c: (order.index(op := c.case.op.name), ops[op][c.kernel, c.target])
+    )
+
+
+def _untried(
+    kernels: Sequence[Kernel], checks: Sequence[Check], options: Options, given: str
+) -> list[Untried]:
+    """Of the built-in kernels, only those count that were asked for by name."""
+    tried = {(check.kernel, check.target) for check in checks}
+    return [
+        Untried(kernel, target, f"{kernel.name} takes no case {given}")
+        for kernel in prepared(kernels, options)
+        for target in targets_of(kernel, options)
+        if (kernel, target) not in tried and (options.kernel or not is_built_in(kernel))
     ]
-    return Plan(checks, filed_notices(options.tier) + added.notices + untried)
 
 
-def in_shard(items: Sequence[Item], options: Options) -> list[Item]:
+def in_shard(items: Sequence[T], options: Options) -> list[T]:
     """By case, so that a case stays in its shard as others come and go."""
     number, shards = options.part()
     return [
@@ -117,7 +178,7 @@ def in_shard(items: Sequence[Item], options: Options) -> list[Item]:
     ]
 
 
-def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
+def joined(items: Sequence[Item]) -> Iterator[Item | None]:
     """The items of several plans as one plan would hold them; None for each that it would not."""
     settled = {item.case for item in items if isinstance(item, Check) and not item.for_want_of_any}
     wanting = [item for item in items if isinstance(item, Check) and item.for_want_of_any]
@@ -126,6 +187,8 @@ def joined(items: Sequence[Check | Search]) -> Iterator[Check | Search | None]:
     for item in items:
         if isinstance(item, Search):
             yield attrs.evolve(item, searches=len(items))
+        elif isinstance(item, Untried):
+            yield item
         else:
             needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item
             yield item if needed else None

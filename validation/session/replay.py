@@ -8,24 +8,32 @@ from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.fixtures.values import generator_files
+from kernelproof.validation.session.environment import short_name
 from kernelproof.validation.session.options import Options
 
 
 def replay_line(
-    kernel: Kernel, target: str, case: Case, seed: int, timeout: float = Options.timeout
+    kernel: Kernel,
+    target: str,
+    case: Case,
+    seed: int,
+    timeout: float = Options.timeout,
+    after: Sequence[Case] = (),
 ) -> str:
     """A shell command, or a Python call for a kernel that no file declares."""
+    cases = [*after, case]
     if not (kernel.module or kernel.file):
         deadline = f", timeout={timeout:g}" * (timeout != Options.timeout)
         return (
-            f"kp.check({kernel.name}, cases=[{case.id!r}], backend={target!r}, "
+            f"kp.check({kernel.name}, cases={[case.id for case in cases]!r}, backend={target!r}, "
             f"seed={seed}{deadline})"
         )
-    files = [] if is_built_in(kernel) or not kernel.file else [_short(kernel.file)]
-    generator = generator_files().get(case.values)
-    if generator and Path(generator).absolute() != kernel.file:
-        files.append(_short(Path(generator).absolute()))
-    return replay_command(case.id, files, kernel.name, target, seed, timeout)
+    generators = filter(None, (generator_files().get(case.values) for case in cases))
+    files = [] if is_built_in(kernel) or not kernel.file else [kernel.file]
+    files += (Path(file).absolute() for file in generators)
+    names = dict.fromkeys(short_name(file, Path.cwd()) for file in files)
+    line = replay_command(case.id, list(names), kernel.name, target, seed, timeout)
+    return line + "".join(f" --after {shlex.quote(earlier.id)}" for earlier in after)
 
 
 def replay_command(
@@ -34,8 +42,3 @@ def replay_command(
     options = ["--kernel", kernel, "--backend", target, "--seed", str(seed)]
     options += ["--timeout", f"{timeout:g}"] * (timeout != Options.timeout)
     return shlex.join(["kernelproof", "replay", case_id, *files, *options])
-
-
-def _short(file: Path) -> str:
-    """Relative where that is possible, so that a line from CI works in any checkout."""
-    return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)

@@ -1,11 +1,15 @@
 """The record of one check: a line of `results.jsonl`."""
 
+import json
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any
 
 import attrs
+from attrs.converters import optional
 
-from kernelproof.outcomes import Outcome
+from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.report.documents import known_fields
 
 
@@ -34,6 +38,14 @@ class Exhibit:
     """A wider window. A right element is "", and a wrong one holds its error: "0.25" or "inf"."""
 
 
+class Recurs(StrEnum):
+    """When a failure happens again in a new process."""
+
+    ALONE = "alone"
+    AFTER_OTHERS = "after_others"
+    RARELY = "rarely"
+
+
 @attrs.frozen(kw_only=True)
 class Result:
     """How one kernel fared on one case on one device."""
@@ -46,6 +58,7 @@ class Result:
     device: str
     outcome: Outcome
     message: str = ""
+    skip: Skip | None = attrs.field(default=None, converter=optional(Skip))
     variant: str = ""
     seed: int = 0
     seconds: float = 0.0
@@ -64,6 +77,8 @@ class Result:
     """On a kernel's first result: what its declaration keeps out of the cases."""
     printed: str = ""
     replay: str = ""
+    recurs: Recurs | None = attrs.field(default=None, converter=optional(Recurs))
+    """Of failures that are alike, only the first is tried in a new process."""
     evidence: Mapping[str, bool] = attrs.field(factory=dict)
     """On a failure: statements about the cause, each borne out or contradicted by this case."""
     found: Exhibit | None = None
@@ -85,6 +100,28 @@ class Result:
         exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
         fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
         return Result(**fields)
+
+
+@attrs.frozen
+class Update:
+    """What running one item of a plan has brought, as it travels to the session."""
+
+    results: list[Result] = attrs.field(factory=list)
+    devices: dict[str, DeviceInfo] = attrs.field(factory=dict)
+    """Those that it has opened, by target."""
+    used_files: dict[str, str] = attrs.field(factory=dict)
+    notices: list[str] = attrs.field(factory=list)
+
+    def to_text(self) -> str:
+        devices = {t: [d.name, d.version, d.emulated] for t, d in self.devices.items()}
+        results = [result.to_json() for result in self.results]
+        return json.dumps([results, devices, self.used_files, self.notices])
+
+    @staticmethod
+    def from_text(text: str) -> "Update":
+        results, devices, *rest = json.loads(text)
+        infos = {t: DeviceInfo(n, v, emulated=emulated) for t, (n, v, emulated) in devices.items()}
+        return Update(list(map(Result.from_json, results)), infos, *rest)
 
 
 _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}

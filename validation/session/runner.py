@@ -1,27 +1,30 @@
-"""Turns checks into results, in one process: known failures, evidence, exhibits, giving up."""
+"""Turns the items of a plan into results, in one process."""
 
 import time
 from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Protocol, Self
 
 import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.facts import loosening
-from kernelproof.outcomes import Outcome
-from kernelproof.validation.check.checking import check_problem
+from kernelproof.outcomes import Outcome, Skip
+from kernelproof.validation.check.checking import Interrupted, check_case, unavailable
 from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import problem_of
 from kernelproof.validation.diagnose.explaining import Explainer
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.replay import replay_line
-from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.results import Result, Update
 from kernelproof.validation.session.unexercised import unexercised
 
 # Each of these costs a deadline or a new worker. A kernel's run ends after so many in a row, or
@@ -46,25 +49,55 @@ class _Tally:
             self.reason_to_give_up = f"not run, since too many checks before it {outcome}"
 
 
+class _Runnable(Protocol):
+    def run(self, runner: "Runner") -> list[Result]: ...
+
+
 class Runner:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, folder: Path, with_patches: bool = False) -> None:
+        """`with_patches`, workers get the user's modules as this process has changed them."""
         self.options = options
         self.seed = options.seed or 0
-        self.devices: dict[str, DeviceInfo] = {}
-        """The devices that have been opened, by target."""
-        self._known = read_known_failures(options.known_failures)
+        self._folder = folder
+        self._pool = WorkerPool(with_patches)
+        self._op = ""
+        self._devices: dict[str, DeviceInfo] = {}
+        self._update = Update()
+        with default_state(folder):
+            self._known = read_known_failures(options.known_failures)
         self._explainers: dict[Kernel, Explainer] = {}
         self._costly: dict[tuple[Kernel, str], _Tally] = defaultdict(_Tally)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        self._pool.stop()
+
+    def run(self, item: _Runnable) -> Update:
+        with default_state(self._folder):
+            results = item.run(self)
+        update, self._update = self._update, Update()
+        return attrs.evolve(update, results=results)
+
     def result(self, kernel: Kernel | None, target: str, case: Case) -> Result:
         start = time.perf_counter()
-        verdict = self._refusal(kernel, target, case)
-        problem = None
+        if case.op.name != self._op:
+            self._op = case.op.name
+            self._pool.stop()  # a plan is in order of ops, and idle workers hold a GPU's memory
+        verdict, problem = self._refusal(kernel, target, case), None
         if kernel and not verdict:
+            worker = self._pool.worker(kernel, target)
+            history, earlier = worker.history, len(worker.history)
             problem = problem_of(case, self.seed)
-            verdict = check_problem(kernel, target, problem, self.options.timeout)
+            verdict = check_case(kernel, worker, problem, self.options.timeout)
+            self._update.used_files.update(worker.used_files)
+            worker.used_files.clear()
         assert verdict
-        device = self.devices.get(target)
+        device = self._devices.get(target)
         result = verdict.as_result(
             case,
             kernel,
@@ -74,11 +107,12 @@ class Runner:
             seed=self.seed,
             seconds=round(time.perf_counter() - start, 4),
             emulated=bool(device and device.emulated),
+            skip=verdict.skip if isinstance(verdict, Interrupted) else None,
         )
         if not (kernel and problem and result.outcome.ran):
             return result
-        result = with_known_failures(result, case, self._known)
         self._costly[kernel, target].add(result.outcome)
+        result = with_known_failures(result, case, self._known)
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
             left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
@@ -87,22 +121,24 @@ class Runner:
             replay = replay_line(kernel, target, case, self.seed, self.options.timeout)
             result = attrs.evolve(result, replay=replay)
         if result.outcome.failed:
-            arithmetic = self.devices[target].arithmetic.overridden(kernel.facts)
-            return self._explainers[kernel].explained(result, problem, verdict, arithmetic)
+            explainer = self._explainers[kernel]
+            return explainer.explained(result, problem, verdict, worker, history[:earlier])
         return result
 
     def _refusal(self, kernel: Kernel | None, target: str, case: Case) -> Verdict | None:
         """Why the check cannot run, found before any input is made."""
-        try:
-            self.devices[target] = worker_for(target).info
-        except Unavailable as reason:
-            return Verdict(Outcome.UNAVAILABLE, str(reason))
+        if target not in self._devices:
+            try:
+                self._devices[target] = info = self._pool.worker(kernel, target).info
+            except Unavailable as reason:
+                return unavailable(reason)
+            self._update.devices[target] = info
         if kernel is None:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
         if objection := kernel.constraints.objection(case) or _lack_of_memory(case):
             return Verdict(Outcome.UNSUPPORTED, objection)
         given_up = self._costly[kernel, target].reason_to_give_up
-        return Verdict(Outcome.UNAVAILABLE, given_up) if given_up else None
+        return Interrupted(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP) if given_up else None
 
 
 def _lack_of_memory(case: Case) -> str | None:

@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.loading import built_in_kernels, kernels_of, load_module
+from kernelproof.device_impl.runtime.loading import (
+    built_in_kernels,
+    is_loaded,
+    kernels_of,
+    load_module,
+)
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fixtures.files.saving import require_savable
 from kernelproof.fixtures.registry import load_installed_packages, registered
 from kernelproof.fixtures.values import generator_files
-from kernelproof.op import op_class
+from kernelproof.op import op_class, op_classes
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.session.options import TIERS, Options, is_named, listed
 from kernelproof.validation.session.saving import save_path
@@ -45,11 +52,52 @@ def validate(options: Options) -> None:
 def declared_kernels(files: Sequence[str]) -> list[Kernel]:
     """The kernels of these files, or the built-in ones if the files bring only data."""
     load_installed_packages()
-    kernels = [kernel for file in files for kernel in kernels_of(load_module(Path(file)))]
-    with_data = {*(dataset.file for dataset in registered.values()), *generator_files().values()}
-    if not kernels and {Path(f).resolve() for f in files} - {Path(f).resolve() for f in with_data}:
-        raise UsageError(f"no kernel is declared in {', '.join(files)}; see `kernelproof new`")
+    kernels = []
+    for file in map(Path, files):
+        before = None if is_loaded(file) else _data()
+        kernels += (own := kernels_of(load_module(file)))
+        if not own and before == _data():
+            raise UsageError(
+                f"no kernel is declared in {file}; is the @ before kp.kernel missing? "
+                "`kernelproof new` writes one to start from"
+            )
     return list(dict.fromkeys(kernels)) or built_in_kernels()
+
+
+def _data() -> list[object]:
+    """What a file may bring other than kernels."""
+    return [*registered.values(), *generator_files().items(), *op_classes().values()]
+
+
+def selected_kernels(options: Options) -> list[Kernel]:
+    """Those of the options' files that the options select."""
+    kernels = declared_kernels(options.file)
+    require_selection(kernels, options)
+    return prepared(kernels, options)
+
+
+def require_selection(kernels: Sequence[Kernel], options: Options) -> None:
+    """Each name, op and backend that was asked for must select a kernel."""
+    selected = prepared(kernels, options)
+    whole = [name for name in options.kernel if any(name == kernel.name for kernel in kernels)]
+    patterns = [*whole, *listed(tuple(name for name in options.kernel if name not in whole))]
+    for pattern in patterns:
+        if not any(is_named(kernel.name, [pattern]) for kernel in kernels):
+            raise UsageError(unknown("kernel", pattern, [kernel.name for kernel in kernels]))
+    asked = {"kernel": patterns, "op": listed(options.op), "backend": listed(options.backend)}
+    for name, values in asked.items():
+        for value in values:
+            alone: dict[str, Any] = {name: (value,)}
+            if not _selected_kernels(selected, replace(options, **alone)):
+                others = [f"--{n} {','.join(v)}" for n, v in asked.items() if v and n != name]
+                together = f" together with {' '.join(others)}" * bool(others)
+                raise UsageError(f"--{name} {value} selects no kernel{together}{_offer(kernels)}")
+
+
+def _offer(kernels: Sequence[Kernel]) -> str:
+    ops = ", ".join(sorted({kernel.constraints.op.name for kernel in kernels}))
+    targets = ", ".join(sorted({target for kernel in kernels for target in kernel.targets}))
+    return f"; those declared are for {ops} on {targets}" if kernels else "; none is declared"
 
 
 def require_distinct_names(kernels: Sequence[Kernel]) -> None:

@@ -43,7 +43,8 @@ def _details(finding: Finding) -> Iterator[str]:
     if example.printed.strip():
         yield "printed:"
         yield from _indented(example.printed.strip())
-    yield f"replay: {shown.replay}"
+    if shown.replay:
+        yield f"replay: {shown.replay}"
 
 
 def _without_data(exhibit: Exhibit) -> str:

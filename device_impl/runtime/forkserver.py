@@ -1,0 +1,104 @@
+"""Forks workers from a process that has imported a backend's libraries and run no user's code.
+
+A new worker then costs milliseconds, so each kernel can have its own.
+
+Usage: python -m kernelproof.device_impl.runtime.forkserver BACKEND SOCKET_FD
+"""
+
+import contextlib
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+import psutil
+
+from kernelproof.device_impl import backends
+from kernelproof.device_impl.runtime import worker
+from kernelproof.device_impl.runtime.processes import adopt_orphans, die_with_parent
+
+_LONGEST_REQUEST = 1 << 16
+
+
+def main(backend: str, descriptor: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the supervisors
+    with contextlib.suppress(Exception):  # the worker meets the error again, and reports it
+        import_module(f"{backends.__name__}.{backend}.driver")
+    control = socket.socket(fileno=int(descriptor))
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(control, _LONGEST_REQUEST, 4)
+        if not request:
+            os._exit(0)
+        _fork(partial(_supervise, control, request, *descriptors))
+        for received in descriptors:
+            os.close(received)
+
+
+def _fork(job: Callable[[], None]) -> int:
+    if child := os.fork():
+        return child
+    try:
+        job()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)  # some drivers hang in their exit handlers
+
+
+def _supervise(
+    control: socket.socket, request: bytes, lifeline_fd: int, channel: int, log: int, used: int
+) -> None:
+    """Runs one worker until it dies or the client hangs up, then ends all that it started."""
+    control.close()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    adopt_orphans()
+    lifeline = socket.socket(fileno=lifeline_fd)
+
+    def work() -> None:
+        lifeline.close()
+        os.setsid()
+        die_with_parent()
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log, stream.fileno())
+        for own in (channel, log, used):
+            os.set_inheritable(own, False)
+        target, threads, folder = pickle.loads(request)
+        worker.main(target, threads, folder, channel, used)
+
+    def kill_on_hang_up() -> None:
+        with contextlib.suppress(OSError):
+            lifeline.recv(1)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+    pid = _fork(work)
+    with contextlib.suppress(OSError):
+        lifeline.sendall(pid.to_bytes(8))
+    threading.Thread(target=kill_on_hang_up, daemon=True).start()
+    while (ended := os.wait())[0] != pid:
+        pass
+    _kill_descendants()
+    with contextlib.suppress(OSError):
+        lifeline.sendall(os.waitstatus_to_exitcode(ended[1]).to_bytes(8, signed=True))
+
+
+def _kill_descendants() -> None:
+    """Orphans become this process's children, so even a daemon is found in the end."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                for child in psutil.Process().children():
+                    child.kill()
+                os.wait()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,134 @@
+"""A worker's process as its client holds it, and the fork servers from which workers come."""
+
+import contextlib
+import json
+import os
+import pickle
+import select
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from io import FileIO
+from pathlib import Path
+
+import kernelproof
+from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.runtime.protocol import Channel
+
+_KEPT_OUTPUT_BYTES = 4096
+_SECONDS_TO_END = 60  # the system may take long to free tens of gigabytes
+_starting = threading.Lock()
+
+
+class _ForkServer:
+    """It ends when the last process that holds this object lets go of it."""
+
+    def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
+        self.log = _memory_file()
+        self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        command = [sys.executable, "-P", "-u", "-m", f"{__package__}.forkserver", backend]
+        with theirs:
+            self._process = subprocess.Popen(
+                [*command, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=self.log,
+                stderr=self.log,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                start_new_session=True,
+            )
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def __del__(self) -> None:
+        self.control.close()
+        self.log.close()
+
+    @property
+    def is_dead(self) -> bool:
+        """It never writes, so the socket is readable only once it has closed."""
+        poll = select.poll()
+        poll.register(self.control, select.POLLIN)
+        return bool(poll.poll(0))
+
+
+@lru_cache(maxsize=8)
+def _fork_server(backend: str, environment: tuple[tuple[str, str], ...]) -> _ForkServer:
+    return _ForkServer(backend, dict(environment))
+
+
+class WorkerProcess:
+    """It ends, with all that it has started, at `stop` or when this process does."""
+
+    def __init__(self, target: str, threads: int, environment: Mapping[str, str]) -> None:
+        checkout = str(Path(kernelproof.__file__).parents[1])
+        paths = [*filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)), checkout]
+        pools = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+        variables = {**pools, **environment, "PYTHONPATH": os.pathsep.join(paths)}
+        variables.pop("PYTEST_CURRENT_TEST", None)
+        key = backend_of(target), tuple(sorted(variables.items()))
+        with _starting:
+            if _fork_server(*key).is_dead:
+                _fork_server.cache_clear()
+            self._server = _fork_server(*key)
+        self._log, self._used = _memory_file(), _memory_file()
+        self._lifeline, their_lifeline = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        request = pickle.dumps((target, threads, str(Path.cwd())))
+        with theirs, their_lifeline, contextlib.suppress(ConnectionError):
+            descriptors = [end.fileno() for end in (their_lifeline, theirs, self._log, self._used)]
+            socket.send_fds(self._server.control, [request], descriptors)
+        self._told: list[int] = []
+        self._used_bytes = 0
+
+    def send_signal(self, number: int) -> None:
+        if pid := self._heard(0):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def exit_code(self) -> int | None:
+        """Waits for it. It is negative after a signal, and None if nobody tells."""
+        return self._heard(1)
+
+    def kill(self) -> None:
+        """A signal handler may call this."""
+        with contextlib.suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+        self.exit_code()
+
+    def stop(self) -> None:
+        self.kill()
+        for resource in (self._lifeline, self.channel, self._log, self._used):
+            resource.close()
+
+    def printed(self) -> str:
+        """The end of what the worker has printed since the last call."""
+        log = (self._server.log if self._server.is_dead else self._log).fileno()
+        if not (length := os.fstat(log).st_size):
+            return ""
+        tail = os.pread(log, _KEPT_OUTPUT_BYTES, max(0, length - _KEPT_OUTPUT_BYTES))
+        os.ftruncate(log, 0)
+        os.lseek(log, 0, os.SEEK_SET)
+        return tail.decode(errors="replace")
+
+    def used_files(self) -> dict[str, str]:
+        """Those that the worker has noted since the last call, with their fingerprints."""
+        length = os.fstat(self._used.fileno()).st_size - self._used_bytes
+        lines = os.pread(self._used.fileno(), length, self._used_bytes) if length else b""
+        self._used_bytes += len(lines)
+        return dict(map(json.loads, lines.splitlines()))
+
+    def _heard(self, index: int) -> int | None:
+        """The supervisor tells two numbers: the worker's id at once, its exit code at the end."""
+        with contextlib.suppress(OSError):
+            self._lifeline.settimeout(_SECONDS_TO_END)
+            while len(self._told) <= index and (word := self._lifeline.recv(8)):
+                self._told.append(int.from_bytes(word, signed=True))
+        return self._told[index] if index < len(self._told) else None
+
+
+def _memory_file() -> FileIO:
+    return FileIO(os.memfd_create("kernelproof"), "r+")
