@@ -1,0 +1,74 @@
+"""Tries the known bugs on a kernel's wrong output."""
+
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.errors import UsageError
+from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.diagnose.known_bugs import numeric
+from kernelproof.validation.diagnose.known_bugs.trial import Rival, Trial
+
+_CHEAP_ELEMENTS = 20_000
+# A bug's score falls by one for each failure that contradicts it.
+_WEIGHT_OF_A_MATCH, _RETIRED, _ESTABLISHED = 3, -12, 60
+
+
+class BugMatcher:
+    """For one kernel. It stops trying the bugs that the kernel's failures keep contradicting."""
+
+    def __init__(self) -> None:
+        self._scores: Counter[str] = Counter()
+
+    def matches(
+        self, problem: Problem, mismatch: Mismatch, arithmetic: Arithmetic
+    ) -> dict[str, bool]:
+        """For each bug that makes a difference here, whether it gives the kernel's output."""
+        found = {}
+        for bug in self._worth_trying(problem):
+            match = reproduces(bug, problem, mismatch, arithmetic)
+            if match is not None:
+                found[bug] = match
+                self._scores[bug] += _WEIGHT_OF_A_MATCH if match else -1
+            if match and self._scores[bug] >= _ESTABLISHED:
+                break
+        return found
+
+    def _worth_trying(self, problem: Problem) -> list[str]:
+        """The best come first, and a large case is spent only on those that have matched."""
+        bugs = dict.fromkeys([*problem.record.rivals, *numeric.RIVALS])
+        least = 1 if problem.case.size > _CHEAP_ELEMENTS and self._scores else _RETIRED
+        return sorted((b for b in bugs if self._scores[b] >= least), key=lambda b: -self._scores[b])
+
+
+def reproduces(
+    bug: str, problem: Problem, mismatch: Mismatch | None, arithmetic: Arithmetic
+) -> bool | None:
+    """Whether a bug gives the kernel's output; None if it is no different from the reference."""
+    if mismatch is None or mismatch.output or not mismatch.wrong.size:
+        return None
+    right = mismatch.expected
+    trial = Trial(mismatch.question, arithmetic, right, mismatch.actual, problem.record.expected)
+    rivals: list[Rival] = [r[bug] for r in (problem.record.rivals, numeric.RIVALS) if bug in r]
+    differs = False
+    # A user's reference need not be able to do what a rival asks of it.
+    with np.errstate(all="ignore"), suppress(UsageError):
+        for result in (rival(trial) for rival in rivals):
+            differs = differs or result is False
+            for variant in [result] if isinstance(result, Expected) else result or []:
+                admitted = variant.admits(mismatch.actual) | right.untouched | right.free
+                if admitted.all() and np.any(mismatch.wrong & ~np.asarray(variant.free)):
+                    return True
+                differs = differs or _differ(variant, right)
+    return False if differs else None
+
+
+def _differ(variant: Expected, right: Expected) -> bool:
+    if not np.all(right.admits(variant.value) | right.untouched):
+        return True
+    ends = [(v, r) for v, r in ((variant.lo, right.lo), (variant.hi, right.hi)) if v is not None]
+    return any(r is not None and np.any(np.abs(v - r) > 0) for v, r in ends)
