@@ -72,3 +72,13 @@ def test_bad_data_is_refused_before_the_run(fields, write, refusal):
     message = refusal(write("a.toml", SOFTMAX + fields))
     assert "a.toml, table 1" in message
     assert WRONG[fields] in message
+
+
+def test_arrays_that_hold_no_numbers_or_cannot_be_unpacked(write, refusal):
+    np.save("words.npy", np.array(["a"]))
+    np.savez("locked.npz", x=np.ones(4, np.float32))
+    archive = bytearray(Path("locked.npz").read_bytes())
+    archive[archive.index(b"PK\1\2") + 8] |= 1  # the flag of an encrypted member
+    Path("locked.npz").write_bytes(archive)
+    for data in ("words.npy", "locked.npz", "~no-such-user/x.npy"):
+        assert data in refusal(write("cases.toml", f'[[cases]]\nop = "softmax"\ndata = "{data}"'))

@@ -14,9 +14,36 @@ from kernelproof.errors import UsageError
 from kernelproof.notation import format_number, format_value
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import NO_PAD
+from kernelproof.validation.report.forms import (
+    COUNT,
+    INTEGER,
+    TEXT,
+    Form,
+    Rule,
+    require_form,
+)
 
 FORMAT, VERSION = "kernelproof-export", 1
 MANIFEST, PLAIN_MANIFEST = "manifest.json", "manifest.txt"
+
+_CRC = Rule("a CRC-32", lambda value: COUNT.holds(value) and value < 2**32)
+# A case's number names a folder, which must lie in the export.
+_NUMBER = Rule("digits", lambda text: TEXT.holds(text) and re.fullmatch("[0-9]{1,18}", text))
+_CASE: Form = {
+    "number": _NUMBER,
+    "id": TEXT,
+    "kernel": TEXT.or_null(),
+    "op": TEXT,
+    "parameters": {},
+    "inputs": [{"crc32": _CRC}],
+    "outputs": [{}],
+}
+_MANIFEST: Form = {
+    "version": COUNT,
+    "byte_order": Rule("little", lambda value: value == "little"),
+    "seed": INTEGER,
+    "cases": [_CASE],
+}
 
 
 @attrs.frozen
@@ -54,25 +81,45 @@ def read_manifest(folder: Path) -> tuple[int, list[Exported]]:
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
+        require_form(manifest, {})
         if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
-            found = f"{manifest['format']} version {manifest['version']}"
-            raise UsageError(f"{path} is {found}, but this release reads version {VERSION}")
-        return int(manifest["seed"]), [_exported(case) for case in manifest["cases"]]
-    except UsageError:
-        raise
+            found = f"{manifest['format']} version {manifest['version']!r}"
+            raise ValueError(f"it is {found}, but this release reads version {VERSION}")
+        require_form(manifest, _MANIFEST)
+        numbers = [int(case["number"]) for case in manifest["cases"]]
+        if not numbers or len(set(numbers)) < len(numbers):
+            raise ValueError("two cases have one number" if numbers else "it has no case")
+        return manifest["seed"], [_exported(case) for case in manifest["cases"]]
     except OSError as error:
         hint = "give the folder that `kernelproof export` wrote"
         raise UsageError(f"cannot read {path}: {error.strerror}; {hint}") from None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged or not from `kernelproof export`: {error!r}") from None
+    except (ValueError, KeyError, RecursionError) as error:
+        cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
+        raise UsageError(f"cannot read {path}: {cause}") from None
 
 
 def _exported(case: Mapping[str, Any]) -> Exported:
-    if not re.fullmatch(r"[0-9]+", case["number"]):
-        raise ValueError(f"{case['number']} is not the number of a case")
-    checksums = [int(tensor["crc32"]) for tensor in case["inputs"]]
-    kernel = None if case["kernel"] is None else str(case["kernel"])
-    return Exported(case["number"], str(case["id"]), kernel, checksums)
+    checksums = [tensor["crc32"] for tensor in case["inputs"]]
+    exported = Exported(case["number"], case["id"], case["kernel"], checksums)
+    # The device follows the description and the judge the id, so the two must agree.
+    if name := next(_differences(case, exported), None):
+        raise ValueError(f"case {exported.number}: its {name} and its id disagree")
+    return exported
+
+
+def _differences(stored: Mapping[str, Any], exported: Exported) -> Iterator[str]:
+    """Only in fields that both have, since a later release may describe more."""
+    try:
+        case = Case.parse(exported.case_id)
+    except UsageError:
+        return  # `verify` reports an id that is still unknown once the user's files are loaded
+    if (len(stored["inputs"]), len(stored["outputs"])) != (len(case.inputs), len(case.outputs)):
+        yield "number of tensors"
+    meant = json.loads(json.dumps(_described(exported, case), default=str))
+    yield from (name for name in ("op", "in_place") if stored[name] != meant[name])
+    ones, others = ([c["parameters"], *c["inputs"], *c["outputs"]] for c in (stored, meant))
+    for one, other in zip(ones, others, strict=True):
+        yield from (name for name in other if one.get(name, other[name]) != other[name])
 
 
 def _described(exported: Exported, case: Case) -> dict[str, Any]:
