@@ -26,20 +26,22 @@ def import_(
     """Turn the layers of a model into a dataset."""
     from kernelproof.fixtures.files.saving import require_savable, save_cases
     from kernelproof.fixtures.models.importing import gather
+    from kernelproof.validation.report.wording import counted, printable
     from kernelproof.validation.session.options import listed
 
     require_savable(output)
     imported = gather(_layers(model, dict(map(_size, listed(tuple(dim or ()))))))
     if imported.unmapped:
-        print(f"{sum(map(len, imported.unmapped.values()))} layers are not mapped:")
+        print(f"{counted(sum(map(len, imported.unmapped.values())), 'layer')} not mapped:")
     for (kind, reason), names in sorted(imported.unmapped.items()):
-        print(f"  {len(names)} x {kind}, such as {names[0]}: {reason}")
+        print(printable(f"  {len(names)} x {kind}, such as {names[0]}: {reason}"))
     if not imported.cases:
         raise UsageError(f"no layer of {model} gives a case, so {output} is not written")
     added = save_cases(output, [case.id for case in imported.cases])
     counts = Counter(case.op.name for case in imported.cases)
     by_op = ", ".join(f"{count} {op}" for op, count in counts.most_common())
-    print(f"{imported.mapped_layers} layers give {len(imported.cases)} distinct cases: {by_op}")
+    cases = counted(len(imported.cases), "distinct case")
+    print(f"{counted(imported.mapped_layers, 'layer')} gave {cases}: {by_op}")
     print(f"added {added} to {output}; check them with: kernelproof check --dataset {output}")
 
 
@@ -53,6 +55,8 @@ def _size(text: str) -> tuple[str, int]:
 def _layers(model: Path, sizes: dict[str, int]) -> Iterable["Layer"]:
     if not model.is_file():
         raise UsageError(f"there is no file {model}")
+    if model.stat().st_size < 1024 and b"git-lfs" in model.read_bytes():
+        raise UsageError(f"{model} is a Git LFS pointer; fetch the model with: git lfs pull")
     if model.suffix.lower() == ".pt2":
         from kernelproof.fixtures.models.torch_layers import torch_layers
 

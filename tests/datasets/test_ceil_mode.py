@@ -20,3 +20,13 @@ def test_the_reference_pools_what_torch_pools():
                 kp.run(op, image)
         else:
             np.testing.assert_allclose(kp.run(op, image).array, mean, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["oracle", "opencl", "gles", "simd", "simd:neon"])
+def test_every_backend_gives_one_window(backend, available):
+    if backend != "oracle":
+        available(backend)
+    image = np.float32([[[[-1, -2], [-3, -6]]]])
+    for kind, expected in (("max", -1), ("avg", -3)):
+        pooled = kp.run(kp.Pooling(kind, 3, 2, ceil_mode=True), image, backend=backend)
+        assert pooled.array.tolist() == [[[[expected]]]]

@@ -47,3 +47,26 @@ def test_a_file_that_is_no_program(cli):
     Path("net.pt2").write_text("not a program")
     run = cli("import", "net.pt2", "-o", "net.toml")
     assert (run.status, "torch.export.save" in run.err) == (2, True)
+
+
+class Nested(nn.Module):
+    def forward(self, x, w):
+        x = torch.cond(x.sum() > 0, lambda x, w: x @ w, lambda x, _: x.softmax(0), (x, w))
+        with torch.autocast("cpu", torch.bfloat16):
+            narrow = functional.linear(x, w)
+        return narrow, (x > 0) + (x > 1)
+
+
+def test_nested_graphs_converted_types_and_the_range_of_a_size(cli, listed):
+    rows = [{0: torch.export.Dim("rows", max=16)}, None]
+    arguments = torch.ones(3, 4), torch.ones(4, 4)
+    torch.export.save(torch.export.export(Nested(), arguments, dynamic_shapes=rows), "net.pt2")
+    run = cli("import", "net.pt2", "-o", "net.toml", "--dim", "x.0=17")
+    assert (run.status, "at most 16" in run.err) == (2, True)
+    run = cli("import", "net.pt2", "-o", "net.toml", "--dim", "x.0=7")
+    assert "it is arithmetic on booleans" in run.out
+    assert {re.sub(r" name=\S+", "", case_id) for case_id in listed("net.toml")} == {
+        "matmul shape=7x4+4x4 dtype=F32",
+        "softmax shape=7x4 dtype=F32 axis=0",
+        "matmul shape=7x4+4x4 dtype=BF16",
+    }
