@@ -32,6 +32,7 @@ def report(
     if fail_on not in (None, *_CONDITIONS):
         raise UsageError(unknown("value of --fail-on", fail_on, _CONDITIONS))
     from kernelproof.validation.report.rebuilding import rebuild
+    from kernelproof.validation.report.stored import Unreadable
     from kernelproof.validation.report.wording import printable
 
     built, place = rebuild(folders, baseline or (), out, fail_on == "regression")
@@ -42,7 +43,10 @@ def report(
         f"report: {place}",
     ]
     print(printable("\n".join(filter(None, lines))))
-    if built.figures.errors:
-        raise UsageError(built.figures.errors[0])
     failed = built.conclusion.kind not in ("passed", "regressed")
-    raise typer.Exit(int({"regression": built.regressed, "failure": failed}.get(fail_on or "", 0)))
+    if {"regression": built.regressed, "failure": failed}.get(fail_on or ""):
+        raise typer.Exit(1)
+    unreadable = [info.problems[0] for info in built.runs if isinstance(info, Unreadable)]
+    if errors := unreadable + built.figures.errors:
+        raise UsageError(errors[0])
+    raise typer.Exit(0)

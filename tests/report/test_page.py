@@ -16,7 +16,7 @@ from kernelproof.validation.report.stored import Run, RunInfo, StoredResult
 from kernelproof.validation.session.results import Exhibit, Grid
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp; $& {{ 1 }}"
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +105,9 @@ def test_keyboard_on_a_dark_phone(opened, regressed):
         expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 23)")
         page.locator(".fold").press("Enter")
         expect(page.locator(".matrix .type")).to_be_hidden()
-        for key in ("Tab", "Tab", "Enter"):
+        for key in ("Tab", "Tab", "Tab", "Enter"):
             page.keyboard.press(key)
-        expect(page.locator("#count")).to_have_text("42 of 43 checks")
+        expect(page.locator("#count")).to_have_text("41 of 43 checks")
         for key in ("Tab", "Enter"):
             page.keyboard.press(key)
         expect(page.locator("#list .case[open]")).to_contain_text("1 element wrong")

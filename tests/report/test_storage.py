@@ -48,8 +48,8 @@ def test_exception_leaves_the_run_incomplete(result, tmp_path):
 
 def test_new_run_moves_the_earlier_one_aside(record, result):
     first = record([result(1)], report="out")
-    second = record([result(2)], report="out", baseline=("out",))
-    assert read_run(Path("out")).results == [result(2)]
+    second = record([result(2, kernel="other")], report="out", baseline=("out",))
+    assert read_run(Path("out")).results == [result(2, kernel="other")]
     assert read_run(Path("out/earlier", first.run.info.id)).results == [result(1)]
     assert second.comparison.endswith("1 no longer run")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernelproof.validation.report.stored import RunInfo
+from kernelproof.validation.report.stored import RunInfo, Unreadable
 
 
 def when(runs: Sequence[RunInfo]) -> str:
@@ -11,12 +11,16 @@ def when(runs: Sequence[RunInfo]) -> str:
 
 def setting(runs: Sequence[RunInfo]) -> str:
     """The tier, the shard and the seed."""
+    runs = [info for info in runs if not isinstance(info, Unreadable)]
     asked = [info.asked for info in runs]
     parts = {
         "": [options.source_of_cases for options in asked],
         "shard ": sorted(o.shard for o in asked if o.shard),
         "seed ": [str(info.seed) for info in runs],
     }
-    return ", ".join(
-        name + " + ".join(dict.fromkeys(values)) for name, values in parts.items() if values
+    return (
+        ", ".join(
+            name + " + ".join(dict.fromkeys(values)) for name, values in parts.items() if values
+        )
+        or "unreadable"
     )

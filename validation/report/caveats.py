@@ -31,6 +31,11 @@ def _candidates(rows: Sequence[Row], runs: Sequence[RunInfo]) -> Iterator[Caveat
         [f"{kernel}: tolerance {tolerance:g}" for kernel, tolerance in tolerances.items()],
         "tolerance",
     )
+    loosened = {r.kernel: r.loosened_by for r in results if r.loosened_by}
+    yield Caveat(
+        "Verdicts that rest on wider bounds than the default",
+        [f"{kernel}: {', '.join(facts)}" for kernel, facts in loosened.items()],
+    )
     yield Caveat("Known failures that no longer fail; remove them", stale_known_failures(results))
     known = Counter(row.result.known for row in rows if row.state == "known")
     yield Caveat("Known failures", [f"{label} ({n:,})" for label, n in known.items()], "known")

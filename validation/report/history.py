@@ -1,52 +1,66 @@
 """Finds runs. A history is a folder of runs, each in a folder named after its id."""
 
 import contextlib
+import re
+from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.report.shards import newest_round
 from kernelproof.validation.report.stored import (
     INFO,
     JUNIT,
     MARKDOWN,
+    NO_HARDWARE,
     PAGE,
     RESULTS,
+    Run,
     RunInfo,
+    Unreadable,
     read_info,
+    read_run,
 )
 
-LATEST = "latest"
+LATEST, EARLIER = "latest", "earlier"
+_ID = re.compile(r"(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-[0-9a-f]{6}")
 
 
 def runs_in(history: Path) -> dict[Path, RunInfo]:
-    """Oldest first. One damaged run must not stop every later night, so it is passed over."""
-    runs = {}
-    for file in history.glob(f"*/{INFO}"):
-        with contextlib.suppress(UsageError):
-            info = read_info(file.parent)
-            if info.id == file.parent.name and file.with_name(RESULTS).exists():
-                runs[file.parent] = info
-    return dict(sorted(runs.items(), key=lambda run: run[1].started))
+    """Those that can be read, oldest first."""
+    runs = _all_runs(history).items()
+    return {folder: info for folder, info in runs if not isinstance(info, Unreadable)}
+
+
+def newest_runs(history: Path) -> list[Path]:
+    """The newest run, or the newest round of shards. A damaged run counts like any other."""
+    return [history / info.id for info in newest_round([*_all_runs(history).values()])]
 
 
 def run_folders(given: str | Path) -> list[Path]:
     """What a path stands for: a run, the newest of a history, or all runs gathered in a folder."""
     folder = Path(given).resolve()
-    if (folder / INFO).exists():
+    if _holds_run(folder):
         return [folder]
-    if runs := runs_in(folder):
-        newest = {info.asked.part(): run for run, info in runs.items()}
-        _, shards = [*runs.values()][-1].asked.part()
-        return [run for part, run in sorted(newest.items()) if part[1] == shards]
-    if gathered := sorted(file.parent for file in folder.glob(f"*/{INFO}")):
-        return gathered
+    if runs := newest_runs(folder) or sorted(filter(_holds_run, folder.glob("*"))):
+        return runs
+    if _ID.fullmatch(folder.name) and folder.is_dir():  # a run that stopped before it wrote a file
+        return [folder]
     cause = f"it holds no {INFO}" if folder.is_dir() else "there is no such folder"
     raise UsageError(f"{given} is not a stored run: {cause}")
 
 
+def salvaged_run(folder: Path) -> Run:
+    """The run or, if it cannot be read, an incomplete one that says why."""
+    try:
+        return read_run(folder)
+    except UsageError as error:
+        return Run(_unreadable(folder, error), [], folder)
+
+
 def require_history(folder: Path) -> None:
     """A history's newest report goes at its top, where it must replace nothing else."""
-    in_use = (folder / LATEST).is_symlink() or runs_in(folder)
+    in_use = (folder / LATEST).is_symlink() or _all_runs(folder)
     for name in [INFO] if in_use else [INFO, PAGE, JUNIT, MARKDOWN]:
         if (folder / name).exists():
             raise UsageError(f"{folder} is no history and holds {name}; name another folder")
@@ -58,17 +72,53 @@ def history_of(folder: Path | None, info: RunInfo) -> Path | None:
 
 def earlier_runs(history: Path, info: RunInfo) -> dict[Path, RunInfo]:
     """The runs of the same kind before this one, of its tier and selection if there are any."""
-    runs = runs_in(history).items()
+    runs = [] if isinstance(info, Unreadable) else runs_in(history).items()
     alike = {f: i for f, i in runs if i.started < info.started and _kind(i) == _kind(info)}
     for trait in (attrgetter("tier"), attrgetter("file", "op", "kernel", "backend")):
         alike = {f: i for f, i in alike.items() if trait(i.asked) == trait(info.asked)} or alike
     return alike
 
 
-def previous_run(earlier: dict[Path, RunInfo]) -> Path | None:
-    """A run that stopped early or ran nothing would hide what has gone missing since the last."""
-    whole = [f for f, info in earlier.items() if info.finished and info.status != "nothing_ran"]
-    return next(reversed(whole or [*earlier]), None)
+def previous_run(history: Path, info: RunInfo) -> Run | None:
+    """A run that is not whole, or ran nothing, would hide what has gone missing since the last."""
+    earlier = earlier_runs(history, info)
+    for folder, stored in reversed(earlier.items()):
+        ran = stored.finished and stored.status != "nothing_ran"
+        if ran and (run := salvaged_run(folder)).info.finished:
+            return run
+    return salvaged_run([*earlier][-1]) if earlier else None
+
+
+def _all_runs(history: Path) -> dict[Path, RunInfo]:
+    runs = {}
+    for folder in filter(Path.is_dir, history.glob("*")):
+        try:
+            info = read_info(folder)
+            if not (folder / RESULTS).exists():
+                raise UsageError(f"{folder / RESULTS} is missing")
+        except UsageError as error:
+            info = _unreadable(folder, error)
+        if info.id == folder.name:
+            runs[folder] = info
+    return dict(sorted(runs.items(), key=lambda run: run[1].started))
+
+
+def _unreadable(folder: Path, error: UsageError) -> Unreadable:
+    """Only the folder's name is left to tell when the run started, and only to the second."""
+    run_id, started = "", datetime.now(UTC).isoformat()
+    if named := _ID.fullmatch(folder.name):
+        run_id, started = folder.name, "{}-{}-{}T{}:{}:{}".format(*named.groups())
+        latest = folder.with_name(LATEST).resolve().name
+        superseded = _ID.fullmatch(latest) and latest != run_id
+        started += ".000000+00:00" if superseded else ".999999+00:00"
+    with contextlib.suppress(UsageError):
+        info = read_info(folder)
+        run_id, started = info.id, info.started
+    return Unreadable(id=run_id, started=started, seed=0, problems=[str(error)], **NO_HARDWARE)
+
+
+def _holds_run(folder: Path) -> bool:
+    return (folder / INFO).exists() or (folder / RESULTS).exists()
 
 
 def _kind(info: RunInfo) -> tuple[object, ...]:

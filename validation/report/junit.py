@@ -43,5 +43,5 @@ def _case(row: Row) -> Element:
         detail = SubElement(
             case, tag, type=result.outcome.value, message=f"{result.outcome}: {first_line}"
         )
-        detail.text = f"{message}\nreplay: {result.replay}" if result.replay else None
+        detail.text = f"{message}\nreplay: {row.replay}" if result.replay else None
     return case

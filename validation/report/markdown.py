@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from kernelproof.validation.report.captions import setting, when
 from kernelproof.validation.report.changes import KINDS
 from kernelproof.validation.report.matrix import ALL_TYPES, matrix
-from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.model import Report, example_of
 from kernelproof.validation.report.rows import labels
 from kernelproof.validation.report.wording import clipped, counted, printable
 
-_MOST = 8  # entries in a list
+_MOST, _MOST_FILES = 8, 50  # entries in a list
 _LONGEST_LINE, _LONGEST_BLOCK = 200, 1500
 _STATES = {"failed": "failed", "passed": "passed", "known": "known", "not_run": "not run"}
 
 
 def markdown(report: Report) -> str:
-    mark = {"passed": "✅", "failed": "❌"}.get(report.conclusion.kind, "⚠️")
+    mark = {"passed": "✅", "regressed": "⚠️"}.get(report.conclusion.kind, "❌")
     blocks = [
         f"## {mark} kernelproof: {report.conclusion.headline}",
         _list([_code(reason) for reason in report.conclusion.reasons]),
@@ -46,9 +46,9 @@ def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _list(entries: Sequence[str]) -> str:
-    more = [f"and {len(entries) - _MOST:,} more"] if len(entries) > _MOST else []
-    return "\n".join(f"- {entry}" for entry in [*entries[:_MOST], *more])
+def _list(entries: Sequence[str], most: int = _MOST) -> str:
+    more = [f"and {len(entries) - most:,} more"] if len(entries) > most else []
+    return "\n".join(f"- {entry}" for entry in [*entries[:most], *more])
 
 
 def _changes(report: Report) -> Iterator[str]:
@@ -58,17 +58,26 @@ def _changes(report: Report) -> Iterator[str]:
     yield _list(
         [
             f"**{len(change.rows):,} {name}**: {_code(change.example.result.kernel)} "
-            f"on {_code(change.devices)}, {_code(change.detail)}"
+            f"on {_code(change.devices)}, {_code(change.example.detail)}"
             for kind, name in KINDS.items()
             for change in report.changes.by_kind[kind]
         ]
     )
-    if versions := report.changed_versions:
-        yield "Changed in between:"
-        yield _list([f"{_code(name)}: {_code(old)} → {_code(new)}" for name, old, new in versions])
+    yield " ".join(report.changes.remarks)
+    for title, differences, most in (
+        ("Source files that changed:", report.changed_sources, _MOST_FILES),
+        ("Versions and drivers that changed:", report.changed_versions, _MOST),
+    ):
+        if differences:
+            yield title
+            yield _list([f"{_code(n)}: {_code(a)} → {_code(b)}" for n, a, b in differences], most)
+    if report.uncompared_sources:
+        count = counted(len(report.uncompared_sources), "source file")
+        yield f"The baseline has no record of {count}, so a change there would not show."
 
 
 def _cell(counts: Counter[str]) -> str:
+    counts = counts + Counter(not_run=counts["absent"])
     parts = {state: f"{counts[state]:,} {name}" for state, name in _STATES.items() if counts[state]}
     return ", ".join(f"**{p}**" if s == "failed" else p for s, p in parts.items()) or "not run"
 
@@ -93,6 +102,6 @@ def _findings(report: Report) -> Iterator[str]:
         yield _block(clipped(finding.exhibit.message, _LONGEST_BLOCK), "text")
         if len(replay := finding.exhibit.replay) > _LONGEST_BLOCK:  # from a case's literal values
             replay = finding.example.replay
-        yield _block(replay, "sh")
+        yield _block(example_of(finding, rows).in_folder(replay), "sh")
     if len(report.findings) > _MOST:
         yield f"The page has {counted(len(report.findings) - _MOST, 'more finding')}."

@@ -6,7 +6,10 @@ from typing import TypeAlias
 from kernelproof.validation.report.model import Report
 
 Cells: TypeAlias = list[Counter[str]]
-"""For each column, the number of checks in each state and with each kind of change."""
+"""For each column, the number of checks in each state and with each kind of change.
+
+"skipped" counts those that did not run and are no regression.
+"""
 ALL_TYPES = ""
 
 
@@ -19,8 +22,11 @@ def matrix(report: Report) -> dict[str, dict[str, Cells]]:
         for row in report.all_rows
     )
     for (op, dtype, column, state, change), count in kinds.items():
+        skipped = state in ("not_run", "absent") and change != "gone"
         for key in {(op, ALL_TYPES), (op, dtype)}:
-            cells[key][place[column]].update({state: count, change: count})
+            cells[key][place[column]].update(
+                {state: count, change: count, "skipped": count * skipped}
+            )
     table: dict[str, dict[str, Cells]] = defaultdict(dict)
     for op, dtype in sorted(cells):
         table[op][dtype] = cells[op, dtype]

@@ -1,6 +1,5 @@
 """All that a report says, whichever form it is written in."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +9,24 @@ import attrs
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
-from kernelproof.validation.report.changes import Changes, changed_versions, compare
+from kernelproof.validation.report.changes import Changes, compare
 from kernelproof.validation.report.figures import read_figures
-from kernelproof.validation.report.history import earlier_runs, history_of, previous_run
+from kernelproof.validation.report.history import (
+    EARLIER,
+    earlier_runs,
+    history_of,
+    previous_run,
+    runs_in,
+)
 from kernelproof.validation.report.rows import Column, Row, rows_of, states
+from kernelproof.validation.report.shards import missing_shards
 from kernelproof.validation.report.stored import INFO, Run, RunInfo, read_run
+from kernelproof.validation.report.versions import (
+    changed_sources,
+    changed_versions,
+    setting_of,
+    uncompared_sources,
+)
 from kernelproof.validation.report.wording import counted
 
 _LONGEST_TREND = 30
@@ -40,11 +52,19 @@ class Report:
         self.figures = read_figures(self.folders)
         self.rows = rows_of(runs)
         self.rows_before = rows_of(baseline)
-        self.changes: Changes | None = compare(self.rows, self.rows_before) if baseline else None
-        self.changed_versions = changed_versions(self.runs, self.baseline) if baseline else []
+        self.changes: Changes | None = None
+        if baseline:
+            self.changes = compare(
+                self.rows, self.rows_before, setting_of(self.runs, self.baseline)
+            )
+        self.changed_versions = changed_versions(self.runs, self.baseline)
+        self.changed_sources = changed_sources(self.runs, self.baseline)
+        self.uncompared_sources = uncompared_sources(self.runs, self.baseline)
         self.counts = states(self.rows)
+        self.whole = whole
         self._histories = [history_of(run.folder, run.info) for run in runs]
-        self._missing_shards = _missing_shards(self.runs) if whole else []
+        self.histories = {history.resolve() for history in self._histories if history}
+        self._missing_shards = _missing_shards(runs) if whole else []
 
     @cached_property
     def all_rows(self) -> list[Row]:
@@ -71,7 +91,7 @@ class Report:
     @cached_property
     def trend(self) -> Sequence[Sequence[RunInfo]]:
         """Oldest first; each point has a run for each of the report's runs."""
-        if not any(self._histories):
+        if not self.histories:
             return [self.baseline, self.runs] if self.baseline else []
         series = [
             [info, *reversed(earlier_runs(history, info).values())]
@@ -117,22 +137,23 @@ class Report:
         return Conclusion("passed", f"{counted(self.counts['passed'], 'check')} passed")
 
 
+def example_of(finding: Finding, rows: Sequence[Row]) -> Row:
+    return next(row for row in rows if row.result is finding.example)
+
+
 def baseline_of(runs: Sequence[Run]) -> list[Run]:
     """The baseline that each run was given, if it is still there, or else the previous run."""
-    folders: list[Path] = []
+    found: dict[Path | None, Run] = {}
     for run in runs:
-        chosen = [Path(path) for path in run.info.asked.baseline if Path(path, INFO).exists()]
-        if not chosen and (history := history_of(run.folder, run.info)):
-            chosen = [*filter(None, [previous_run(earlier_runs(history, run.info))])]
-        folders += chosen
-    return [read_run(folder) for folder in dict.fromkeys(folders)]
+        given = [Path(path) for path in run.info.asked.baseline if Path(path, INFO).exists()]
+        found |= {folder: read_run(folder) for folder in given if folder not in found}
+        history = None if given else history_of(run.folder, run.info)
+        if history and (previous := previous_run(history, run.info)):
+            found[previous.folder] = previous
+    return [*found.values()]
 
 
-def _missing_shards(runs: Sequence[RunInfo]) -> list[str]:
-    present = Counter(info.asked.part() for info in runs)
-    return [
-        f"shard {number}/{shards} is missing"
-        for shards in {shards for _, shards in present}
-        for number in range(1, shards + 1)
-        if not present[number, shards]
-    ][:10]
+def _missing_shards(runs: Sequence[Run]) -> list[str]:
+    """A folder that is written to every night keeps last night's shard if tonight's never ran."""
+    replaced = {r.info.id: [*runs_in(r.folder / EARLIER).values()] for r in runs if r.folder}
+    return missing_shards([run.info for run in runs], replaced)

@@ -1,12 +1,13 @@
 """Puts the results of one or more runs side by side, a column for each device."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
-from kernelproof.validation.report.stored import Run, RunInfo
+from kernelproof.validation.report.stored import Device, Run, RunInfo
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.replay import replay_command
 from kernelproof.validation.session.results import Result
@@ -32,6 +33,8 @@ class Row:
     absent: bool = False
     """The baseline ran this check, and the run has no result for it."""
     change: str = ""
+    detail: str = ""
+    """Of the change."""
 
     @property
     def check(self) -> tuple[str, str, str]:
@@ -40,23 +43,49 @@ class Row:
 
     @property
     def state(self) -> str:
-        """One of passed, failed, known and not_run."""
+        """One of passed, failed, known, not_run and absent."""
         outcome = self.result.outcome
-        if self.absent or not outcome.ran:
+        if self.absent:
+            return "absent"
+        if not outcome.ran:
             return "not_run"
         return "failed" if outcome.failed else outcome.value.removesuffix("_failure")
+
+    @property
+    def device(self) -> Device | None:
+        own = self.result.backend, self.result.device
+        return next((d for d in self.run.devices if (d.backend, d.name) == own), None)
+
+    @property
+    def ran(self) -> bool:
+        return not self.absent and self.result.outcome.ran
+
+    @property
+    def failing(self) -> bool:
+        """Known or not."""
+        return self.state in ("failed", "known")
 
     @property
     def replay(self) -> str:
         """A pass stores no line, so one is made where the run tells which files it was given."""
         result = self.result
-        if result.replay or self.run.command != "check" or not result.kernel:
-            return result.replay
+        if result.replay or self.run.command != "check" or not (result.kernel and result.case):
+            return self.in_folder(result.replay)
         asked = self.run.options
         files, timeout = asked.get("file", ()), float(asked.get("timeout", Options.timeout))
-        return replay_command(
-            result.case, files, result.kernel, result.backend, result.seed, timeout
+        return self.in_folder(
+            replay_command(result.case, files, result.kernel, result.backend, result.seed, timeout)
         )
+
+    def in_folder(self, line: str) -> str:
+        """A replay line that works wherever it is pasted. A Python call has no paths to find."""
+        if self.run.folder and line.startswith("kernelproof "):
+            return f"cd {shlex.quote(self.run.folder)} && {line}"
+        return line
+
+
+Pair: TypeAlias = tuple[Row | None, Row | None]
+"""One check in the baseline and in the run. Either may lack it."""
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:

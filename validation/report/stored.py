@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.report import hardware
 from kernelproof.validation.report.documents import RUN_FORMAT, document, known_fields
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
@@ -17,6 +19,8 @@ from kernelproof.validation.session.results import Result
 INFO, RESULTS = "run.json", "results.jsonl"
 PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"
 BENCHMARKS, MUTATION = "bench.json", "mutation.json"
+# Where a run does not tell its hardware, that of the machine that reads it must not fill the gap.
+NO_HARDWARE: dict[str, Any] = {"processor": "", "beyond_processor": []}
 
 _TEXT_FIELDS = [field.name for field in attrs.fields(Result) if field.type is str]
 _text = instance_of(str)
@@ -48,6 +52,7 @@ class Device:
     version: str = attrs.field(validator=_text)
     emulated: bool = False
     machine: str = attrs.field(default="", validator=_text)
+    is_gpu: bool = False
 
 
 @attrs.define(kw_only=True)
@@ -77,6 +82,8 @@ class RunInfo:
         factory=dict, validator=_table(_table(_text))
     )
     devices: list[Device] = attrs.field(factory=list)
+    processor: str = attrs.field(factory=hardware.processor, validator=_text)
+    beyond_processor: list[str] = attrs.field(factory=hardware.beyond_processor, validator=_texts)
 
     @property
     def asked(self) -> Options:
@@ -106,6 +113,10 @@ class RunInfo:
         return json.dumps({"format": RUN_FORMAT, **attrs.asdict(self)}, indent=2) + "\n"
 
 
+class Unreadable(RunInfo):
+    """Stands for a run whose files are lost or damaged. Only its id and its start are known."""
+
+
 @attrs.define
 class Run:
     info: RunInfo
@@ -120,8 +131,9 @@ class Run:
 def read_info(folder: Path) -> RunInfo:
     with document(folder / INFO, RUN_FORMAT) as content:
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
-        info = RunInfo(**known_fields(RunInfo, content | {"devices": devices}))
-        info.asked.part()  # raises if the options make no sense
+        info = RunInfo(**known_fields(RunInfo, NO_HARDWARE | content | {"devices": devices}))
+        info.asked.part()  # these raise if the fields make no sense
+        datetime.fromisoformat(info.started)
         return info
 
 
@@ -153,6 +165,7 @@ def _entry(line: bytes) -> StoredResult:
     entry = StoredResult(Result.from_json(record), record.get("machine", ""))
     texts = [entry.machine, *(getattr(entry.result, name) for name in _TEXT_FIELDS)]
     numbers = (entry.result.seconds, entry.result.bound_used or 0, entry.result.tolerance or 0)
+    texts += [*entry.result.loosened_by, *entry.result.evidence.keys()]
     if {*map(type, texts)} != {str} or not {*map(type, numbers)} <= {int, float}:
         raise TypeError("a field has the wrong type")
     return entry

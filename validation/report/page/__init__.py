@@ -6,12 +6,13 @@ from functools import cache
 import jinja2
 
 from kernelproof.validation.report import captions, wording
-from kernelproof.validation.report.changes import KINDS, versions_of
+from kernelproof.validation.report.changes import KINDS
 from kernelproof.validation.report.matrix import matrix
-from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.model import Report, example_of
 from kernelproof.validation.report.page import coverage, plots
 from kernelproof.validation.report.page.cases import packed_cases
 from kernelproof.validation.report.rows import labels
+from kernelproof.validation.report.versions import sources_of, versions_of
 
 _LARGEST_PAGE = 9_000_000  # bytes, so that it can be mailed
 _END = "</body>\n</html>\n"
@@ -36,6 +37,8 @@ def page(report: Report) -> str:
             unexercised={
                 r.result.kernel: r.result.unexercised for r in report.rows if r.result.unexercised
             },
+            example_of=example_of,
+            sources=sources_of(report.runs),
             versions=versions_of(report.runs),
         )
     )

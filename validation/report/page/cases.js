@@ -1,7 +1,11 @@
 // The checks, as cases.py packs them: for each field its distinct values and an index per check.
 
-const URGENCY = ["failed", "known", "passed", "not_run"];
-const SEARCHED = ["case", "kernel", "outcome", "variant", "message"];
+// The most urgent first, each with the words that a search finds it by.
+const STATES = { failed: "failed failing", known: "known", passed: "passed", not_run: "not run", absent: "not run" };
+const URGENCY = Object.keys(STATES);
+const CHANGES = {{ kinds | tojson }};
+
+const any = (tests) => (check) => tests.some((test) => test(check));
 
 async function unpackCases(text) {
   const binary = atob(text);
@@ -41,12 +45,12 @@ class Cases {
     return (check) => accepted[indices[check]];
   }
 
-  matching({ search, show, ...exact }) {
+  matching({ search, show, having, ...exact }) {
     const tests = Object.entries(exact)
       .filter(([, wanted]) => wanted)
       .map(([name, wanted]) => this.where(name, (value) => value === wanted));
-    if (show === "weak" || show === "tolerance") tests.push(this.where(show, Boolean));
-    else if (show) tests.push(this.where(URGENCY.includes(show) ? "state" : "change", (v) => v === show));
+    if (show) tests.push(this.showing(show));
+    if (having) tests.push(this.having(having));
     for (const [, minus, quoted, bare] of search.toLowerCase().matchAll(/(-?)(?:"([^"]+)"|(\S+))/g)) {
       const found = this.containing(quoted ? ` ${quoted} ` : bare);
       tests.push(minus ? (check) => !found(check) : found);
@@ -54,12 +58,35 @@ class Cases {
     return this.order.filter((check) => tests.every((test) => test(check)));
   }
 
+  showing(show) {
+    if (show === "weak" || show === "tolerance") return this.where(show, Boolean);
+    if (show === "ran") return this.where("state", (state) => ["failed", "known", "passed"].includes(state));
+    if (show === "skipped") return (check) => STATES[this.get("state", check)] === "not run" && this.get("change", check) !== "gone";
+    return this.where(show in STATES ? "state" : "change", (value) => value === show);
+  }
+
+  // To the letter, unlike a search, so that the list is as long as the count that opened it.
+  having(trait) {
+    return any([
+      this.where("parameters", (fields) => fields.some((field) => field.join("=") === trait)),
+      this.where("variant", (variant) => `variant=${variant}` === trait),
+      this.where("detail", (detail) => detail === trait),
+    ]);
+  }
+
   containing(word) {
-    const tests = SEARCHED.map((name) => {
-      const prefix = name === "variant" ? "variant=" : "";
-      return this.where(name, (value) => value && ` ${prefix}${value} `.toLowerCase().includes(word));
-    });
-    return (check) => tests.some((test) => test(check));
+    const wordings = {
+      case: String,
+      kernel: String,
+      outcome: String,
+      message: String,
+      variant: (variant) => variant && `variant=${variant}`,
+      state: (state) => STATES[state],
+      change: (change) => CHANGES[change] ?? "",
+      column: (column) => this.fields.column.names[column],
+    };
+    const holds = (wording) => (value) => ` ${wording(value)} `.toLowerCase().includes(word);
+    return any(Object.entries(wordings).map(([name, wording]) => this.where(name, holds(wording))));
   }
 
   replay(check) {

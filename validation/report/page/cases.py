@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kernelproof.validation.report.model import Report
+from kernelproof.validation.report.page.coverage import fields_of
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.wording import clipped, printable
 
@@ -24,7 +25,8 @@ def packed_cases(report: Report, budget: int) -> str:
     fields = {
         **{n: _coded(getattr(r, n) for r in results) for n in ("case", "op", "dtype", "kernel")},
         **{n: _coded(getattr(r, n) for r in results) for n in ("variant", "known", "weak")},
-        **{n: _coded(getattr(row, n) for row in rows) for n in ("state", "change")},
+        **{n: _coded(getattr(row, n) for row in rows) for n in ("state", "change", "detail")},
+        "parameters": _coded(fields_of(result.op, result.case) for result in results),
         "tolerance": _coded(result.tolerance for result in results),
         "outcome": _coded("missing" if row.absent else row.result.outcome.value for row in rows),
         "column": _coded(str(column_of[row.column]) for row in rows),
@@ -32,6 +34,7 @@ def packed_cases(report: Report, budget: int) -> str:
         "bound": _coded(map(_percent, rows)),
         "replay": _coded(row.replay.replace(shlex.quote(row.result.case), _CASE) for row in rows),
     }
+    fields["column"]["names"] = [f"{column.label} {column.device}" for column in report.columns]
     messages = [*map(_message, rows)]
     for limit in _MESSAGE_LIMITS:
         fields["message"] = _coded(printable(clipped(m, limit)) if m else "" for m in messages)

@@ -2,8 +2,9 @@
 
 import contextlib
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 
 import attrs
 
@@ -21,46 +22,47 @@ _TOO_VARIED = {*FIELDS} - {"values", *_LAYOUT}
 @attrs.define
 class Tally:
     value: str
-    search: str
-    """The page's search that finds these checks, if there is one."""
     ran: int = 0
     failed: int = 0
 
 
 def variants(rows: Sequence[Row]) -> dict[str, list[Tally]]:
     """By kernel."""
-    found: dict[str, dict[str, Tally]] = defaultdict(dict)
-    kinds = Counter((row.result.kernel, row.result.variant, row.state) for row in rows)
-    for (kernel, variant, state), count in sorted(kinds.items()):
-        if variant and state != "not_run":
-            tally = found[kernel].setdefault(variant, Tally(variant, f'"variant={variant}"'))
-            tally.ran += count
-            tally.failed += count * (state == "failed")
-    return {kernel: [*tallies.values()] for kernel, tallies in found.items()}
+    met = ((row.result.kernel, row.result.variant, row) for row in rows if row.result.variant)
+    return dict(sorted(_tallied(met).items()))
 
 
 def parameters(rows: Sequence[Row]) -> dict[str, dict[str, list[Tally]]]:
-    """By op and field, the commonest value first."""
-    ran = Counter((row.result.op, row.result.case) for row in rows if row.state != "not_run")
-    failed = Counter((row.result.op, row.result.case) for row in rows if row.state == "failed")
-    defaults = {op: _defaults(op) for op in sorted({op for op, _ in ran})}
-    found: dict[str, dict[str, dict[str, Tally]]] = {op: defaultdict(dict) for op in defaults}
-    for (op, case), count in ran.items():
-        stated = {name: value for name, value in _FIELD.findall(case) if name not in _TOO_VARIED}
-        for name, value in (defaults[op] | stated).items():
-            search = f'"{name}={value}"' if name in stated else f"-{name}="
-            if name in _LAYOUT and name in stated:
-                value, search = "yes", f"{name}="
-            tallies = found[op][name]
-            tally = tallies.get(value) or tallies.setdefault(value, Tally(value, search))
-            tally.ran += count
-            tally.failed += failed[op, case]
+    """By op and field."""
+    by_op: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.ran:
+            by_op[row.result.op].append(row)
     return {
-        op: {name: sorted(t.values(), key=lambda tally: -tally.ran) for name, t in fields.items()}
-        for op, fields in found.items()
+        op: _tallied((*field, row) for row in own for field in fields_of(op, row.result.case))
+        for op, own in sorted(by_op.items())
     }
 
 
+@lru_cache(maxsize=2**16)
+def fields_of(op: str, case: str) -> tuple[tuple[str, str], ...]:
+    """The names and values that coverage counts. The list of cases filters by these very ones."""
+    stated = {name: value for name, value in _FIELD.findall(case) if name not in _TOO_VARIED}
+    return tuple((_defaults(op) | stated | {n: "yes" for n in _LAYOUT if n in stated}).items())
+
+
+def _tallied(met: Iterable[tuple[str, str, Row]]) -> dict[str, list[Tally]]:
+    """By name, the commonest value first."""
+    found: dict[str, dict[str, Tally]] = defaultdict(dict)
+    for name, value, row in met:
+        if row.ran:
+            tally = found[name].get(value) or found[name].setdefault(value, Tally(value))
+            tally.ran += 1
+            tally.failed += row.state == "failed"
+    return {name: sorted(t.values(), key=lambda tally: -tally.ran) for name, t in found.items()}
+
+
+@cache
 def _defaults(op: str) -> dict[str, str]:
     """An id leaves these out."""
     own = {}

@@ -1,7 +1,6 @@
 // Filtering, drilling down and copying. Users' text only ever goes into textContent.
 
 const PAGE_LENGTH = 25;
-const CHANGES = { new: "newly failing", gone: "no longer run", closer: "closer to the bound", fixed: "fixed" };
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
 const cases = await unpackCases(byId("packed").textContent);
@@ -40,16 +39,20 @@ function showMore(length) {
 }
 
 function refresh() {
-  matches = cases.matching(Object.fromEntries(new FormData(form)));
+  const filters = Object.fromEntries(new FormData(form));
+  matches = cases.matching(filters);
+  byId("having").hidden = !filters.having;
   const [found, all] = [matches, cases.order].map((checks) => checks.length.toLocaleString("en"));
   byId("count").textContent = `${found} of ${all} checks`;
   byId("list").replaceChildren();
   showMore(PAGE_LENGTH);
+  history.replaceState(filters, ""); // for Back, Forward and a reload
 }
 
 function filterBy(filters) {
   form.reset();
-  for (const [name, value] of Object.entries(filters)) form.elements[name].value = value;
+  for (const field of form.elements) if (field.name in filters) field.value = filters[field.name];
+  for (const select of form.querySelectorAll("select")) select.value ||= ""; // the page may have been rebuilt
   refresh();
 }
 
@@ -69,8 +72,8 @@ async function copy(button) {
 const ACTIONS = {
   "[data-filter]": (link, event) => {
     event.preventDefault();
+    history.pushState(null, "", "#cases"); // so that Back returns to the link
     filterBy(JSON.parse(link.dataset.filter));
-    location.hash = "cases"; // so that Back returns to the link
     byId("cases").scrollIntoView();
     byId("count").focus({ preventScroll: true });
   },
@@ -93,4 +96,6 @@ document.addEventListener("click", (event) => {
 });
 form.addEventListener("input", refresh);
 form.addEventListener("submit", (event) => event.preventDefault());
-refresh();
+// A link to a section makes an entry without filters, which takes over those that are set.
+addEventListener("popstate", () => (history.state ? filterBy(history.state) : refresh()));
+filterBy(history.state ?? {});
