@@ -19,8 +19,9 @@ DOTS = {
     "flush_subnormals": True,
 }
 
-# On a GPU torch takes these liberties by default. A kernel that keeps them must say so, with
-# accumulate="F16". One that allows TF32 declares multiply="TF32".
+# On a GPU torch may by default keep partial sums in the tensors' own type. A kernel that leaves
+# this on is declared once for each type: dtypes="F16" with accumulate="F16", and dtypes="BF16" with
+# accumulate="BF16". One that allows TF32 declares multiply="TF32".
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 

@@ -1,39 +1,53 @@
 """How accurately a kernel computes: its device's guarantees, overridden by its declared facts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import attrs
 
-# Error limits in ULP; 0.5 is correctly rounded. From OpenCL C, "Relative Error as ULPs", and
-# GLSL ES, "Range and Precision". The reference derives the GLSL limits that depend on the operand.
+from kernelproof.dtypes import DType
+
+# Error limits in ULP, for a function that is computed in 16, 32 or 64 bits; 0.5 is correctly
+# rounded. From OpenCL's "Relative Error as ULPs", GLSL ES's "Range and Precision" and, for mediump,
+# its conformance tests (dEQP). The reference adds the errors that depend on the operand.
 # fmt: off
-ULP_LIMITS: Mapping[str, Mapping[str, float]] = {
-    #         OpenCL float  OpenCL half  GLSL highp
-    "add":  {"F32": 0.5,    "F16": 0.5,  "GLSL": 0.5},
-    "mul":  {"F32": 0.5,    "F16": 0.5,  "GLSL": 0.5},
-    "div":  {"F32": 2.5,    "F16": 1,    "GLSL": 2.5},
-    "sqrt": {"F32": 3,      "F16": 1.5,  "GLSL": 4.5},
-    "pow":  {"F32": 16,     "F16": 4,    "GLSL": 3},
-    "exp":  {"F32": 3,      "F16": 2,    "GLSL": 3},
-    "log":  {"F32": 3,      "F16": 2,    "GLSL": 3},
-    "tanh": {"F32": 5,      "F16": 2,    "GLSL": 4.5},
-    "erf":  {"F32": 16,     "F16": 4,    "GLSL": 16},
+ULP_LIMITS: Mapping[str, tuple[tuple[float, ...], ...]] = {
+    #         OpenCL            OpenCL, embedded  GLSL mediump, highp
+    "add":   ((0.5, 0.5, 0.5),  (0.5, 0.5, 0.5),  (0.5, 0.5)),
+    "mul":   ((0.5, 0.5, 0.5),  (0.5, 0.5, 0.5),  (0.5, 0.5)),
+    "div":   ((1,   2.5, 0.5),  (1,   3,   3),    (2.5, 2.5)),
+    "sqrt":  ((1.5, 3,   0.5),  (1.5, 4,   4),    (4.5, 4.5)),
+    "rsqrt": ((1,   2,   2),    (1,   4,   4),    (2,   2)),
+    "pow":   ((4,   16,  16),   (5,   16,  16),   (2,   3)),
+    "exp":   ((2,   3,   3),    (3,   4,   4),    (2,   3)),
+    "log":   ((2,   3,   3),    (3,   4,   4),    (2,   3)),
+    "sin":   ((2,   4,   4),    (2,   4,   4),    (2,   4)),
+    "cos":   ((2,   4,   4),    (2,   4,   4),    (2,   4)),
+    "tanh":  ((2,   5,   5),    (3,   5,   5),    (4.5, 4.5)),
+    "erf":   ((4,   16,  16),   (4,   16,  16),   (4,   16)),
 }
 # fmt: on
+_ITEMSIZES = (2, 4, 8)
+
+COMPUTE_TYPES = tuple(dtype for dtype in DType if dtype.is_float)
+NARROW_TYPES = tuple(dtype for dtype in COMPUTE_TYPES if dtype.itemsize < DType.F32.itemsize)
 
 _Nan = Literal["propagate", "ignore", "any"]
-_Accumulator = Literal["F16", "BF16", "F32", "F64"]
-_Factor = Literal["F16", "BF16", "TF32"]
 _Rounding = Literal["even", "away", "up"]
 _Requantization = Literal["float", "fixed"]
-CHOICES = {
+CHOICES: Mapping[str, tuple[str, ...]] = {
     "nan": get_args(_Nan),
-    "accumulate": get_args(_Accumulator),
-    "multiply": get_args(_Factor),
+    "accumulate": tuple(map(str, COMPUTE_TYPES)),
+    "multiply": (*map(str, NARROW_TYPES), "TF32"),
     "rounding": get_args(_Rounding),
     "requantization": get_args(_Requantization),
 }
+
+
+def _with_bf16(flushed: Iterable[str]) -> frozenset[str]:
+    """BF16 is widened to F32 by a shift, so its subnormals are F32's."""
+    types = frozenset(flushed)
+    return types | {"BF16"} if "F32" in types else types
 
 
 @attrs.frozen(cache_hash=True)
@@ -44,24 +58,31 @@ class Arithmetic:
     glsl: bool = False  # GLSL's limits apply, and NaN need not be made or passed on
     embedded: bool = False  # the limits of OpenCL's embedded profile apply
     fast_math: bool = False  # exp, log and division are a GPU's fast ones; a kernel may declare it
-    flushed: frozenset[str] = frozenset()  # float types whose subnormals may become zero
+    # Float types whose subnormals may become zero.
+    flushed: frozenset[str] = attrs.field(default=frozenset(), converter=_with_bf16)
     truncated: frozenset[str] = frozenset()  # float types that may round in either direction
 
     # The kernel's part; `kernel` documents these.
-    ulp: tuple[tuple[str, float], ...] = ()
+    ulp: tuple[tuple[str, str | None, float], ...] = ()  # function, type or None for F32 and F64
     nan: _Nan = "any"
-    accumulate: _Accumulator | None = None
+    accumulate: str | None = None
     dequantize_first: bool = False
-    multiply: _Factor | None = None
+    multiply: str | None = None
     rounding: _Rounding | None = None
     requantization: _Requantization = "float"
     consistent_ties: bool = True
     tolerance: float | None = None
 
     def limit(self, function: str, float_type: str) -> float:
-        """The error in ULP that a function may make when it computes in this type."""
-        column = "F16" if float_type in ("F16", "BF16") else "GLSL" if self.glsl else "F32"
-        return dict(self.ulp).get(function, ULP_LIMITS[function][column])
+        """The error that a function may make when it is computed in this type, in its ULP."""
+        dtype = DType(float_type)
+        for name, declared_type, limit in self.ulp:
+            applies = declared_type == dtype if declared_type else dtype not in NARROW_TYPES
+            if name == function and applies:
+                return limit
+        full, embedded, glsl = ULP_LIMITS[function]
+        limits = (*glsl, full[-1]) if self.glsl else embedded if self.embedded else full
+        return limits[_ITEMSIZES.index(dtype.itemsize)]
 
     def overridden(self, facts: Mapping[str, Any]) -> "Arithmetic":
         merged = {**facts, "flushed": self.flushed | facts.get("flushed", frozenset())}

@@ -1,15 +1,16 @@
 """Reads what a declaration says about a kernel's arithmetic, as fields of `Arithmetic`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from kernelproof.arithmetic import CHOICES, ULP_LIMITS
+from kernelproof.arithmetic import CHOICES, COMPUTE_TYPES, ULP_LIMITS, Arithmetic
+from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.ops.parameters import choice, flag
 
-_NARROW = ("F16", "BF16", "TF32")
 _FLAGS = ("consistent_ties", "dequantize_first", "fast_math")
+_IEEE = Arithmetic()
 
 
 def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, Any]:
@@ -21,20 +22,29 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
         elif name in _FLAGS:
             facts[name] = flag(name, value)
         elif name == "flush_subnormals":
-            facts["flushed"] = frozenset(("F16", "BF16", "F32", "F64") if flag(name, value) else ())
+            floats = (dtype.value for dtype in DType if dtype.is_float)
+            facts["flushed"] = frozenset(floats if flag(name, value) else ())
         elif name == "tolerance":
             facts[name] = _at_least(0, name, value)
         elif name == "ulp":
-            if not isinstance(value, Mapping):
-                raise UsageError(f'ulp maps functions to limits, as in {{"exp": 4}}, not {value!r}')
-            facts[name] = tuple(
-                (choice("function in ulp", f, tuple(ULP_LIMITS)), _at_least(0.5, name, limit))
-                for f, limit in value.items()
-            )
+            facts[name] = tuple(_ulp_limits(value))
         else:
             others = (*_FLAGS, "flush_subnormals", "tolerance", "ulp")
             raise UsageError(unknown("argument of kernel", name, (*keywords, *CHOICES, *others)))
     return facts
+
+
+def _ulp_limits(given: Any) -> Iterator[tuple[str, str | None, float]]:
+    if not isinstance(given, Mapping):
+        raise UsageError(f'ulp maps functions to limits, as in {{"exp": 4}}, not {given!r}')
+    for name, limits in given.items():
+        function = choice("function in ulp", name, tuple(ULP_LIMITS))
+        if not isinstance(limits, Mapping):
+            yield function, None, _at_least(0.5, "ulp", limits)
+            continue
+        for dtype, limit in limits.items():
+            float_type = choice("type in ulp", dtype, tuple(map(str, COMPUTE_TYPES)))
+            yield function, float_type, _at_least(0.5, "ulp", limit)
 
 
 def _at_least(least: float, name: str, value: Any) -> float:
@@ -43,8 +53,26 @@ def _at_least(least: float, name: str, value: Any) -> float:
     return float(value)
 
 
-def loosening(facts: Mapping[str, Any]) -> list[str]:
-    """The facts that admit larger errors than the defaults do, for the caveats of a report."""
-    limits = [f"ulp {function}={limit:g}" for function, limit in facts.get("ulp", ())]
-    narrow = [name for name in ("accumulate", "multiply") if facts.get(name) in _NARROW]
-    return [*limits, *(f"{name}={facts[name]}" for name in narrow)]
+def loosening(
+    facts: Mapping[str, Any], device: Arithmetic = _IEEE, dtypes: Sequence[str] = ()
+) -> list[str]:
+    """The facts that admit more than `device` does by itself, for a kernel that takes `dtypes`."""
+    declared = device.overridden(facts)
+    widest = DType.F64 if DType.F64 in dtypes else DType.F32
+    limits = [
+        f"ulp {function}={limit:g}" + (f" in {dtype}" if dtype else "")
+        for function, dtype, limit in declared.ulp
+        if limit > device.limit(function, dtype or widest)
+    ]
+    accumulator = DType(declared.accumulate or widest)
+    floats = {dtype for dtype in map(DType, dtypes or COMPUTE_TYPES) if dtype.is_float}
+    widens = {
+        f"accumulate={accumulator}": accumulator.itemsize < widest.itemsize,
+        f"multiply={declared.multiply}": declared.multiply is not None,
+        "fast_math": declared.fast_math and not device.fast_math,
+        "flush_subnormals": bool(floats & (declared.flushed - device.flushed)),
+        "dequantize_first": declared.dequantize_first,
+        "requantization=fixed": declared.requantization == "fixed",
+        "consistent_ties=False": not declared.consistent_ties,
+    }
+    return [*limits, *(fact for fact, wider in widens.items() if wider)]

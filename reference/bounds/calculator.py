@@ -7,15 +7,17 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from kernelproof.arithmetic import Arithmetic
+from kernelproof.arithmetic import ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import Array, DType
-from kernelproof.reference.bounds import glsl, sums
+from kernelproof.ops.parameters import choice
+from kernelproof.reference.bounds import extremes, sums
 from kernelproof.reference.bounds import rounding as storing
-from kernelproof.reference.bounds import statistics as typical
+from kernelproof.reference.bounds.accuracy import beyond_the_divisors_range
 from kernelproof.reference.bounds.dots import Dots, Product
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, gamma
 from kernelproof.reference.bounds.interval import Interval, image, where
+from kernelproof.reference.bounds.precision import Precision
 from kernelproof.tensors import Tensor, TensorSpec
 
 Operand: TypeAlias = Interval | Tensor | float | Array
@@ -28,7 +30,6 @@ class _History:
 
     values: str | None = None
     """The generator that the inputs came from, if any."""
-    last_dots: tuple[Interval, typical.Noise] | None = None
     scales: list[Any] = attrs.field(factory=list)
     dyadic: bool = True
     """Whether all factors were powers of two, so that every kernel meets a tie exactly."""
@@ -60,6 +61,10 @@ class Calculator:
             wide.formats = (F32, F64)  # C takes a product of floats in F32, whatever it is added to
         wide._history = self._history
         return wide
+
+    @property
+    def _precision(self) -> Precision:
+        return Precision(self.arithmetic, tuple(sorted(self.formats, key=lambda f: -f.precision)))
 
     @property
     def narrowest(self) -> Format:
@@ -124,12 +129,7 @@ class Calculator:
         of the integers that a fixed-point kernel would rescale; they default to the inputs'.
         """
         if output.dtype.is_float:
-            flushed = self._flushed(result, output.dtype)
-            expected = storing.rounded(flushed, output.dtype, self.arithmetic)
-            dots = self._history.last_dots
-            if dots is None or dots[0] is not result or self.arithmetic.tolerance:
-                return expected
-            return typical.with_typical_errors(expected, dots[1], self._history.values)
+            return storing.rounded(result, output.dtype, self.arithmetic)
         self._history.scaled_by(output.scale)
         return storing.quantized(
             result,
@@ -163,11 +163,11 @@ class Calculator:
 
     def div(self, x: Operand, y: Operand) -> Interval:
         self._history.scaled_by(math.pi if isinstance(y, Interval | Tensor) else y)
-        divisor = self.constant(y)
-        undefined = (divisor.lo <= 0) & (divisor.hi >= 0) & (divisor.lo < divisor.hi)
-        if self.arithmetic.glsl:
-            undefined = undefined | glsl.undefined_divisor(divisor)
-        return self._step("div", image(np.divide, self.constant(x), divisor)).freed(undefined)
+        x, y = self.constant(x), self.constant(y)
+        quotient = self._step("div", image(np.divide, x, y))
+        for format in self.formats:
+            quotient = beyond_the_divisors_range(quotient, x, y, self.arithmetic, format)
+        return quotient.freed((y.lo <= 0) & (y.hi >= 0) & (y.lo < y.hi))
 
     def pow(self, x: Operand, y: Operand) -> Interval:
         x, y = self.constant(x), self.constant(y)
@@ -175,13 +175,19 @@ class Calculator:
         return self._function("pow", np.power, x, y).freed(undefined)
 
     def sqrt(self, x: Operand) -> Interval:
-        return self._function("sqrt", np.sqrt, _within_positive_domain(self.constant(x)))
+        self._history.dyadic = False
+        return self._step("sqrt", image(np.sqrt, _within_positive_domain(self.constant(x))))
 
     def rsqrt(self, x: Operand) -> Interval:
-        return self.div(1.0, self.sqrt(x))
+        """One call, or a square root and a division."""
+        x = _within_positive_domain(self.constant(x))
+        in_one_call = self._function("rsqrt", lambda square: 1 / np.sqrt(square), x)
+        return self.div(1.0, self.sqrt(x)).joined(in_one_call)
 
     def exp(self, x: Operand) -> Interval:
-        return self._function("exp", np.exp, self.constant(x))
+        power = self._function("exp", np.exp, self.constant(x))
+        fast = self.arithmetic.fast_math and F32 in self.formats
+        return power.flushed(F32.smallest_normal) if fast else power
 
     def log(self, x: Operand) -> Interval:
         return self._function("log", np.log, _within_positive_domain(self.constant(x)))
@@ -195,37 +201,39 @@ class Calculator:
         limit = max(self.arithmetic.limit("erf", f.name) * f.unit_roundoff for f in self.formats)
         return image(_erf, self.constant(x)).widened(limit)
 
-    def monotone(self, function: Callable[[Array], Array], x: Operand, ulp: float) -> Interval:
+    def monotone(
+        self, function: Callable[[Array], Array], x: Operand, ulp: float | str
+    ) -> Interval:
         """Any rising or falling numpy function, which a kernel computes to within `ulp`."""
         self._history.dyadic = False
         return self.within_ulp(image(function, self.constant(x)), ulp)
 
-    def within_ulp(self, x: Operand, ulp: float) -> Interval:
-        """Admits every value within so many ULP of x; 0.5 is a correct rounding."""
+    def within_ulp(self, x: Operand, ulp: float | str) -> Interval:
+        """Admits every value within so many ULP of x, or within the limit of a named function."""
         x = self.constant(x) if isinstance(x, Interval | Tensor) else Interval.point(x)
-        return self._rounded(x, lambda _: ulp)
+        if isinstance(ulp, str):
+            return self._step(choice("function", ulp, tuple(ULP_LIMITS)), x)
+        return self._precision.within_ulp(x, ulp)
 
     def minimum(self, x: Operand, y: Operand) -> Interval:
         return -self.maximum(-self.constant(x), -self.constant(y))
 
     def maximum(self, x: Operand, y: Operand) -> Interval:
-        x, y = self.constant(x), self.constant(y)
-        result = self._either_if_both_flush(image(np.maximum, x, y), x, y)
-        x_nan, y_nan = x.may_be_nan, y.may_be_nan
-        if self.arithmetic.nan == "propagate" or not np.any(x_nan | y_nan):
-            return result
-        if self.arithmetic.nan == "any":
-            return result.freed(x_nan | y_nan)
-        ignored = self._either_if_both_flush(image(np.fmax, x, y), x, y)
-        ignored = ignored.joined(y, where=x_nan).joined(x, where=y_nan)
-        return attrs.evolve(ignored, nan=x_nan & y_nan)
+        return extremes.maximum(self._precision, self.constant(x), self.constant(y))
+
+    def clamp(self, x: Operand, low: Operand, high: Operand) -> Interval:
+        return extremes.clamp(self._precision, *map(self.constant, (x, low, high)))
+
+    def max_by(self, reduce: extremes.Reduction, x: Operand) -> Interval:
+        """Maxima of the groups that `reduce(ufunc, start, array)` folds, such as windows."""
+        return extremes.largest(self._precision, reduce, self.constant(x))
 
     def by_sign(self, x: Operand, positive: Operand, negative: Operand) -> Interval:
         """One branch where x is above zero, the other where it is not, either where it may be."""
         x, positive, negative = map(self.constant, (x, positive, negative))
         above = x.exact > 0
         chosen, other = where(above, positive, negative), where(above, negative, positive)
-        return chosen.joined(other, where=(x.lo <= 0) & (x.hi >= 0)).freed(x.free)
+        return chosen.joined(other, where=(x.lo <= 0) & (x.hi >= 0) | x.nan).freed(x.free)
 
     def sum(self, x: Operand, axis: int = -1, keepdims: bool = False) -> Interval:
         """A sum along an axis, in any order, in the accumulator's type."""
@@ -246,16 +254,6 @@ class Calculator:
         total = sums.bounded_sum(add_up, x, roundings, accumulator.formats[-1], self.arithmetic)
         return accumulator._flushed(total, accumulator.formats[-1].name)
 
-    def _either_if_both_flush(self, larger: Interval, x: Interval, y: Interval) -> Interval:
-        """A comparison may take two subnormals for equal zeros, and pass on either as it is."""
-        for format in self.formats:
-            if format.name in self.arithmetic.flushed:
-                normal = format.smallest_normal
-                tied = (larger.lo < normal) & (np.minimum(x.hi, y.hi) > -normal)
-                lesser = np.maximum(np.minimum(x.lo, y.lo), -normal)
-                larger = larger.joined(Interval.point(lesser), where=tied)
-        return larger
-
     def dot(self, x: Operand, y: Operand, bias: Operand | None = None) -> Interval:
         """`x @ y + bias` by numpy's rules, summed in any order in the accumulator's type."""
         x = self.constant(x)
@@ -268,17 +266,17 @@ class Calculator:
         x, y = self.constant(x), self.constant(y)
         bias = None if bias is None else self.constant(bias)
         own, wide = self.formats[-1], self.accumulator.formats[-1]
-        dots = Dots(product, terms, own, wide, self.arithmetic)
-        total, noise = dots.bounded(x, y, bias)
+        dots = Dots(product, terms, own, wide, self.arithmetic, self._history.values)
+        total = dots.bounded(x, y, bias)
+        noise = total.noise
         if bias is not None and own.precision < wide.precision:
             # The bias may be added to a sum that is already stored in the tensors' type.
-            stored = self.within_ulp(dots.bounded(x, y, None)[0], 0.5)
+            stored = self.within_ulp(dots.bounded(x, y, None), 0.5)
             total = total.joined(self.add(stored, bias))
-            noise = attrs.evolve(noise, other_error=noise.other_error + own.ulp(stored.magnitude))
-        total = self._flushed(total, wide.name)
-        # Factors that earlier steps have shaped are no longer the generator's random values.
-        self._history.last_dots = (total, noise) if x.is_point and y.is_point else None
-        return total
+            if noise:
+                other_error = noise.other_error + own.ulp(stored.magnitude)
+                noise = attrs.evolve(noise, other_error=other_error)
+        return attrs.evolve(self._flushed(total, wide.name), noise=noise)
 
     def _addend(self, x: Operand) -> Interval:
         """In F64 our own products are rounded, where a kernel's fused ones are not."""
@@ -288,40 +286,15 @@ class Calculator:
     def _function(self, name: str, function: Callable[..., Any], *operands: Interval) -> Interval:
         self._history.dyadic = False
         result = image(function, *operands)
-        if self.arithmetic.glsl:
-            result = result.widened(glsl.inherited_error(name, result, *operands))
         if F64 in self.formats:
             result = result.widened(F64.ulp(result.exact))  # numpy's own error
-        return self._step(name, result)
+        return self._step(name, result, *operands)
 
-    def _step(self, name: str, result: Interval) -> Interval:
-        return self._rounded(result, lambda format: self.arithmetic.limit(name, format.name))
-
-    def _rounded(self, x: Interval, limit: Callable[[Format], float]) -> Interval:
-        lo, hi = x.lo, x.hi
-        for format in self.formats:
-            truncates = format.name in self.arithmetic.truncated
-            ulp = max(limit(format), 1.0 if truncates else 0.5)
-            if ulp == 0.5:
-                least = format.round(x.lo)
-                greatest = least if x.is_point else format.round(x.hi)
-            else:
-                least = format.round(x.lo - ulp * format.ulp(x.lo), np.ceil)
-                greatest = format.round(x.hi + ulp * format.ulp(x.hi), np.floor)
-            if truncates:
-                least, greatest = storing.short_of_overflow(x, least, greatest, format)
-            lo, hi = np.minimum(lo, least), np.maximum(hi, greatest)
-        result = Interval(x.exact, np.asarray(lo), np.asarray(hi), x.nan, x.free)
-        for format in self.formats:
-            result = self._flushed(result, format.name)
-        return result
+    def _step(self, name: str, result: Interval, *operands: Interval) -> Interval:
+        return self._precision.step(name, result, *operands)
 
     def _flushed(self, x: Interval, dtype: str) -> Interval:
-        if dtype not in self.arithmetic.flushed:
-            return x
-        normal = FORMATS[dtype].smallest_normal
-        subnormal = (x.lo < normal) & (x.hi > -normal) & ((x.lo != 0) | (x.hi != 0))
-        return x.joined(Interval.point(0.0), where=subnormal) if subnormal.any() else x
+        return x.flushed(FORMATS[dtype].smallest_normal) if dtype in self.arithmetic.flushed else x
 
 
 def _within_positive_domain(x: Interval) -> Interval:

@@ -10,7 +10,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format
 from kernelproof.reference.bounds.interval import Interval
-from kernelproof.reference.bounds.statistics import Noise
+from kernelproof.reference.bounds.statistics import RANDOM_VALUES, Noise
 from kernelproof.reference.bounds.sums import overflowing, summation_error
 
 Product: TypeAlias = Callable[[Array, Array], Array]
@@ -26,9 +26,12 @@ class Dots:
     stored: Format
     accumulator: Format
     arithmetic: Arithmetic
+    values: str | None
+    """The generator that the inputs came from, if any."""
 
-    def bounded(self, x: Interval, y: Interval, bias: Interval | None) -> tuple[Interval, Noise]:
-        """The legal results, and the part of their error that the accumulator's roundings make."""
+    def bounded(self, x: Interval, y: Interval, bias: Interval | None) -> Interval:
+        # Factors that earlier steps have shaped are no longer the generator's random values.
+        random = self.values in RANDOM_VALUES and x.is_point and y.is_point
         if self.arithmetic.multiply:
             x, y = self._narrowed(x), self._narrowed(y)
         addend = Interval.point(0.0) if bias is None else bias
@@ -60,10 +63,19 @@ class Dots:
             total = attrs.evolve(total, nan=total.nan | opposed)
         nan = total.nan | self._touching(x.nan, y.nan, x, y) | addend.nan
         free = total.free | self._undefined(x, y) | _unbounded(addend)
-        step = summation_error(magnitude, 1, self.accumulator, self.arithmetic)
-        usual = not self._truncates and not whole
-        noise = Noise(step if usual else None, roundings, self.accumulator, inherited)
-        return attrs.evolve(total, nan=nan, free=free), noise
+        noise = None
+        if random and roundings and not self._truncates and not whole:
+            noise = Noise(
+                step=summation_error(magnitude, 1, self.accumulator, self.arithmetic),
+                other_error=inherited,
+                bias=addend.exact,
+                roundings=roundings,
+                accumulator=self.accumulator,
+                factors=(x.exact, y.exact),
+                factor_format=self.stored,
+                centred=RANDOM_VALUES[self.values or ""],
+            )
+        return attrs.evolve(total, nan=nan, free=free, noise=noise)
 
     @property
     def _product_format(self) -> Format | None:

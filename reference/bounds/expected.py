@@ -1,6 +1,5 @@
 """The legal contents of an output tensor."""
 
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -9,6 +8,7 @@ import numpy as np
 from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.statistics import Noise, StatisticalFailure
 
 
 @attrs.frozen(eq=False)
@@ -28,8 +28,9 @@ class Expected:
     """Where the output must keep what it held before."""
     operands: tuple[Array, ...] = ()
     """Elements that agree in all of these must get the same code."""
-    objection: Callable[[Array], str | None] | None = None
-    """Tests the errors as a whole, once every element is within its bound."""
+    alternatives: tuple["Expected", ...] = ()
+    """Further legal values, where a kernel may ignore a NaN in more than one way."""
+    noise: Noise | None = None
 
     def admits(self, actual: Array) -> Array:
         if self.lo is None or self.hi is None:
@@ -39,7 +40,17 @@ class Expected:
         else:
             numbers = actual.astype(np.float64)
             legal = (numbers >= self.lo) & (numbers <= self.hi) | (self.nan & np.isnan(numbers))
+        for alternative in self.alternatives:
+            legal = legal | alternative.admits(actual)
         return np.asarray(legal | self.free)
+
+    def statistical_failure(self, actual: Array) -> StatisticalFailure | None:
+        """Tests the errors as a whole, once every element is within its bound."""
+        if self.noise is None or self.real is None:
+            return None
+        bounded = np.isfinite(self.real.magnitude) & ~np.asarray(self.free)
+        numbers = actual.astype(np.float64)
+        return self.noise.test(numbers, self.real.exact, FORMATS[self.dtype], bounded)
 
     def share_of_bound(self, actual: Array) -> Array:
         """Per element, how much of the allowed error it takes to explain the value.

@@ -47,14 +47,15 @@ class Format:
             return np.asarray(x).astype(np.float32).astype(np.float64)
         spacing = self.ulp(x)
         rounded = direction(x / spacing) * spacing
-        return np.asarray(np.where(np.abs(rounded) > self.largest, rounded * np.inf, rounded))
+        return np.where(np.abs(rounded) > self.largest, np.copysign(np.inf, rounded), rounded)
 
 
+F16 = Format("F16", 11, 15)
 F32 = Format("F32", 24, 127)
 F64 = Format("F64", 53, 1023)
 FORMATS = {
     format.name: format
-    for format in (Format("F16", 11, 15), Format("BF16", 8, 127), Format("TF32", 11, 127), F32, F64)
+    for format in (F16, Format("BF16", 8, 127), Format("TF32", 11, 127), F32, F64)
 }
 
 

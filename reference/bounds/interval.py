@@ -7,6 +7,8 @@ import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array
+from kernelproof.errors import UsageError
+from kernelproof.reference.bounds.statistics import Noise
 
 
 @attrs.frozen(eq=False)
@@ -20,6 +22,10 @@ class Interval:
     """Where NaN is legal too, besides where `exact` is NaN."""
     free: Any = False
     """Where the result is undefined, so that any value is legal."""
+    noise: Noise | None = None
+    """Of dot products that no later step has changed, for the statistical tests."""
+    parts: tuple["Interval", ...] = ()
+    """Where an ignored NaN leaves a few separate values: their ranges. The next step joins them."""
 
     @staticmethod
     def point(values: Any) -> "Interval":
@@ -48,14 +54,27 @@ class Interval:
         return self.nan | np.isnan(self.exact)
 
     def moved(self, move: Callable[[Array], Array]) -> "Interval":
-        """With its elements rearranged, as by a transpose, a reshape or padding with zeros."""
-        exact = move(self.exact)
+        """With its elements rearranged, repeated or dropped, or constants put among them."""
+        exact = np.asarray(move(self.exact), np.float64)
         lo, hi = (exact, exact) if self.is_point else (move(self.lo), move(self.hi))
-        nan, free = (
-            move(np.broadcast_to(mask, self.shape)) if np.any(mask) else False
-            for mask in (self.nan, self.free)
-        )
-        return Interval(exact, lo, hi, nan, free)
+        if np.any(lo > hi):
+            raise UsageError("moved takes a function that moves elements; compute with calc")
+
+        def marks(mask: Any) -> Any:
+            # Constants that `move` puts in are the same with and without the marks.
+            blank = np.zeros(self.shape)
+            return move(blank + mask) > move(blank) if np.any(mask) else False
+
+        noise = self._moved_noise(move, exact)
+        return Interval(exact, lo, hi, marks(self.nan), marks(self.free), noise)
+
+    def _moved_noise(self, move: Callable[[Array], Array], moved: Array) -> Noise | None:
+        if self.noise is None or not self.exact.size:
+            return None
+        places = move(np.arange(self.exact.size, dtype=np.float64).reshape(self.shape))
+        source = np.clip(np.nan_to_num(places), 0, self.exact.size - 1).astype(np.intp)
+        unchanged = self.exact.flat[source] == moved
+        return self.noise.moved(lambda values: np.where(unchanged, values.flat[source], 0))
 
     def widened(self, error: Any) -> "Interval":
         """Also admits values up to this absolute error away."""
@@ -72,30 +91,50 @@ class Interval:
             self.free | (where & other.free),
         )
 
+    def or_else(self, *others: tuple["Interval", Any]) -> "Interval":
+        """Also admits each of the others where its mask is set, but not the values in between."""
+        whole, parts = self, [self]
+        for other, mask in others:
+            whole = whole.joined(other, mask)
+            parts.append(where(mask, other, Interval.point(np.nan)))
+        return attrs.evolve(whole, parts=tuple(parts))
+
     def freed(self, where: Any) -> "Interval":
-        return Interval(self.exact, self.lo, self.hi, self.nan, self.free | where)
+        """Admits any value in these elements."""
+        return attrs.evolve(self, free=self.free | where)
+
+    def flushed(self, smallest_normal: float) -> "Interval":
+        """Also admits zero where it may be subnormal."""
+        small = (self.lo < smallest_normal) & (self.hi > -smallest_normal)
+        subnormal = small & ((self.lo != 0) | (self.hi != 0))
+        return self.joined(Interval.point(0.0), subnormal) if subnormal.any() else self
 
     def __neg__(self) -> "Interval":
         exact = -self.exact
         lo, hi = (exact, exact) if self.is_point else (-self.hi, -self.lo)
-        return Interval(exact, lo, hi, self.nan, self.free)
+        return attrs.evolve(self, exact=exact, lo=lo, hi=hi, parts=tuple(-p for p in self.parts))
 
     def __abs__(self) -> "Interval":
         if self.is_point:
-            return self.moved(np.abs)
+            return image(np.abs, self)
         nearest_zero = np.maximum(np.maximum(self.lo, -self.hi), 0)
         return Interval(np.abs(self.exact), nearest_zero, self.magnitude, self.nan, self.free)
 
 
+def _elements(x: Interval) -> tuple[Any, ...]:
+    return x.exact, x.lo, x.hi, x.nan, x.free
+
+
 def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
-    fields = zip(*(attrs.astuple(x, recurse=False) for x in (chosen, otherwise)), strict=True)
-    return Interval(*(np.where(condition, a, b) for a, b in fields))
+    fields = zip(_elements(chosen), _elements(otherwise), strict=True)
+    exact, lo, hi, nan, free = (np.where(condition, a, b) for a, b in fields)
+    return Interval(exact, lo, hi, nan, free)
 
 
 def concatenated(parts: Sequence[Interval], axis: int) -> Interval:
-    fields = (np.broadcast_arrays(*attrs.astuple(part, recurse=False)) for part in parts)
-    columns = zip(*fields, strict=True)
-    return Interval(*(np.concatenate(column, axis) for column in columns))
+    columns = zip(*(np.broadcast_arrays(*_elements(part)) for part in parts), strict=True)
+    exact, lo, hi, nan, free = (np.concatenate(column, axis) for column in columns)
+    return Interval(exact, lo, hi, nan, free)
 
 
 def image(function: Callable[..., Any], *operands: Interval) -> Interval:

@@ -9,8 +9,9 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.formats import F32, FORMATS, Format, gamma
+from kernelproof.reference.bounds.formats import F32, FORMATS, gamma
 from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.precision import converted
 from kernelproof.tensors import TensorSpec
 
 TIE_RULES: dict[str, Callable[[Array], Array]] = {
@@ -22,15 +23,23 @@ TIE_RULES: dict[str, Callable[[Array], Array]] = {
 
 def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
     format = FORMATS[dtype]
-    result = _with_tolerance(result, dtype, arithmetic)
-    if dtype in arithmetic.truncated:
-        lo, hi = format.round(result.lo, np.floor), format.round(result.hi, np.ceil)
-        lo, hi = short_of_overflow(result, lo, hi, format)
-    else:
-        lo, hi = format.round(result.lo), format.round(result.hi)
+
+    def legal(part: Interval) -> Expected:
+        if dtype in arithmetic.flushed:
+            part = part.flushed(format.smallest_normal)
+        part = _with_tolerance(part, dtype, arithmetic)
+        lo, hi = converted(part.lo, part.hi, format, arithmetic)
+        return Expected(dtype, format.round(part.exact).astype(dtype.storage), lo, hi, part)
+
+    first, *others = map(legal, result.parts or [result])
     nan = result.may_be_nan
-    value = format.round(result.exact).astype(dtype.storage)
-    return Expected(dtype, value, lo, hi, result, nan, result.free | (nan & arithmetic.glsl))
+    return attrs.evolve(
+        first,
+        nan=nan,
+        free=result.free | (nan & arithmetic.glsl),
+        alternatives=tuple(others),
+        noise=None if arithmetic.tolerance else result.noise,
+    )
 
 
 def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
@@ -38,12 +47,6 @@ def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithm
     real = _with_tolerance(real, dtype, arithmetic)
     nan = real.may_be_nan
     return Expected(dtype, values, real.lo, real.hi, None, nan, nan & arithmetic.glsl)
-
-
-def short_of_overflow(x: Interval, lo: Array, hi: Array, format: Format) -> tuple[Array, Array]:
-    """Rounding toward zero turns a finite value of any size into the largest finite one."""
-    lo = np.where(np.isfinite(x.lo), np.minimum(lo, format.largest), lo)
-    return lo, np.where(np.isfinite(x.hi), np.maximum(hi, -format.largest), hi)
 
 
 def quantized(
@@ -75,7 +78,7 @@ def quantized(
         np.asarray(value).astype(output.dtype.storage),
         lo,
         hi,
-        attrs.evolve(steps, exact=steps.exact + zero, lo=steps.lo + zero, hi=steps.hi + zero),
+        Interval(steps.exact + zero, steps.lo + zero, steps.hi + zero),
         free=result.free | result.may_be_nan,
         operands=operands if arithmetic.consistent_ties and not arithmetic.tolerance else (),
     )

@@ -1,73 +1,125 @@
 """Tests of many errors together, which see what the worst-case bound of a long sum lets through.
 
 On random data, roundings to nearest are independent and have mean zero, so the error of a sum
-grows with the root of their number. The limits are those of the TOSA specification.
+grows with the root of their number. The limits are those of the TOSA specification. Roundings that
+have a common cause are not independent, and the limits grow to allow for them.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array
-from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.formats import FORMATS, Format
+from kernelproof.reference.bounds.formats import Format
 
 RANDOM_VALUES = {"uniform": True, "positive": False}
 """The generators of independent, evenly sized values, and whether their mean is zero."""
 _LEAST_OUTPUTS = 1000
+_LEAST_DISTINCT_OUTPUTS = 100
 _VARIANCE_LIMIT = 1.6  # per rounding; one that errs evenly by up to a step has variance 1/3
 _DRIFT_LIMIT = 4.0  # times the root of all roundings: about seven standard deviations
 _STAGNATION = 1 / 8  # from about this n * u on, a growing sum rounds its terms off one way
+# Independent values of random sign add up to more than this many times the root of their squares
+# with a chance below 2 * exp(-6^2 / 2) = 3e-8, whatever their sizes (Hoeffding).
+_CHANCE_LIMIT = 6.0
+
+
+@attrs.frozen
+class StatisticalFailure:
+    """Errors that are each within their bound, but together are not those of right sums."""
+
+    test: Literal["variance", "bias"]
+    ratio: float
+    """To the test's limit; negative if the results are too low."""
+    elements: int
+    terms: int
+    accumulator: str
 
 
 @attrs.frozen(eq=False)
 class Noise:
-    """The roundings of an accumulator."""
+    """The roundings of an accumulator in dot products of generated values."""
 
-    step: Array | None
-    """For each result, the most that one rounding adds; None if they are not unbiased."""
+    step: Array
+    """For each result, the most that one rounding adds; 0 for a result that is not tested."""
+    other_error: Any
+    """What else each result may be off by, before it is rounded to the output's type."""
+    bias: Any
     roundings: int
     accumulator: Format
-    other_error: Any
-    """What else a result may be off by, before it is rounded to the output's type."""
+    factors: tuple[Array, Array]
+    factor_format: Format
+    centred: bool
+    """Whether the generator's values have mean zero."""
 
-
-def with_typical_errors(expected: Expected, noise: Noise, values: str | None) -> Expected:
-    """Adds the tests where their assumptions hold for inputs from the generator `values`."""
-    step, real = noise.step, expected.real
-    if values not in RANDOM_VALUES or step is None or real is None or not noise.roundings:
-        return expected
-    centred = RANDOM_VALUES[values]
-    if not centred and noise.roundings * noise.accumulator.unit_roundoff > _STAGNATION:
-        return expected
-    counted = (step > 0) & np.isfinite(real.magnitude) & ~np.asarray(expected.free)
-    if np.count_nonzero(counted) < _LEAST_OUTPUTS:
-        return expected
-
-    def objection(actual: Array) -> str | None:
-        numbers = actual.astype(np.float64)
-        error = numbers - real.exact
-        explained = FORMATS[expected.dtype].ulp(numbers) / 2 + noise.other_error
-        steps = (np.sign(error) * np.maximum(np.abs(error) - explained, 0) / step)[counted]
-        return _untypical(steps[np.isfinite(steps)], noise, centred)
-
-    return attrs.evolve(expected, objection=objection)
-
-
-def _untypical(steps: Array, noise: Noise, centred: bool) -> str | None:
-    count, roundings = max(steps.size, 1), noise.roundings + 1
-    within = f"each of {steps.size} elements is within its worst-case bound, but"
-    sums = f"for {noise.accumulator.name} sums of {noise.roundings} terms"
-    variance = np.sum(steps**2) / count / (_VARIANCE_LIMIT * roundings)
-    if variance > 1:
-        return (
-            f"{within} the variance of the errors is {variance:.3g} times the limit {sums}; "
-            "if the kernel computes in a narrower type, declare `multiply` or `accumulate`"
+    def moved(self, move: Callable[[Array], Array]) -> "Noise":
+        step, other_error, bias = map(
+            move, np.broadcast_arrays(self.step, self.other_error, self.bias)
         )
-    drift = np.sum(steps) / (_DRIFT_LIMIT * math.sqrt(roundings * count))
-    if centred and abs(drift) > 1:
-        side = "high" if drift > 0 else "low"
-        return f"{within} they are biased: too {side} by {abs(drift):.3g} times the limit {sums}"
-    return None
+        return attrs.evolve(self, step=step, other_error=other_error, bias=bias)
+
+    def test(
+        self, actual: Array, exact: Array, stored: Format, bounded: Any
+    ) -> StatisticalFailure | None:
+        """Tests the results that are `bounded`, which a kernel has rounded to `stored`."""
+        error = actual - exact
+        unexplained = np.maximum(np.abs(error) - stored.ulp(actual) / 2 - self.other_error, 0)
+        steps = np.sign(error) * unexplained / self.step
+        counted = bounded & np.isfinite(steps)
+        count, roundings = int(np.count_nonzero(counted)), self.roundings + 1
+        if count < _LEAST_OUTPUTS:
+            return None
+        steps = steps[counted]
+        variance = np.mean(steps**2) / (_VARIANCE_LIMIT * roundings)
+        drift, drift_limit = np.sum(steps), _DRIFT_LIMIT * math.sqrt(roundings * count)
+        if variance <= 1 and (abs(drift) <= drift_limit or not self.centred):
+            return None
+
+        # Looking for common causes takes sorting, so it waits until there is a suspicion.
+        copies = _copies(exact[counted])
+        repeats = [_repeats(factor, self.factor_format) for factor in self.factors]
+        centred = self.centred and all(map(_is_centred, self.factors, repeats))
+        stagnates = not centred and self.roundings * self.accumulator.unit_roundoff > _STAGNATION
+        if stagnates or count / copies < _LEAST_DISTINCT_OUTPUTS:
+            return None
+        # A product can recur min(repeats) times in one sum, and prod(repeats) times in them all.
+        variance /= min(repeats)
+        drift_limit *= math.sqrt(max(copies, math.prod(repeats)))
+        drift /= drift_limit + self._drift_from_biases(steps, counted)
+        sums = count, self.roundings, self.accumulator.name
+        if variance > 1:
+            return StatisticalFailure("variance", float(variance), *sums)
+        return (
+            StatisticalFailure("bias", float(drift), *sums) if centred and abs(drift) > 1 else None
+        )
+
+    def _drift_from_biases(self, steps: Array, counted: Array) -> float:
+        """All sums with one bias lose the same low bits of it. Only other biases make up for it."""
+        bias, step = (np.broadcast_to(a, counted.shape)[counted] for a in (self.bias, self.step))
+        spacing = self.accumulator.ulp(step / self.accumulator.unit_roundoff)
+        lost = np.abs(bias - np.rint(bias / spacing) * spacing) / step
+        drift_by_bias = np.bincount(np.unique(bias, return_inverse=True)[1], steps)
+        return float(min(np.sum(lost), _CHANCE_LIMIT * np.linalg.norm(drift_by_bias)))
+
+
+def _copies(values: Array) -> float:
+    """How many of the values equal one of them, on average."""
+    counts = np.unique(values, return_counts=True)[1].astype(np.float64)
+    return float(np.sum(counts**2) / max(values.size, 1))
+
+
+def _repeats(factor: Array, format: Format) -> float:
+    """How often a value occurs, beyond what chance explains. Zeros cause no rounding."""
+    values = factor[np.isfinite(factor) & (factor != 0)]
+    span = np.ptp(values) if values.size else 0
+    by_chance = np.sum(format.ulp(values)) / span if span else 0
+    return max(1.0, _copies(values) - float(by_chance))
+
+
+def _is_centred(factor: Array, repeats: float) -> bool:
+    """A reference may have taken magnitudes, or an operand may have a domain."""
+    values = factor[np.isfinite(factor)]
+    return bool(abs(np.sum(values)) <= _CHANCE_LIMIT * math.sqrt(repeats * np.sum(values**2)))

@@ -30,13 +30,13 @@ def _swish(calc: Calculator, t: Interval, a: float, _b: float) -> Interval:
 
 def _soft_relu(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
     """The plain formula overflows for large t. That is legal, and so is the true value."""
-    true_value = calc.monotone(lambda x: np.logaddexp(0, x), t, calc.arithmetic.limit("log", "F32"))
+    true_value = calc.monotone(lambda x: np.logaddexp(0, x), t, ulp="log")
     return true_value.joined(calc.log(calc.add(1.0, calc.exp(t))))
 
 
 def _elu(calc: Calculator, t: Interval, a: float, _b: float) -> Interval:
     """exp(t) - 1 is either two steps or one call of expm1, which has the limit of exp."""
-    in_one_call = calc.monotone(np.expm1, t, calc.arithmetic.limit("exp", "F32"))
+    in_one_call = calc.monotone(np.expm1, t, ulp="exp")
     return calc.by_sign(t, t, calc.mul(a, calc.sub(calc.exp(t), 1.0).joined(in_one_call)))
 
 
@@ -47,12 +47,12 @@ def _gelu(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
 
 
 def _hard_swish(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
-    six_times = calc.mul(t, calc.minimum(calc.maximum(calc.add(t, 3.0), 0.0), 6.0))
+    six_times = calc.mul(t, calc.clamp(calc.add(t, 3.0), 0.0, 6.0))
     by_definition = calc.div(six_times, 6.0).joined(calc.mul(six_times, 1 / 6))
     # The other usual form, t * clamp(t / 6 + 0.5, 0, 1), cancels near -3.
     error = gamma(3, calc.unit_roundoff) * (t.magnitude / 6 + 0.5)
     ramp = image(lambda x: x / 6 + 0.5, t).widened(error)
-    gated = calc.mul(t, calc.minimum(calc.maximum(ramp, 0.0), 1.0))
+    gated = calc.mul(t, calc.clamp(ramp, 0.0, 1.0))
     return _with_limit(by_definition.joined(gated), t)
 
 
@@ -66,8 +66,8 @@ _FORMULAS: dict[str, Callable[[Calculator, Interval, float, float], Interval]] =
     "identity": lambda calc, t, a, b: t,
     "linear": lambda calc, t, a, b: calc.add(calc.mul(a, t), b),
     "relu": lambda calc, t, a, b: calc.maximum(t, 0.0),
-    "bounded_relu": lambda calc, t, a, b: calc.minimum(calc.maximum(t, 0.0), a),
-    "lu_bounded_relu": lambda calc, t, a, b: calc.minimum(calc.maximum(t, b), a),
+    "bounded_relu": lambda calc, t, a, b: calc.clamp(t, 0.0, a),
+    "lu_bounded_relu": lambda calc, t, a, b: calc.clamp(t, b, a),
     "leaky_relu": lambda calc, t, a, b: calc.by_sign(t, t, calc.mul(a, t)),
     "abs": lambda calc, t, a, b: abs(t),
     "square": lambda calc, t, a, b: calc.square(t),

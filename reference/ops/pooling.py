@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,6 @@ from kernelproof.ops.pooling import Pooling
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.reference.bounds.interval import Interval
 from kernelproof.reference.ops.activation import activated
 from kernelproof.reference.ops.windows import as_layout, as_nchw, windows
 from kernelproof.tensors import Tensor, TensorSpec
@@ -32,7 +30,8 @@ def _windows(op: Pooling, array: Array, fill: Any) -> Array:
 
 
 def reduced(op: Pooling, function: np.ufunc, fill: Any, array: Array) -> Array:
-    return as_layout(function.reduce(_windows(op, array, fill), axis=(-2, -1)), op.layout)
+    folded = function.reduce(_windows(op, array, fill), axis=(-2, -1), initial=fill)
+    return as_layout(folded, op.layout)
 
 
 def divisors(op: Pooling, image: Tensor) -> Array:
@@ -62,9 +61,7 @@ def mean_pooling(
 
 def _max_pooling(calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec) -> Expected:
     if image.dtype.is_float:
-        largest = _largest_float(calc, op, image)
-        if image.dtype in calc.arithmetic.flushed:
-            largest = _or_any_subnormal(op, image, largest)
+        largest = calc.max_by(partial(reduced, op), image)
         return calc.store(activated(calc, op.activation, largest), output)
     codes = reduced(op, np.maximum, image.dtype.limits[0], image.array)
     if op.activation is None and output.quantization == image.spec.quantization:
@@ -73,39 +70,35 @@ def _max_pooling(calc: Calculator, op: Pooling, image: Tensor, output: TensorSpe
     return calc.store(activated(calc, op.activation, largest), output, operands=(codes,))
 
 
-def _largest_float(calc: Calculator, op: Pooling, image: Tensor) -> Interval:
-    values = calc.load(image)
-    pool: Callable[[Array], Array] = partial(reduced, op, np.maximum, -np.inf)
-    largest = values.moved(pool)
-    has_nan = np.isnan(largest.exact)
-    if calc.arithmetic.nan == "propagate" or not has_nan.any():
-        return largest
-    if calc.arithmetic.nan == "any":
-        return largest.freed(has_nan)
-    only_nan = reduced(op, np.logical_and, True, np.isnan(values.exact))
-    return values.moved(partial(reduced, op, np.fmax, -np.inf)).freed(only_nan)
-
-
-def _or_any_subnormal(op: Pooling, image: Tensor, largest: Interval) -> Interval:
-    """Comparisons may take all subnormals for equal zeros, and pass on any of them as it is."""
-    values, normal = image.array.astype(np.float64), FORMATS[image.dtype].smallest_normal
-    least = reduced(op, np.minimum, 0, np.where(np.abs(values) < normal, values, 0))
-    return largest.joined(Interval.point(least), where=np.abs(largest.exact) < normal)
-
-
 def _first_maximum(calc: Calculator, op: Pooling, image: Tensor) -> Expected:
     values = image.array.astype(np.float64) if image.dtype.is_float else image.array
     item = np.arange(np.prod(image.shape[1:])).reshape(1, *image.shape[1:])
     cells, places = _windows(op, values, 0), _windows(op, item, -1)
+
+    def place(extreme: np.ufunc, start: int, marked: Array) -> Array:
+        # Row order within a window is also the order of flat positions, in either layout.
+        found = np.where(marked & (places >= 0), places, start)
+        return as_layout(extreme.reduce(found, axis=(-2, -1), initial=start), op.layout)
+
     lowest = -np.inf if image.dtype.is_float else image.dtype.limits[0]
-    largest = reduced(op, np.maximum, lowest, values)
-    peak = as_nchw(largest, op.layout)[..., None, None]
-    # Row order within a window is also the order of flat positions, in either layout.
-    is_peak = ((cells == peak) | (cells != cells)) & (places >= 0)
-    first = np.where(is_peak, places, item.size).min(axis=(-2, -1), initial=item.size)
-    undefined = largest != largest
+    largest = reduced(op, np.fmax, lowest, values)
+    first = place(np.minimum, item.size, cells == as_nchw(largest, op.layout)[..., None, None])
+    undefined: Any = False
     if image.dtype in calc.arithmetic.flushed:
-        subnormal = (values != 0) & (np.abs(values) < FORMATS[image.dtype].smallest_normal)
-        near_zero = np.abs(largest) < FORMATS[image.dtype].smallest_normal
-        undefined |= near_zero & reduced(op, np.logical_or, False, subnormal)
-    return Expected(DType.U32, as_layout(first, op.layout).astype(np.uint32), free=undefined)
+        normal = FORMATS[image.dtype].smallest_normal
+        subnormal = reduced(op, np.logical_or, False, (values != 0) & (np.abs(values) < normal))
+        undefined = (np.abs(largest) < normal) & subnormal
+    ignoring = Expected(DType.U32, first.astype(np.uint32), free=undefined)
+    if not (image.dtype.is_float and np.isnan(values).any()):
+        return ignoring
+    first_nan = place(np.minimum, item.size, np.isnan(cells))
+    last_nan = place(np.maximum, -1, np.isnan(cells))
+    has_nan = last_nan >= 0
+    lo, hi = np.where(has_nan, first_nan, first), np.where(has_nan, last_nan, first)
+    propagating = Expected(DType.U32, lo.astype(np.uint32), lo, hi, free=undefined)
+    if calc.arithmetic.nan == "propagate":
+        return propagating
+    # Where nothing else beats its start value, a kernel that ignores NaN finds no place.
+    unfound = has_nan & ((largest == lowest) | calc.arithmetic.glsl)
+    alternatives = (propagating,) if calc.arithmetic.nan == "any" else ()
+    return attrs.evolve(ignoring, free=undefined | unfound, alternatives=alternatives)

@@ -13,6 +13,10 @@ _VANISHED = -1000.0  # exp is 0 from here down, in every type
 
 def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Expected:
     wide, logits = calc.accumulator, calc.load(x)
+    is_nan = np.isnan(logits.exact)
+    may_ignore = calc.arithmetic.nan != "propagate" and is_nan.any()
+    if may_ignore:  # an exponential that clamps its operand may take NaN for a masked logit
+        logits = where(is_nan, calc.exact(-np.inf), logits)
     peak = np.max(logits.exact, op.axis, keepdims=True, initial=-np.inf)
     shifted = image(lambda d: np.maximum(d, _VANISHED), calc.sub(logits, calc.exact(peak)))
     # exp(d) as exp2(d * log2(e)) rounds the constant and the product.
@@ -25,6 +29,8 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
     result = calc.div(powers, total).joined(calc.mul(powers, calc.div(1.0, total)))
     masked = np.isneginf(logits.exact) & np.isfinite(peak)
     result = where(masked, calc.exact(0.0), _not_negative(result))
+    if may_ignore:
+        result = attrs.evolve(result, nan=result.nan | is_nan.any(op.axis, keepdims=True))
     if calc.arithmetic.nan != "propagate":
         result = result.freed(~np.isfinite(peak))
     return calc.store(result, output)

@@ -43,3 +43,34 @@ def test_any_subnormal_may_be_a_windows_maximum(result, legal):
     output = image.spec.with_shape((1, 1, 1, 1))
     (expected,) = pooling(Calculator(GLSL, "F32"), kp.Pooling("max"), image, output)
     assert expected.admits(np.full(output.shape, result, np.float32)).all() == legal
+
+
+def in_half(function, *operands):
+    return function(*(x.astype(float) for x in operands)).astype(np.float16)
+
+
+def mediump_exp(x):
+    return in_half(np.exp2, x * np.float16(np.log2(np.e)))
+
+
+def mediump_tanh(x, _):
+    rising, falling = mediump_exp(x), mediump_exp(-x)
+    return (rising - falling) / (rising + falling)
+
+
+@pytest.mark.parametrize(
+    ("op", "y", "formula"),
+    [
+        (kp.Elementwise("mul", activation="logistic"), -1, lambda x, _: 1 / (1 + mediump_exp(x))),
+        (kp.Elementwise("mul", activation="tanh"), 1, mediump_tanh),
+        (kp.Elementwise("power"), 3, lambda x, y: in_half(np.exp2, y * in_half(np.log2, x))),
+    ],
+)
+def test_mediump_may_take_each_step_of_a_formula_in_16_bits(op, y, formula):
+    x = kp.Tensor(np.linspace(0.01, 9, 2001), "F16")
+    y = kp.Tensor(np.full(x.shape, y), "F16")
+    with np.errstate(all="ignore"):
+        expected = elementwise(Calculator(Arithmetic(glsl=True), "F16"), op, x, y, x.spec)
+    result = formula(x.array, y.array)
+    assert expected.admits(result).all()
+    assert not expected.admits(result * np.float16(1.1))[500:].any()

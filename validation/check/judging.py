@@ -14,6 +14,7 @@ from kernelproof.dtypes import Array, bits_of
 from kernelproof.notation import format_number
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.statistics import StatisticalFailure
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.session.results import Result
@@ -27,6 +28,8 @@ class Verdict:
     message: str = ""
     mismatch: Mismatch | None = None
     """The wrong elements; of a case judged in pieces, those of the first piece that has any."""
+    statistical: StatisticalFailure | None = None
+    """The test that the errors failed together, though no element is wrong."""
     bound_used: float | None = None
     weak: bool = False
     """Whether an output of zeros would have passed."""
@@ -79,7 +82,7 @@ def judge(
                 if old is not None:
                     kept += int(np.count_nonzero(wrong & (bits_of(actual) == bits_of(old))))
             elif not first:
-                other = other or _inconsistent(mismatch) or _untypical(mismatch)
+                other = other or _inconsistent(mismatch) or _statistical(mismatch)
                 bound_used = max(bound_used, expected.share_of_bound(actual).max(initial=0))
                 weak = weak and _zeros_would_pass(expected, piece.outputs[index].zero_point)
     if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
@@ -135,9 +138,20 @@ def _inconsistent(judged: Mismatch) -> Verdict | None:
     return Verdict(Outcome.MISMATCH, message, mismatch, clues=(INCONSISTENT_TIES,))
 
 
-def _untypical(judged: Mismatch) -> Verdict | None:
-    objection = judged.expected.objection and judged.expected.objection(judged.actual)
-    return Verdict(Outcome.MISMATCH, objection) if objection else None
+def _statistical(judged: Mismatch) -> Verdict | None:
+    failure = judged.expected.statistical_failure(judged.actual)
+    if failure is None:
+        return None
+    within = f"each of {failure.elements} elements is within its worst-case bound, but"
+    limit = f"{abs(failure.ratio):.3g} times the limit"
+    limit += f" for {failure.accumulator} sums of {failure.terms} terms"
+    if failure.test == "variance":
+        advice = "if the kernel computes in a narrower type, declare `multiply` or `accumulate`"
+        message = f"{within} the variance of the errors is {limit}; {advice}"
+    else:
+        side = "high" if failure.ratio > 0 else "low"
+        message = f"{within} they are biased: too {side} by {limit}"
+    return Verdict(Outcome.MISMATCH, message, statistical=failure)
 
 
 def _zeros_would_pass(expected: Expected, zero_point: ArrayLike) -> bool:

@@ -38,7 +38,8 @@ INLINE vuint first_maximum(struct job job, enum type type, struct strides dense,
         for (int64_t x = columns.first; x < columns.end; x++) {
             vfloat value =
                 load_real(type, job.image, from + y * job.in.row + x * job.in.column, count);
-            vint larger = value > largest;
+            // The first NaN wins, since the pooled value is NaN then.
+            vint larger = ~(value <= largest) & (largest == largest);
             largest = select_float(larger, value, largest);
             place = select_int(larger, splat_int(y * dense.row + x * dense.column), place);
         }
