@@ -7,10 +7,10 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.backends.simd.building import built
-from kernelproof.device_impl.backends.simd.compilers import compiler_for
 from kernelproof.device_impl.backends.simd.levels import EMULATED_NEON
-from kernelproof.device_impl.backends.simd.signatures import Library
+from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.runtime.loading import built_in_kernels
+from kernelproof.device_impl.toolchain.compilers import compiler_for
 
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if "simd:neon" in k.targets}
 PRODUCTS = {"matmul_float", "matmul_integer"}
@@ -71,7 +71,7 @@ def vector_instructions_in_loops(library):
 )
 def test_neon_loops_hold_vector_instructions(emulator, dry_run, fields, instructions):
     _, (launch,) = dry_run(KERNELS[fields.split()[0]], kp.Case.parse(fields))
-    path, _ = built(compiler_for(EMULATED_NEON), launch.program)
+    path = built(compiler_for(EMULATED_NEON), launch.program)
     assert instructions <= vector_instructions_in_loops(Library(path))
 
 

@@ -23,7 +23,7 @@ void add(const float *x, const float *y, float *z, int n, int fault, int offset)
     case 4: memset(z, 0, size); break;
     case 5: *(volatile int *)(long)offset = 0; break;
     case 6: assert(n == offset); break;
-    case 7: __asm__ volatile(".inst 0x2598e3e0"); break; // SVE's ptrue
+    case 7: __asm__ volatile("udf #0"); break;
     case 8: while (size) {{}}
     }}
     __asm__ volatile("" : : "r"(spare) : "memory"); // so that no fault is optimised away

@@ -1,22 +1,48 @@
 """Builds C and C++ kernels and calls them, in ranges over several threads where they allow it."""
 
+import ctypes
 import math
 import platform
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, TypeVar
 
+import attrs
 import numpy as np
 
-from kernelproof.device_impl.backends.simd.building import built, is_shared_library
-from kernelproof.device_impl.backends.simd.compilers import compiler_for
+from kernelproof.device_impl.backends.simd import trampolines
+from kernelproof.device_impl.backends.simd.building import (
+    built,
+    built_alone,
+    is_prebuilt,
+    is_shared_library,
+)
 from kernelproof.device_impl.backends.simd.emulator import Emulator
-from kernelproof.device_impl.backends.simd.frames import Frame, result_of, returns_float
+from kernelproof.device_impl.backends.simd.host import Host
 from kernelproof.device_impl.backends.simd.levels import host_name, select_level
-from kernelproof.device_impl.backends.simd.processor import Host, Processor
-from kernelproof.device_impl.backends.simd.signatures import Function, Library, scalar_type
+from kernelproof.device_impl.backends.simd.library import Library
+from kernelproof.device_impl.backends.simd.packing import (
+    Layout,
+    Packer,
+    arguments_layout,
+    own_type,
+    unpacker,
+)
+from kernelproof.device_impl.backends.simd.processor import Processor, UndefinedSymbol
+from kernelproof.device_impl.backends.simd.signatures import (
+    VOID,
+    CType,
+    Function,
+    Member,
+    function_of,
+    scalar_type,
+)
+from kernelproof.device_impl.runtime.arguments import untyped
 from kernelproof.device_impl.runtime.driver import (
     AdapterError,
     BoundLaunch,
@@ -24,12 +50,30 @@ from kernelproof.device_impl.runtime.driver import (
     DeviceInfo,
     Driver,
 )
-from kernelproof.device_impl.runtime.launch import Launch, Program
+from kernelproof.device_impl.runtime.launch import Launch, Program, Source
 from kernelproof.device_impl.runtime.used_files import note_used
+from kernelproof.device_impl.toolchain.compilers import compiler_for
+from kernelproof.errors import MissingFeature
 
 _EMULATED_ELEMENTS = 300_000  # a second or two for the heavier ops
 _FEWEST_RANGES = 3  # a first, a middle and a last one, so that small cases test the split too
 _RANGES_PER_THREAD = 8  # lets the other threads make up for one that is held back
+_NEEDS_GCC = re.compile("St3__1|__kmpc_|^omp_")
+
+_T = TypeVar("_T")
+
+
+@attrs.frozen
+class _Callee:
+    """All that is the same in each call of a function."""
+
+    header: bytes
+    """The start of its trampoline's block."""
+    arguments: Layout
+    ends: Layout | None
+    """The last two arguments, if the function is called on ranges."""
+    result: CType
+    unpack: Callable[[bytes], Any]
 
 
 class SimdDriver(Driver):
@@ -37,11 +81,10 @@ class SimdDriver(Driver):
         self._level = select_level(selector)
         self._compiler = compiler_for(self._level)
         emulated = self._level.machine != platform.machine()
-        self._processor: Processor = Emulator() if emulated else Host()
+        self._processor: Processor = Emulator() if emulated else Host(self._compiler)
         self._threads = 1 if emulated else threads
         self._pool = ThreadPoolExecutor(self._threads)
-        self._libraries: dict[Program, Library | str] = {}  # or the log of a failed build
-        self._functions: dict[tuple[Library, str], Function] = {}
+        self._made: dict[tuple[Any, ...], Any] = {}
         self.info = DeviceInfo(
             f"{self._level.title} {'emulated ' * emulated}on {host_name()}",
             self._compiler.version,
@@ -50,26 +93,39 @@ class SimdDriver(Driver):
         )
 
     def bind(self, launch: Launch) -> BoundLaunch:
-        library = self._library(launch.program)
-        if (library, launch.entry) not in self._functions:
-            self._functions[library, launch.entry] = library.function(launch.entry)
-        function = self._functions[library, launch.entry]
-        result = function.result
-        if result is None and launch.returns is not None:
-            result = scalar_type(np.dtype(launch.returns))
-        if result is not None and result.kind in ("record", "opaque") and result.size:
-            raise AdapterError(f"{launch.entry} returns a {result.name}, which needs a wrapper")
-        frame = Frame(self._level.machine, self._processor.place)
-        ready = partial(self._processor.call, library, function.symbol)
-        parameters = function.parameters
-        if launch.grid and parameters and [p.name for p in parameters[-2:]] == ["begin", "end"]:
-            frame.push(launch.entry, parameters[:-2], launch.args)
+        program, entry, args = launch.program, launch.entry, launch.args
+        function, types = self._once(self._function, program, entry), None
+        if function.parameters is None:
+            args = tuple(map(untyped, args))
+            types = tuple(map(own_type, args))
+        returns = None if launch.returns is None else np.dtype(launch.returns)
+        callee = self._once(self._callee, program, entry, types, returns, bool(launch.grid))
+        packer = Packer(self._processor.place)
+        data = callee.header + packer.pack(callee.arguments, args)
+        if callee.ends and launch.grid:
             ranges, threads = self._split(math.prod(launch.grid), math.prod(launch.local or ()))
-            calls = [ready(frame.followed_by(*ends), False) for ends in ranges]
-            return partial(self._share, calls, threads)
-        frame.push(launch.entry, parameters, launch.args)
-        call = ready(frame, returns_float(result))
-        return lambda: result_of(call(), result)
+            blocks = [packer.place(data + packer.pack(callee.ends, ends)) for ends in ranges]
+        else:
+            blocks, threads = [packer.place(data)], 1
+        try:
+            calls = [self._processor.call(block, packer.allocations) for block in blocks]
+        except UndefinedSymbol as used:
+            raise self._once(self._undefined, program, function.symbol, used.name) from None
+        call = partial(self._share, calls, threads) if callee.ends else calls[0]
+        size, unpack = (
+            0 if callee.ends or callee.result is VOID else callee.result.size,
+            callee.unpack,
+        )
+        result = size and (ctypes.c_char * size).from_address(blocks[0] + trampolines.RESULT_OFFSET)
+
+        def run() -> Any:
+            try:
+                call()
+            except UndefinedSymbol as used:
+                raise self._once(self._undefined, program, function.symbol, used.name) from None
+            return unpack(result.raw) if size else None
+
+        return run
 
     def release(self) -> None:
         self._processor.release()
@@ -82,37 +138,114 @@ class SimdDriver(Driver):
         # Backwards, so that a range that writes into the next one spoils it for good.
         return list(pairwise([0, *ends]))[::-1], threads
 
-    def _share(self, calls: list[Callable[[], int]], threads: int) -> None:
+    def _share(self, calls: list[Callable[[], None]], threads: int) -> None:
         waiting = iter(calls)
         others = [self._pool.submit(_drain, waiting) for _ in range(threads - 1)]
-        _drain(waiting)
+        try:
+            _drain(waiting)
+        except Exception:
+            wait(others)  # the tensors are about to be released
+            raise
         for other in others:
             other.result()
 
-    def _library(self, program: Program) -> Library:
-        if program not in self._libraries:
+    def _once(self, make: Callable[..., _T], *args: Any) -> _T:
+        """What `make` gives or raises is kept, so that a failed build is not made for each case."""
+        key = (make.__name__, *args)
+        if key not in self._made:
             try:
-                self._libraries[program] = self._loaded(program)
-            except BuildError as error:
-                self._libraries[program] = str(error)
-        library = self._libraries[program]
-        if isinstance(library, str):
-            raise BuildError(library)
-        return library
+                self._made[key] = make(*args), None
+            except (BuildError, AdapterError, MissingFeature) as error:
+                self._made[key] = None, error
+        made: _T
+        made, failure = self._made[key]
+        if failure:
+            raise failure.with_traceback(None)
+        return made
 
-    def _loaded(self, program: Program) -> Library:
-        path, *others = program.sources
-        if others or not (isinstance(path, Path) and is_shared_library(path)):
-            path, files = built(self._compiler, program)
-            note_used(map(Path, files))
-        library = Library(path)
+    def _library(self, program: Program) -> Library:
+        linked = [s for s in program.sources if isinstance(s, Path) and is_shared_library(s)]
+        note_used(linked)
+        is_alone = len(linked) == len(program.sources) == 1
+        library = Library(linked.pop() if is_alone else built(self._compiler, program))
         if library.machine != self._level.machine:
-            raise BuildError(f"{path} is for {library.machine}, not {self._level.machine}")
-        self._processor.load(library)
+            raise BuildError(f"{library.path} is for {library.machine}, not {self._level.machine}")
+        try:
+            self._processor.load(library, linked)
+        except UndefinedSymbol as used:  # by a constructor
+            raise self._undefined(program, ".init_array", used.name) from None
         return library
 
+    def _function(self, program: Program, entry: str) -> Function:
+        return function_of(self._once(self._library, program), entry)
 
-def _drain(calls: Iterator[Callable[[], int]]) -> None:
+    def _callee(
+        self,
+        program: Program,
+        entry: str,
+        types: tuple[CType, ...] | None,
+        returns: np.dtype[Any] | None,
+        has_grid: bool,
+    ) -> _Callee:
+        function = self._once(self._function, program, entry)
+        parameters = function.parameters or tuple(Member("", kind) for kind in types or ())
+        result = function.result or (VOID if returns is None else scalar_type(returns))
+        source = trampolines.trampoline(entry, parameters, result, function.is_variadic)
+        options = self._vector_options(program, entry, [result, *(p.type for p in parameters)])
+        try:
+            trampoline = self._once(self._trampoline, source, options)
+        except BuildError:
+            passed = ", ".join(t.name for t in (result, *(p.type for p in parameters)) if t.members)
+            raise AdapterError(
+                f"cannot tell how {entry} passes {passed} by value; it needs a wrapper"
+            ) from None
+        address = self._processor.address(self._once(self._library, program), function.symbol)
+        header = struct.pack(f"QQ{trampolines.slot_size(result)}x", trampoline, address)
+        ends = None
+        if has_grid and [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]:
+            parameters, ends = parameters[:-2], arguments_layout(entry, parameters[-2:])
+        return _Callee(header, arguments_layout(entry, parameters), ends, result, unpacker(result))
+
+    def _trampoline(self, source: Source, options: tuple[str, ...]) -> int:
+        library = Library(built_alone(self._compiler, source, options))
+        self._processor.load(library)
+        return self._processor.address(library, trampolines.SYMBOL)
+
+    def _vector_options(
+        self, program: Program, entry: str, passed: Sequence[CType]
+    ) -> tuple[str, ...]:
+        """The options with which a trampoline passes wide vectors as the function takes them."""
+        vectors = trampolines.wide_vectors(passed) if self._level.machine == "x86_64" else []
+        if not vectors:
+            return ()
+        if not any(map(is_prebuilt, program.sources)):
+            return tuple(option for option in program.options if option.startswith("-m"))
+        for vector in vectors:  # an intrinsic's type is of no use without its instructions
+            if not vector.name.startswith(("__m256", "__m512")):
+                raise AdapterError(
+                    f"how {entry} passes a {vector.name} depends on the options that it was built "
+                    "with; it needs a wrapper"
+                )
+        return ("-mavx512f",) if any(v.name.startswith("__m512") for v in vectors) else ()
+
+    def _undefined(self, program: Program, symbol: str, used: str) -> BuildError:
+        """Names every undefined symbol that the function may come to, and not just the first."""
+        if all(map(is_shared_library, program.sources)):
+            path = program.sources[0]
+            assert isinstance(path, Path)
+        else:
+            path = built(self._compiler, program, only=symbol)
+        others = Library(path).imports() & set(self._processor.undefined.names) - {used}
+        names = [used, *sorted(others)]
+        message = f"undefined symbol: {', '.join(names)}"
+        if self.info.emulated:
+            message += ", which the emulator does not provide"
+        elif any(map(_NEEDS_GCC.search, names)):
+            message += "; for OpenMP, C++ streams and threads, set CC=gcc"
+        return BuildError(message)
+
+
+def _drain(calls: Iterator[Callable[[], None]]) -> None:
     for call in calls:
         call()
 

@@ -21,7 +21,6 @@ struct {
     void *const *host_functions; // one for each stub; NULL where Python is to take over
     const struct tensor *tensors;
     uint64_t tensor_count;
-    uint64_t integers[REGISTERS], floats[REGISTERS];
     uint64_t stop, address, size; // why a run ended, and the access or the stub at fault
     uint64_t pc, caller;
 } state;
@@ -174,12 +173,9 @@ int map(uint64_t address, uint64_t size, bool executable) {
 int unmap(uint64_t address, uint64_t size) { return uc_mem_unmap(engine, address, size); }
 
 // Calls a guest function, which returns to the first stub.
-void run(uint64_t function, uint64_t stack) {
+void run(uint64_t function, uint64_t argument, uint64_t stack) {
     uint64_t default_rounding = 0;
-    for (int i = 0; i < REGISTERS; i++) {
-        uc_reg_write(engine, UC_ARM64_REG_X0 + i, &state.integers[i]);
-        uc_reg_write(engine, UC_ARM64_REG_D0 + i, &state.floats[i]);
-    }
+    uc_reg_write(engine, UC_ARM64_REG_X0, &argument);
     uc_reg_write(engine, UC_ARM64_REG_FPCR, &default_rounding);
     uc_reg_write(engine, UC_ARM64_REG_SP, &stack);
     uc_reg_write(engine, UC_ARM64_REG_LR, &state.stubs);
@@ -188,6 +184,4 @@ void run(uint64_t function, uint64_t stack) {
     uint64_t pc;
     uc_reg_read(engine, UC_ARM64_REG_PC, &pc);
     if (error || state.stop == RETURNED) stop(pc ? TRAPPED : JUMPED, pc, 0);
-    uc_reg_read(engine, UC_ARM64_REG_X0, &state.integers[0]);
-    uc_reg_read(engine, UC_ARM64_REG_D0, &state.floats[0]);
 }

@@ -11,17 +11,22 @@ from pathlib import Path
 
 from kernelproof.device_impl.backends.simd import guest_imports
 from kernelproof.device_impl.backends.simd.building import built
-from kernelproof.device_impl.backends.simd.compilers import compiler_for
-from kernelproof.device_impl.backends.simd.frames import FLOAT_REGISTERS, Frame
+from kernelproof.device_impl.backends.simd.features import missing_on_emulator
 from kernelproof.device_impl.backends.simd.levels import BASELINE
-from kernelproof.device_impl.backends.simd.processor import STRUCT_ALIGNMENT
-from kernelproof.device_impl.backends.simd.signatures import Library
+from kernelproof.device_impl.backends.simd.library import Library
+from kernelproof.device_impl.backends.simd.processor import (
+    STRUCT_ALIGNMENT,
+    UndefinedSymbol,
+    UndefinedSymbols,
+)
 from kernelproof.device_impl.backends.simd.source_lines import source_line
 from kernelproof.device_impl.runtime.driver import AdapterError, BuildError, Fault
 from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation
 from kernelproof.device_impl.runtime.launch import Program
+from kernelproof.device_impl.toolchain.compilers import compiler_for
+from kernelproof.device_impl.toolchain.elf import WEAK
 from kernelproof.dtypes import Array
-from kernelproof.errors import Unavailable
+from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome
 
 # The arena's parts, in order. The stack comes first, so that it overflows into unmapped memory.
@@ -50,14 +55,13 @@ class _State(ctypes.Structure):
         ("host_functions", ctypes.POINTER(_Word)),
         ("tensors", ctypes.c_char_p),
         ("tensor_count", _Word),
-        ("integers", _Word * FLOAT_REGISTERS),
-        ("floats", _Word * FLOAT_REGISTERS),
         *((name, _Word) for name in ("stop", "address", "size", "pc", "caller")),
     )
 
 
 class Emulator:
     def __init__(self) -> None:
+        self.undefined = UndefinedSymbols()
         self._core = _open_core()
         self._state = state = _State.in_dll(self._core, "state")
         stub_bytes = _MOST_STUBS * len(_STUB)
@@ -81,7 +85,7 @@ class Emulator:
         self._mapped: dict[int, Array] = {}
         self._allocations: list[Allocation] = []
 
-    def load(self, library: Library) -> None:
+    def load(self, library: Library, linked: Sequence[Path] = ()) -> None:
         base = self._next_image
         for segment in library.elf.iter_segments("PT_LOAD"):
             start = base + segment["p_vaddr"]
@@ -92,26 +96,23 @@ class Emulator:
             # Stores to executable pages are slow, so only code is mapped as such.
             self._map(self._next_image, end - self._next_image, bool(segment["p_flags"] & 1))
             self._next_image = end
-        for section in library.elf.iter_sections("SHT_RELA"):
-            symbols = library.elf.get_section(section["sh_link"])
-            for relocation in section.iter_relocations():
-                target = base
-                if relocation["r_info_type"] in _SYMBOLIC:
-                    symbol = symbols.get_symbol(relocation["r_info_sym"])
-                    if symbol["st_shndx"] != "SHN_UNDEF":
-                        target += symbol["st_value"]
-                    else:
-                        weak = symbol["st_info"]["bind"] == "STB_WEAK"
-                        target = 0 if weak else self._imported(symbol.name)
-                elif relocation["r_info_type"] != _RELATIVE:
-                    raise BuildError("the emulator takes no thread-local data and no ifuncs")
-                slot = _Word.from_address(base + relocation["r_offset"])
-                slot.value = target + relocation["r_addend"]
+        for offset, kind, index, addend in library.relocations():
+            target, symbol = base, library.dynamic[index]
+            if kind in _SYMBOLIC and symbol.is_defined:
+                target += symbol.value
+            elif kind in _SYMBOLIC:
+                target = 0 if symbol.binding == WEAK else self._imported(symbol.name)
+            elif kind != _RELATIVE:
+                raise BuildError("the emulator takes no thread-local data and no ifuncs")
+            _Word.from_address(base + offset).value = target + addend
+        self._bases[library] = base
         for section in library.elf.iter_sections("SHT_INIT_ARRAY"):
             count = section["sh_size"] // ctypes.sizeof(_Word)
             for constructor in (_Word * count).from_address(base + section["sh_addr"]):
-                self._run(constructor, Frame("aarch64", self.place), False)
-        self._bases[library] = base
+                self._run(constructor, 0)
+
+    def address(self, library: Library, symbol: str) -> int:
+        return self._bases[library] + library.offsets[symbol]
 
     def place(self, data: bytes) -> int:
         address = self._next_struct
@@ -120,14 +121,11 @@ class Emulator:
             raise AdapterError(f"the emulator holds {_STRUCT_BYTES >> 20} MiB of structs at most")
         return int(ctypes.memmove(address, data, len(data)))
 
-    def call(
-        self, library: Library, symbol: str, frame: Frame, returns_float: bool
-    ) -> Callable[[], int]:
-        for allocation in frame.allocations:
+    def call(self, block: int, allocations: Sequence[Allocation]) -> Callable[[], None]:
+        for allocation in allocations:
             if allocation not in self._allocations:
                 self._admit(allocation)
-        function = self._bases[library] + library.offsets[symbol]
-        return partial(self._run, function, frame, returns_float)
+        return partial(self._run, _Word.from_address(block).value, block)
 
     def release(self) -> None:
         self._next_struct = self._structs
@@ -148,8 +146,10 @@ class Emulator:
             variable: int = self._core.guest_malloc(ctypes.sizeof(_Word))
             _Word.from_address(variable).value = _Word.in_dll(self._core, name).value
             return variable
+        own = guest_imports.REPLACED.get(name)
+        if not (own or name in guest_imports.FORWARDED or name in guest_imports.FATAL):
+            return self.undefined.address(name)
         if name not in self._imports:
-            own = guest_imports.REPLACED.get(name)
             if own or name in guest_imports.FORWARDED:
                 address = ctypes.cast(self._core[own or name], ctypes.c_void_p).value
                 self._state.host_functions[len(self._imports)] = address
@@ -164,17 +164,19 @@ class Emulator:
         self._state.tensors = b"".join(map(_described, self._allocations))
         self._state.tensor_count = len(self._allocations)
 
-    def _run(self, function: int, frame: Frame, returns_float: bool) -> int:
+    def _run(self, function: int, argument: int) -> None:
         state = self._state
-        state.integers[: len(frame.integers)] = frame.integers
-        state.floats[: len(frame.floats)] = frame.floats
-        stack = (self._structs - 8 * len(frame.stack)) & -16
-        struct.pack_into(f"{len(frame.stack)}Q", self._arena, stack - state.arena, *frame.stack)
-        self._core.run(function, stack)
-        if state.stop != _Stop.CALLED_STUB or state.address:
-            fault = self._fault(_Stop(state.stop), state.address, state.size)
-            raise Fault(fault.outcome, f"{fault}{self._place_in_source()}")
-        return int((state.floats if returns_float else state.integers)[0])
+        self._core.run(function, argument, self._structs)
+        stop = _Stop(state.stop)
+        if stop is _Stop.CALLED_STUB and not state.address:
+            return
+        if name := self.undefined.near(state.address):
+            raise UndefinedSymbol(name)
+        is_unknown = stop is _Stop.TRAPPED and state.size == _UNDEFINED_INSTRUCTION
+        if is_unknown and (missing := missing_on_emulator(state.address)):
+            raise missing
+        fault = self._fault(stop, state.address, state.size)
+        raise Fault(fault.outcome, f"{fault}{self._place_in_source()}")
 
     def _place_in_source(self) -> str:
         state = self._state
@@ -187,10 +189,7 @@ class Emulator:
 
     def _fault(self, stop: _Stop, address: int, detail: int) -> Fault:
         if stop is _Stop.CALLED_STUB:
-            name = self._imports[address]
-            if name in guest_imports.FATAL:
-                return Fault(Outcome.CRASHED, f"called {name}")
-            return BuildError(f"undefined symbol: {name}, which the emulator does not provide")
+            return Fault(Outcome.CRASHED, f"called {self._imports[address]}")
         if stop is _Stop.JUMPED:
             return Fault(Outcome.CRASHED, f"jumped to address {address:#x}, which holds no code")
         if stop is _Stop.TRAPPED:
@@ -210,12 +209,13 @@ def _open_core() -> ctypes.CDLL:
     folder = Path(package.origin).parent
     sources = (Path(__file__).with_suffix(".c"), folder / "lib" / "libunicorn.so.2")
     try:
-        path, _ = built(compiler_for(BASELINE), Program(sources, includes=(folder / "include",)))
+        path = built(compiler_for(BASELINE), Program(sources, includes=(folder / "include",)))
         core = ctypes.CDLL(str(path))
     except (BuildError, OSError) as error:
-        raise Unavailable(f"the emulator does not build: {error}") from None
+        raise MissingCompiler(f"the emulator does not build: {error}") from None
     core.map.argtypes = (_Word, _Word, ctypes.c_bool)
-    core.unmap.argtypes = core.run.argtypes = (_Word, _Word)
+    core.unmap.argtypes = (_Word, _Word)
+    core.run.argtypes = (_Word, _Word, _Word)
     core.guest_malloc.restype = _Word
     return core
 

@@ -7,16 +7,13 @@ from pathlib import Path
 
 import attrs
 
+from kernelproof.device_impl.toolchain import Target
 from kernelproof.errors import Unavailable
 
 
 @attrs.frozen
-class Level:
-    title: str
-    machine: str
-    options: tuple[str, ...]
-    """In gcc's spelling."""
-    features: frozenset[str] = frozenset()
+class Level(Target):
+    features: frozenset[str] = attrs.field(default=frozenset(), repr=False)
     """What /proc/cpuinfo must list."""
 
 
@@ -24,7 +21,9 @@ _V3 = frozenset(("avx2", "fma", "f16c", "bmi1", "bmi2", "movbe"))
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
 BASELINE = Level("SSE2", "x86_64", ("-march=x86-64",))
-EMULATED_NEON = Level("NEON", "aarch64", ("-march=armv8.2-a+fp16+dotprod+fp16fml",))
+EMULATED_NEON = Level(
+    "NEON", "aarch64", ("-march=armv8.2-a+fp16+dotprod+fp16fml", "-mno-outline-atomics")
+)
 _NATIVE = {  # the widest first
     "avx512": Level("AVX-512", "x86_64", ("-march=x86-64-v4", "-mprefer-vector-width=512"), _V4),
     "avx2": Level("AVX2", "x86_64", ("-march=x86-64-v3",), _V3),

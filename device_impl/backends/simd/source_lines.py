@@ -4,7 +4,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
 
-from kernelproof.device_impl.backends.simd.signatures import Library
+from kernelproof.device_impl.backends.simd.library import Library
 
 
 @cache
