@@ -60,7 +60,7 @@ def test_a_driver_that_miscompiles_is_unavailable(opencl):
         from kernelproof import Source, Unavailable
         from kernelproof.device_impl.backends.opencl import driver, selftest
 
-        selftest.KERNEL = Source(selftest.KERNEL.text.replace("fabs", ""))
+        driver.KERNEL = selftest.KERNEL = Source(selftest.KERNEL.text.replace("fabs", ""))
         try:
             driver.open_driver("cpu", 1)
         except Unavailable as reason:

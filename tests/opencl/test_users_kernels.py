@@ -1,8 +1,10 @@
 """Right kernels pass unmodified, whatever their conventions."""
 
-import numpy as np
+from itertools import combinations
+from unittest import mock
 
-from kernelproof.device_impl.runtime.client import stop_workers
+import numpy as np
+import pytest
 
 POINTERS = "global const float *x, global const float *y, global float *z"
 
@@ -28,7 +30,6 @@ def test_an_edited_header_is_not_served_from_a_cache(check_add, adder, tmp_path)
     for operator in "+-":
         (tmp_path / "operator.h").write_text(f"#define OPERATOR {operator}\n")
         outcomes.append(check_add(source, includes=[tmp_path]).outcome)
-        stop_workers()
     assert outcomes == ["passed", "mismatch"]
 
 
@@ -76,4 +77,62 @@ def test_views_and_buffers_with_offsets_reach_padded_rows(check, adder):
 
     case = "elementwise shape=3x7+3x7 dtype=F32 kind=add memory_pad=1x0x2x1"
     result = check(add, case, strided=True)
+    assert result.outcome == "passed", result.message
+
+
+def test_macros_that_call_the_built_in_function_of_their_name(check_add, adder, tmp_path):
+    (tmp_path / "helpers.h").write_text(
+        "#define convert_float4 convert_float4\n#define vload(n) vload##n\n#define size size\n"
+    )
+    source = adder(
+        "int size = n; if (i < size) z[i] = fma(x[i], fabs(-1), convert_float4((float4)(y[i])).x);",
+        before='#include "helpers.h"\n#define fma(a, b, c) \\\n fma((a), (b), (c))\n',
+    )
+    result = check_add(source, includes=[tmp_path], defines={"fabs(x)": "fabs((float)(x))"})
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize("device", ["opencl", "oclgrind"])
+def test_a_struct_with_vectors_is_laid_out_as_the_program_has_it(request, check_add, adder, device):
+    source = adder(
+        "if (i < p->n && v.pair.y == 3 && v.last == 4) z[i] = (x[i] + y[i]) * p->one.w;",
+        f"{POINTERS}, constant P *p, V v",
+        "typedef struct { int n; float4 one; } P;"
+        " typedef struct { int first; int2 pair; long last; } V;",
+    )
+
+    def rest(device, z):
+        return [device.struct(z.size, 0.0, 0.0, 0.0, 1.0), device.struct(1, (2, 3), np.int64(4))]
+
+    result = check_add(source, rest, backend=request.getfixturevalue(device))
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize("device", ["opencl", "oclgrind"])
+def test_views_of_one_tensor_get_buffers_that_do_not_overlap(request, check, adder, device):
+    source = adder(
+        "if (i < n) *(i % 2 ? odd + i - 1 : z + i) = x[i] + y[i];",
+        f"{POINTERS}, int n, global float *odd",
+    )
+
+    def add(device, op, x, y, z):
+        import pyopencl as cl
+
+        spans = []
+
+        def set_arg(kernel, index, value, original=cl.Kernel.set_arg):
+            if isinstance(value, cl.Buffer):
+                parent = value.associated_memobject
+                start = value.offset if parent else value.hostbuf.ctypes.data
+                spans.append((parent and parent.int_ptr, start, start + value.size))
+            original(kernel, index, value)
+
+        flat = z.reshape(-1)
+        with mock.patch.object(cl.Kernel, "set_arg", set_arg):
+            device.launch(source, "add", args=[x, y, flat, z.size, flat[1:]], grid=z.size)
+        assert len(spans) == 4
+        for a, b in combinations(spans, 2):
+            assert a[0] != b[0] or a[2] <= b[1] or b[2] <= a[1]
+
+    result = check(add, backend=request.getfixturevalue(device))
     assert result.outcome == "passed", result.message

@@ -1,6 +1,6 @@
 """Chooses the device: the system's GPUs, then its other devices, then the embedded PoCL.
 
-Run as a module, with a device's `_identity`, it puts that device through its self-test.
+Run as a module, with a device's `_identity`, it prints the verdict of that device's self-test.
 """
 
 import hashlib
@@ -8,15 +8,20 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from kernelproof.device_impl.backends.opencl import embedded, oclgrind
 from kernelproof.device_impl.backends.opencl.loader import (
     cl,
     configure_pocl,
     driver_name,
+    is_pocl,
     system_devices,
 )
-from kernelproof.device_impl.backends.opencl.selftest import KERNEL, tested_driver
+from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
+from kernelproof.device_impl.backends.opencl.runner import OpenClDriver
+from kernelproof.device_impl.backends.opencl.selftest import KERNEL, works_on_host_memory
 from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.device_impl.toolchain.cache import cache_folder
 from kernelproof.errors import Unavailable
@@ -35,9 +40,7 @@ def open_driver(selector: str, threads: int) -> Driver:
     failures = []
     for device in _matching(selector):
         try:
-            if not selector:
-                _try_in_another_process(device)
-            return tested_driver(device)
+            return OpenClDriver(device, _works_on_host_memory(device, isolated=not selector))
         except Unavailable as reason:
             failures.append(f"the driver of {_label(device)} is broken: {reason}")
         if selector:
@@ -79,14 +82,25 @@ def _identity(device: cl.Device) -> str:
     return "\n".join([_label(device), device.vendor, platform.vendor, platform.version])
 
 
-def _try_in_another_process(device: cl.Device) -> None:
+def _works_on_host_memory(device: cl.Device, isolated: bool) -> bool:
+    """The self-test's verdict. A pass holds until the driver changes or the machine restarts."""
+    facts = _identity(device) + KERNEL.text
+    with suppress(OSError):
+        facts += Path("/proc/sys/kernel/random/boot_id").read_text()
+    file = cache_folder("opencl-tested") / hashlib.sha256(facts.encode()).hexdigest()
+    with suppress(OSError, KeyError):
+        return {b"True": True, b"False": False}[file.read_bytes()]
+    if is_pocl(device):
+        pocl_cache().require_room()
+    verdict = _tried_in_another_process(device) if isolated else works_on_host_memory(device)
+    with suppress(OSError):
+        file.write_text(str(verdict))
+    return verdict
+
+
+def _tried_in_another_process(device: cl.Device) -> bool:
     """A driver that crashes or hangs must not keep the next one from being tried."""
-    identity = _identity(device)
-    digest = hashlib.sha256((identity + KERNEL.text).encode()).hexdigest()
-    passed = cache_folder("opencl-tested") / digest
-    if passed.exists():
-        return
-    command = [sys.executable, "-P", "-m", __name__, identity]
+    command = [sys.executable, "-P", "-m", __name__, _identity(device)]
     try:
         trial = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS
@@ -98,11 +112,12 @@ def _try_in_another_process(device: cl.Device) -> None:
         raise Unavailable(f"its self-test died of {cause}\n{trial.stderr}".strip())
     if trial.returncode:
         raise Unavailable(trial.stderr.strip())
-    passed.touch()
+    return "True" in trial.stdout.split()
 
 
 if __name__ == "__main__":
+    configure_pocl(threads=1)
     try:
-        tested_driver(next(device for device in _candidates() if _identity(device) == sys.argv[1]))
+        print(works_on_host_memory(next(d for d in _candidates() if _identity(d) == sys.argv[1])))
     except Unavailable as failure:
         sys.exit(str(failure))

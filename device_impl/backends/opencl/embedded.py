@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from kernelproof.device_impl.backends.opencl.loader import cl, wheel_devices
+from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.runtime.processes import libc
-from kernelproof.device_impl.toolchain.cache import cache_folder, published
 
 _LINKER = """#!/bin/sh
 for argument; do
@@ -41,11 +41,10 @@ def _provide_linker() -> None:
     zig = importlib.util.find_spec("ziglang")
     if zig is None or zig.origin is None:
         return
-    script = cache_folder("pocl-linker") / "ld"
-    if not script.exists():
-        with published(script) as draft:
-            draft.write_text(_LINKER)
-            draft.chmod(0o700)
+    script = pocl_cache().folder / "ld"
+    with pocl_cache().writing():
+        script.write_text(_LINKER)
+        script.chmod(0o700)
     os.environ["KERNELPROOF_ZIG"] = str(Path(zig.origin).with_name("zig"))
     os.environ["PATH"] = os.pathsep.join([str(script.parent), *os.get_exec_path()])
 

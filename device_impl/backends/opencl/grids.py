@@ -1,17 +1,21 @@
 """Works out a launch's global and local size, and says what is wrong with a bad one."""
 
 import math
+import operator
 
 import attrs
 
+from kernelproof.device_impl.backends.opencl.features import INTEL_CPU
 from kernelproof.device_impl.backends.opencl.programs import Entry
 from kernelproof.device_impl.runtime.driver import AdapterError
 from kernelproof.device_impl.runtime.launch import Launch
+from kernelproof.errors import MissingFeature
 
 Sizes = tuple[int, ...]
 
 # PoCL compiles a kernel anew for each local size, so few are used. One always divides the grid.
 _CPU_GROUPS = (64, 8, 1)
+_LARGEST_GROUPS = {4096: "PoCL", 8192: INTEL_CPU}
 
 
 @attrs.frozen
@@ -50,13 +54,16 @@ def _check_local(local: Sizes, grid: Sizes, entry: Entry, limits: Limits) -> Non
         raise AdapterError(
             f"local={local}, but {entry.name} declares reqd_work_group_size{entry.required_local}"
         )
-    if math.prod(local) > limits.group:
-        raise AdapterError(
-            f"local={local} has {math.prod(local)} work items; "
-            f"a group on this device has at most {limits.group}"
+    items = math.prod(local)
+    if items > limits.group or any(map(operator.gt, local, limits.group_axes)):
+        message = (
+            f"local={local} has {items} work items; a group on this device has at most "
+            f"{limits.group}, and at most {limits.group_axes} on its axes"
         )
-    if any(size > limit for size, limit in zip(local, limits.group_axes, strict=False)):
-        raise AdapterError(f"local={local} exceeds this device's limits, {limits.group_axes}")
+        for size, where in _LARGEST_GROUPS.items():
+            if items <= size:
+                raise MissingFeature(f"{message}; {where} takes {size}")
+        raise AdapterError(message)
 
 
 def _in_three_axes(sizes: Sizes) -> Sizes:

@@ -6,18 +6,21 @@ import warnings
 from importlib import metadata
 from pathlib import Path
 
-from kernelproof.device_impl.toolchain.cache import cache_folder
+from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 
 # Drivers cache their own builds. pyopencl's cache on top would lose the kernels' argument info.
 os.environ["PYOPENCL_NO_CACHE"] = "1"
 
 import pyopencl as cl
 
-__all__ = ["cl", "configure_pocl", "driver_name", "system_devices", "wheel_devices"]
+__all__ = ["cl"]
 
-# This variable makes pyopencl's loader open every driver that came as a wheel. They are opened on
-# demand instead, since each brings its own LLVM, and Oclgrind's aborts beside Mesa's.
-os.environ.pop("PYOPENCL_HOME", None)
+PYOPENCL_HEADERS = Path(cl.__file__).with_name("cl")
+
+# pyopencl's loader opens every driver that came as a wheel into the folder that this names. They
+# are opened on demand instead, since each brings its own LLVM, and Oclgrind's aborts beside Mesa's.
+# Older loaders crash if the variable is not set.
+os.environ["PYOPENCL_HOME"] = os.devnull
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
 _ListPlatforms = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
@@ -25,9 +28,13 @@ _ListPlatforms = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, 
 
 def configure_pocl(threads: int) -> None:
     """PoCL reads these when it is loaded."""
-    os.environ["POCL_CACHE_DIR"] = str(cache_folder("pocl"))
+    os.environ["POCL_CACHE_DIR"] = str(pocl_cache().folder)
     for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # renamed in PoCL 4
         os.environ.setdefault(name, str(threads))
+
+
+def is_pocl(device: cl.Device) -> bool:
+    return device.platform.name == "Portable Computing Language"
 
 
 def driver_name(device: cl.Device) -> str:

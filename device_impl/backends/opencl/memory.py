@@ -1,165 +1,101 @@
-"""Gives a kernel a pointer to any address in fenced memory. OpenCL itself passes only buffers."""
+"""Gives a kernel a pointer to any address in fenced memory. OpenCL itself passes only buffers.
 
-import ctypes
-from collections.abc import Callable
-from functools import cached_property
+What a launch does with buffers that overlap is undefined, so views of one tensor never get such.
+"""
 
-import attrs
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
 import numpy as np
 
 from kernelproof.device_impl.backends.opencl.loader import cl
-from kernelproof.device_impl.runtime.device import DeviceTensor
-from kernelproof.device_impl.runtime.fences import Allocation
-from kernelproof.errors import Unsupported
-
-_MERGE = """
-__kernel void merge(__global uchar *home, ulong home_start, __global const uchar *before,
-                    __global const uchar *after, ulong after_start) {
-    size_t i = get_global_id(0);
-    if (after[after_start + i] != before[i]) home[home_start + i] = after[after_start + i];
-}
-"""
+from kernelproof.device_impl.runtime.copies import Buffer, Copies, View
+from kernelproof.dtypes import Array
+from kernelproof.errors import MissingFeature
 
 
-@attrs.define
-class Binding:
-    """The buffers of one launch, and the copies to make before and after each run of it."""
-
-    buffers: dict[tuple[Allocation, int], cl.Buffer] = attrs.field(factory=dict)
-    before: list[Callable[[], object]] = attrs.field(factory=list)
-    after: list[Callable[[], object]] = attrs.field(factory=list)
+def reach(view: View) -> int:
+    """The bytes that a kernel may touch from a view's start on. No buffer may be empty."""
+    return max(1, view.allocation.end + view.allocation.overread - view.offset)
 
 
-def reach(tensor: DeviceTensor) -> int:
-    """The bytes that a kernel may touch from a tensor's address on. No buffer may be empty."""
-    allocation = tensor.allocation
-    return max(1, allocation.address + allocation.end + allocation.overread - tensor.address)
+def in_place(queue: cl.CommandQueue, views: Sequence[View]) -> dict[View, cl.Buffer]:
+    """For devices that work on the host's memory itself, where guard pages catch them.
 
-
-class HostMemory:
-    """For devices that work on the host's memory itself, where guard pages catch them."""
-
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue = queue
-        self._context = queue.context
-        self._largest = queue.device.max_mem_alloc_size
-
-    def pointer(self, tensor: DeviceTensor, binding: Binding) -> cl.Buffer:
-        """Arguments at one address share one buffer."""
-        key = tensor.allocation, tensor.address
-        if key not in binding.buffers:
-            binding.buffers[key] = self._buffer(tensor, binding)
-        return binding.buffers[key]
-
-    def download(self, allocation: Allocation) -> None:
-        pass
-
-    def upload(self, allocation: Allocation) -> None:
-        pass
-
-    def release(self) -> None:
-        pass
-
-    def _buffer(self, tensor: DeviceTensor, binding: Binding) -> cl.Buffer:
-        size = self._within_limit(tensor.allocation, reach(tensor))
-        view = _bytes_at(tensor.address, size, _WRITABLE)
-        return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=view)
-
-    def _within_limit(self, allocation: Allocation, size: int) -> int:
-        if size > self._largest:
-            raise Unsupported(
-                f"{allocation.name} needs a buffer of {size} bytes; "
-                f"the device's largest has {self._largest}"
-            )
-        return size
-
-
-_WRITABLE = 0x200  # PyBUF_WRITE
-_bytes_at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
-    ("PyMemoryView_FromMemory", ctypes.pythonapi)
-)
-
-
-@attrs.frozen
-class _Copy:
-    """An allocation on the device, canaries included, from byte `start` of `buffer` on."""
-
-    buffer: cl.Buffer
-    start: int
-
-
-class DeviceMemory(HostMemory):
-    """For devices with memory of their own, where a pointer is a sub-buffer and must be aligned.
-
-    Each allocation has one copy, its home, shifted so that the first pointer into it is aligned.
-    A later pointer that is not gets a copy with another shift for the length of its launch.
+    To such a device a buffer is just an address, as the self-test has shown, so each can end where
+    the next view starts.
     """
+    pointers = {}
+    for view in set(views):
+        starts = (other.offset for other in views if other.allocation is view.allocation)
+        size = min([reach(view), *(start - view.offset for start in starts if start > view.offset)])
+        pointers[view] = _on_host(queue, view.allocation.memory, view.offset, size)
+    return pointers
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        super().__init__(queue)
-        self._alignment = queue.device.mem_base_addr_align // 8
-        self._homes: dict[Allocation, _Copy] = {}
-        self._spares: dict[tuple[Allocation, int | None], cl.Buffer] = {}
 
-    def download(self, allocation: Allocation) -> None:
-        if home := self._homes.get(allocation):
-            cl.enqueue_copy(self._queue, allocation.memory, home.buffer, src_offset=home.start)
+class DeviceBuffer(Buffer):
+    """For devices with memory of their own, where a pointer is a sub-buffer and must be aligned."""
 
-    def upload(self, allocation: Allocation) -> None:
-        if home := self._homes.get(allocation):
-            cl.enqueue_copy(self._queue, home.buffer, allocation.memory, dst_offset=home.start)
+    def __init__(self, queue: cl.CommandQueue, size: int, shift: int) -> None:
+        super().__init__(size, shift)
+        self._queue = queue
+        _check_size(queue, shift + size)
+        self._buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, shift + size)
 
-    def release(self) -> None:
-        self._homes.clear()
-        self._spares.clear()
+    def pointer(self, view: View) -> cl.Buffer:
+        return self._buffer.get_sub_region(self.shift + view.offset, reach(view))
 
-    def _buffer(self, tensor: DeviceTensor, binding: Binding) -> cl.Buffer:
-        allocation = tensor.allocation
-        offset = tensor.address - allocation.address
-        start = -offset % self._alignment
-        if allocation not in self._homes:
-            self._homes[allocation] = _Copy(self._room_for(allocation), start)
-            self.upload(allocation)
-        copy = self._homes[allocation]
-        if copy.start != start:
-            copy = _Copy(self._spare(allocation, slot=len(binding.buffers)), start)
-            self._stage(allocation, copy, binding)
-        return copy.buffer.get_sub_region(start + offset, reach(tensor))
+    def write(self, data: Array) -> None:
+        cl.enqueue_copy(self._queue, self._buffer, data, dst_offset=self.shift)
 
-    def _stage(self, allocation: Allocation, staged: _Copy, binding: Binding) -> None:
-        """Only changed bytes go home, since the launch may also write through other pointers."""
-        queue, home, size = self._queue, self._homes[allocation], allocation.memory.size
-        before = self._spare(allocation, slot=None)
+    def read_into(self, data: Array) -> None:
+        cl.enqueue_copy(self._queue, data, self._buffer, src_offset=self.shift)
 
-        def copy_in() -> None:
-            for buffer, start in ((before, 0), (staged.buffer, staged.start)):
-                cl.enqueue_copy(
-                    queue,
-                    buffer,
-                    home.buffer,
-                    byte_count=size,
-                    src_offset=home.start,
-                    dst_offset=start,
-                )
+    def copy_to(self, other: Self) -> None:
+        place = {"src_offset": self.shift, "dst_offset": other.shift, "byte_count": self.size}
+        # Without the wait, an adapter's loop of launches could queue more copies than fit.
+        cl.enqueue_copy(self._queue, other._buffer, self._buffer, **place).wait()
 
-        def merge_back() -> None:
-            starts = np.uint64(home.start), np.uint64(staged.start)
-            args = home.buffer, starts[0], before, staged.buffer, starts[1]
-            self._merge(queue, (size,), None, *args)
 
-        binding.before.append(copy_in)
-        binding.after.append(merge_back)
+class SimulatedBuffer(Buffer):
+    """For Oclgrind, which checks the bounds of a buffer but not those of a sub-buffer."""
 
-    def _spare(self, allocation: Allocation, slot: int | None) -> cl.Buffer:
-        """Launches run in order, so they can share the room for their staged copies."""
-        if (allocation, slot) not in self._spares:
-            self._spares[allocation, slot] = self._room_for(allocation)
-        return self._spares[allocation, slot]
+    def __init__(self, queue: cl.CommandQueue, size: int, shift: int) -> None:
+        super().__init__(size, shift)
+        self._queue = queue
+        self._data = np.empty(size, np.uint8)
 
-    def _room_for(self, allocation: Allocation) -> cl.Buffer:
-        size = self._within_limit(allocation, allocation.memory.size + self._alignment)
-        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+    def pointer(self, view: View) -> cl.Buffer:
+        return _on_host(self._queue, self._data, view.offset, reach(view))
 
-    @cached_property
-    def _merge(self) -> cl.Kernel:
-        return cl.Kernel(cl.Program(self._context, _MERGE).build(), "merge")
+    def write(self, data: Array) -> None:
+        self._queue.finish()
+        self._data[:] = data
+
+    def read_into(self, data: Array) -> None:
+        self._queue.finish()
+        data[:] = self._data
+
+
+@contextmanager
+def in_copies(
+    copies: Copies[DeviceBuffer | SimulatedBuffer], views: Sequence[View]
+) -> Iterator[dict[View, cl.Buffer]]:
+    with copies.for_launch(views) as buffers:
+        yield {view: buffer.pointer(view) for view, buffer in buffers.items()}
+
+
+def _on_host(queue: cl.CommandQueue, memory: Array, offset: int, size: int) -> cl.Buffer:
+    _check_size(queue, size)
+    # An empty tensor may start on the guard page, which no slice of `memory` reaches.
+    window = np.lib.stride_tricks.as_strided(memory, (offset + size,))[offset:]
+    return cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=window)
+
+
+def _check_size(queue: cl.CommandQueue, size: int) -> None:
+    if size > (largest := queue.device.max_mem_alloc_size):
+        raise MissingFeature(
+            f"a tensor needs a buffer of {size} bytes; the device's largest has {largest}, "
+            "so it takes a device with more memory"
+        )

@@ -6,9 +6,11 @@ import re
 from functools import cache
 from pathlib import Path
 
+from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.loader import cl, system_devices, wheel_devices
 from kernelproof.device_impl.backends.opencl.sources import with_real_paths
 from kernelproof.device_impl.runtime.driver import Fault
+from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
 
 MAX_ELEMENTS = 30_000  # keeps a case within seconds of simulation
@@ -37,7 +39,7 @@ class Log:
         # It gets some optimised code wrong, such as a vector comparison turned into ones and zeros.
         os.environ.setdefault("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
 
-    def check(self) -> None:
+    def check(self, features: Features) -> None:
         """Raise the first of the errors that were logged since the last call."""
         length = os.fstat(self._file).st_size
         if length <= self._seen:
@@ -45,6 +47,9 @@ class Log:
         text = os.pread(self._file, _READ_BYTES, self._seen).decode(errors="replace")
         self._seen = length
         os.ftruncate(self._file, 0)  # frees the memory; Oclgrind writes on where it was
+        # Its compiler takes extensions that it then cannot run.
+        if "FATAL ERROR" in text and (missing := features.named_in(text)):
+            raise MissingFeature(f"the program needs {missing}")
         raise _fault(re.split(r"\n(?=\S)", with_real_paths(text).strip())[0])
 
 

@@ -1,20 +1,26 @@
 """Builds programs, once each, and reads the signatures of their kernels."""
 
+import os
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import IO, Any, TypeVar
 
 import attrs
 import numpy as np
 
-from kernelproof.device_impl.backends.opencl.loader import cl
-from kernelproof.device_impl.backends.opencl.sources import compiler_input, with_real_paths
+from kernelproof.device_impl.backends.opencl.features import Features
+from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl
+from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
+from kernelproof.device_impl.backends.opencl.sources import Sources, with_real_paths
 from kernelproof.device_impl.runtime.arguments import Parameter
 from kernelproof.device_impl.runtime.device import Struct
 from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.dtypes import Array
-from kernelproof.errors import Unsupported, unknown
+from kernelproof.errors import MissingFeature, Unsupported, unknown
+
+T = TypeVar("T")
 
 # fmt: off
 _SCALARS = {
@@ -33,7 +39,16 @@ __kernel void kernelproof_probe(__global {0} *value, __global int *size) {{
     size[1] = vec_step({0});
 }}
 """
-_SIZE_PROBE = "__kernel void kernelproof_probe(__global int *size) {{ *size = sizeof({0}); }}"
+_STRUCT_PROBE = """
+#pragma clang diagnostic ignored "-Weverything"
+__constant {0} kernelproof_structs[2] = {{{{{1}}}, {{{2}}}}};
+__kernel void kernelproof_probe(__global uchar *bytes, __global int *size) {{
+    *size = sizeof({0});
+    for (size_t i = get_global_id(0); i < 2 * sizeof({0}) && i < {3}; i += get_global_size(0))
+        bytes[i] = ((__constant uchar *)kernelproof_structs)[i];
+}}
+"""
+_PROBED_BYTES = 1 << 17
 
 
 @attrs.define
@@ -54,17 +69,18 @@ class Entry:
 
 
 class Programs:
-    def __init__(self, queue: cl.CommandQueue) -> None:
+    def __init__(self, queue: cl.CommandQueue, features: Features) -> None:
+        self._features = features
         self._queue = queue
         self._device = queue.device
-        self._built: dict[Program, cl.Program | str] = {}
-        self._entries: dict[tuple[Program, str], Entry] = {}
-        self._sizes: dict[tuple[Program, str], int] = {}
+        self._built: dict[Program, cl.Program | Exception] = {}
+        self._entries: dict[tuple[Program, str], Entry | Exception] = {}
+        self._structs: dict[tuple[Program, str, int], Array | None] = {}
 
     def entry(self, program: Program, name: str) -> Entry:
         if (program, name) not in self._entries:
             self._entries[program, name] = self._read_entry(program, name)
-        return self._entries[program, name]
+        return _unless_failed(self._entries[program, name])
 
     def resolve_typedefs(self, entry: Entry, args: Sequence[Any]) -> None:
         """Ask the compiler what a typedef stands for, unless the argument is bytes already."""
@@ -76,32 +92,68 @@ class Programs:
     def _program(self, program: Program) -> cl.Program:
         if program not in self._built:
             self._built[program] = self._build(program)
-        built = self._built[program]
-        if isinstance(built, str):
-            raise BuildError(built)
-        return built
+        return _unless_failed(self._built[program])
 
-    def _build(self, program: Program) -> cl.Program | str:
+    def _build(self, program: Program) -> cl.Program | Exception:
+        sources = Sources(program)
+        built, log = self._compiled(sources)
+        if built is not None:
+            return built
+        missing = self._missing_feature(program, sources, log)
+        if not missing and re.search(r"#\s*error", str(sources)):
+            missing = self._guarding_feature(program, sources)
+        return MissingFeature(f"the program needs {missing}") if missing else BuildError(log)
+
+    def _compiled(self, sources: Sources, prelude: str = "") -> tuple[cl.Program | None, str]:
         """The built program, or the log of its failure."""
         self._queue.finish()  # a compiler may swap the signal handlers under a running kernel
-        text, options = compiler_input(program)
-        built = cl.Program(self._queue.context, text)
-        try:
-            built.build(options)
-        except cl.Error as error:
-            log = str(built.get_build_info(self._device, cl.program_build_info.LOG))
-            return _readable(log) or str(error)
-        return built
+        on_pocl = is_pocl(self._device)
+        with sources.compiler_input(prelude, on_pocl) as (text, options, key):
+            built = cl.Program(self._queue.context, text)
+            try:
+                with pocl_cache().building(key) if on_pocl else nullcontext(), _captured_stderr():
+                    built.build(options)
+            except cl.Error as error:
+                log = str(built.get_build_info(self._device, cl.program_build_info.LOG))
+                return None, _readable(log) or str(error)
+        return built, ""
 
-    def _read_entry(self, program: Program, name: str) -> Entry:
+    def _missing_feature(
+        self, program: Program, sources: Sources, log: str, prelude: str = ""
+    ) -> str | None:
+        return self._features.missing(
+            log, program.options, lambda stand_ins: self._compiled(sources, prelude + stand_ins)[1]
+        )
+
+    def _guarding_feature(self, program: Program, sources: Sources, entry: str = "") -> str | None:
+        """A missing extension, if #if leaves out the kernel or leads to #error for want of it."""
+        if not (tested := dict(self._features.tested_for(str(sources)))):
+            return None
+        prelude = "".join(f"#define {macro} 1\n" for macro in tested)
+        built, log = self._compiled(sources, prelude)
+        if built is not None:
+            return next(iter(tested.values())) if not entry or entry in _names(built) else None
+        if entry and not re.search(rf"\b{re.escape(entry)}\b", str(sources)):
+            return None
+        return self._missing_feature(program, sources, log, prelude)
+
+    def _read_entry(self, program: Program, name: str) -> Entry | Exception:
         built = self._program(program)
-        # PoCL prefixes a kernel that has the name of a built-in function, such as `normalize`.
-        names = {k.removeprefix("_cl_"): k for k in built.kernel_names.split(";") if k}
+        names = _names(built)
         if name not in names:
-            raise AdapterError(
+            if missing := self._guarding_feature(program, Sources(program), name):
+                return MissingFeature(f"{name} needs {missing}")
+            return AdapterError(
                 unknown("kernel", name, names) if names else "the source defines no __kernel"
             )
-        kernel = cl.Kernel(built, names[name])
+        with _captured_stderr() as printed:
+            try:
+                kernel = cl.Kernel(built, names[name])
+            except cl.LogicError as error:  # only now does Oclgrind look for undefined functions
+                printed.seek(0)
+                log = printed.read().decode(errors="replace") or str(error)
+                feature = self._features.named_in(log)
+                return MissingFeature(f"{name} needs {feature}") if feature else BuildError(log)
         parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
         info, about = cl.kernel_work_group_info, kernel.get_work_group_info
         required = tuple(about(info.COMPILE_WORK_GROUP_SIZE, self._device))
@@ -121,12 +173,20 @@ class Programs:
             ],
         )
 
-    def size_of(self, program: Program, type_name: str) -> int:
-        if (program, type_name) not in self._sizes:
-            size = np.zeros(1, np.int32)
-            self._probe(program, _SIZE_PROBE.format(type_name), size)
-            self._sizes[program, type_name] = int(size[0])
-        return self._sizes[program, type_name]
+    def struct_bytes(self, program: Program, parameter: Parameter, fields: int) -> Array | None:
+        """Any struct that a parameter is or points to, twice: with all members -1, and -2."""
+        type_name = re.sub(r"^__(global|constant) |\s*\*$", "", parameter.type_name)
+        key = program, type_name, fields
+        if key not in self._structs:
+            self._structs[key] = None
+            if type_name != "void" and not _NUMERIC_TYPE.fullmatch(type_name):
+                filled, size = np.zeros(_PROBED_BYTES, np.uint8), np.zeros(1, np.int32)
+                members = (value * (fields + 1) for value in ("-1, ", "-2, "))
+                probe = _STRUCT_PROBE.format(type_name, *members, _PROBED_BYTES)
+                with suppress(BuildError):
+                    self._probe(program, probe, filled, size)
+                    self._structs[key] = np.resize(filled, (2, size[0]))
+        return self._structs[key]
 
     def _probed(self, program: Program, parameter: Parameter) -> Parameter:
         value, size = np.zeros(128, np.uint8), np.zeros(2, np.int32)
@@ -147,6 +207,30 @@ class Programs:
         cl.Kernel(built, "kernelproof_probe")(self._queue, (1,), (1,), *buffers)
         for array, buffer in zip(results, buffers, strict=True):
             cl.enqueue_copy(self._queue, array, buffer)
+
+
+def _unless_failed(result: T | Exception) -> T:
+    if isinstance(result, Exception):
+        raise result.with_traceback(None)
+    return result
+
+
+def _names(built: cl.Program) -> dict[str, str]:
+    """PoCL prefixes a kernel that has the name of a built-in function, such as `normalize`."""
+    return {name.removeprefix("_cl_"): name for name in built.kernel_names.split(";") if name}
+
+
+@contextmanager
+def _captured_stderr() -> Iterator[IO[bytes]]:
+    """Clang counts its warnings there, which would pass for the kernel's own output."""
+    stderr = os.dup(2)
+    with os.fdopen(os.memfd_create("stderr"), "rb") as captured:
+        os.dup2(captured.fileno(), 2)
+        try:
+            yield captured
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
@@ -170,6 +254,8 @@ def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
 
 def _readable(log: str) -> str:
     """The log without the lines that say our generated text included the user's file."""
-    generated = re.compile(r"In file included from (<kernel>|input\.cl|.*tempfile[^:]*):\d+:")
+    generated = re.compile(
+        r"In file included from (<kernel>|input\.cl|defines|.*tempfile[^:]*):\d+:"
+    )
     lines = [line for line in log.splitlines() if not generated.fullmatch(line)]
     return with_real_paths("\n".join(lines)).strip()

@@ -1,30 +1,40 @@
 """One open OpenCL device."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.backends.opencl import oclgrind
-from kernelproof.device_impl.backends.opencl.grids import Limits, work_sizes
-from kernelproof.device_impl.backends.opencl.loader import cl, driver_name
-from kernelproof.device_impl.backends.opencl.memory import Binding, DeviceMemory, HostMemory, reach
+from kernelproof.device_impl.backends.opencl.features import Features
+from kernelproof.device_impl.backends.opencl.grids import Limits, Sizes, work_sizes
+from kernelproof.device_impl.backends.opencl.loader import cl, driver_name, is_pocl
+from kernelproof.device_impl.backends.opencl.memory import (
+    DeviceBuffer,
+    SimulatedBuffer,
+    in_copies,
+    in_place,
+    reach,
+)
+from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.backends.opencl.programs import Entry, Programs
-from kernelproof.device_impl.runtime.arguments import Parameter, converted, untyped
+from kernelproof.device_impl.backends.opencl.structs import packed
+from kernelproof.device_impl.runtime.arguments import Parameter, converted
+from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
 from kernelproof.device_impl.runtime.device import DeviceTensor, LocalMemory, Struct
 from kernelproof.device_impl.runtime.driver import (
     AdapterError,
     BoundLaunch,
     DeviceInfo,
-    Driver,
     Fault,
 )
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Launch
-from kernelproof.dtypes import Array
-from kernelproof.errors import Unsupported
+from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
 
 _STATUS = cl.status_code
@@ -34,16 +44,22 @@ _BEYOND_THE_DEVICE = (
     _STATUS.INVALID_GLOBAL_WORK_SIZE,
 )
 _BAD_LOCAL = (_STATUS.INVALID_WORK_GROUP_SIZE, _STATUS.INVALID_WORK_ITEM_SIZE)
+_TOO_LARGE_A_GROUP = (*_BAD_LOCAL, _STATUS.OUT_OF_RESOURCES)
 
 
-class OpenClDriver(Driver):
+class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
     def __init__(self, device: cl.Device, host_memory: bool) -> None:
         self._log = oclgrind.log() if oclgrind.is_oclgrind(device) else None
-        self.info = _described(device, host_memory)
+        self._cache = pocl_cache() if is_pocl(device) else None
+        self._features = Features(device)
+        self.info = _described(device, host_memory, self._features.listed())
+        # Intel's runtime destroys a context that only a queue refers to.
+        self._context = cl.Context([device])
         profiled = cl.command_queue_properties.PROFILING_ENABLE
-        self._queue = cl.CommandQueue(cl.Context([device]), device, profiled)
-        self._programs = Programs(self._queue)
-        self._memory = (HostMemory if host_memory else DeviceMemory)(self._queue)
+        self._queue = cl.CommandQueue(self._context, device, profiled)
+        self._programs = Programs(self._queue, self._features)
+        buffer = partial(SimulatedBuffer if self._log else DeviceBuffer, self._queue)
+        self.copies = Copies(buffer, self.info.buffer_alignment, may_overlap=False)
         self._limits = Limits(
             is_cpu=bool(device.type & cl.device_type.CPU),
             group=device.max_work_group_size,
@@ -54,7 +70,6 @@ class OpenClDriver(Driver):
         self._events: list[cl.Event] | None = None
 
     def bind(self, launch: Launch) -> BoundLaunch:
-        binding = Binding()
         with _reported():
             entry = self._programs.entry(launch.program, launch.entry)
             values = self._typed(entry, launch.args)
@@ -62,37 +77,37 @@ class OpenClDriver(Driver):
             grid, local = work_sizes(launch, entry, self._limits)
             if 0 in grid:
                 return lambda: None
-            args = [self._argument(value, binding) for value in values]
+            args = list(map(self._argument, values))
+            views = [arg for arg in args if isinstance(arg, View)]
+            fixed = nullcontext(in_place(self._queue, views)) if self.info.host_memory else None
 
         def run() -> None:
-            with _reported(f"{entry.name} with grid={grid} and local={local}: "):
-                for step in binding.before:
-                    step()
-                _set_arguments(entry, args)
-                event = cl.enqueue_nd_range_kernel(self._queue, entry.kernel, grid, local)
+            with (
+                _reported(f"{entry.name} with grid={grid} and local={local}: "),
+                fixed or in_copies(self.copies, views) as pointers,
+            ):
+                _set_arguments(entry, [pointers[a] if isinstance(a, View) else a for a in args])
+                event = self._enqueued(entry, grid, local)
                 if self._events is not None:
                     self._events.append(event)
-                for step in binding.after:
-                    step()
 
         return run
 
     def finish(self) -> None:
         with _reported():
             self._queue.finish()
+        if self._cache:
+            self._cache.save()
         if self._log:
-            self._log.check()
+            self._log.check(self._features)
 
     def download(self, allocation: Allocation) -> None:
         with _reported():
-            self._memory.download(allocation)
+            super().download(allocation)
 
     def upload(self, allocation: Allocation) -> None:
         with _reported():
-            self._memory.upload(allocation)
-
-    def release(self) -> None:
-        self._memory.release()
+            super().upload(allocation)
 
     def elapsed(self, launches: Sequence[BoundLaunch]) -> float:
         """On a GPU, the time in the kernels themselves, without staging or gaps between them."""
@@ -105,46 +120,49 @@ class OpenClDriver(Driver):
         finally:
             self._events = None
 
+    def _enqueued(self, entry: Entry, grid: Sizes, local: Sizes | None) -> cl.Event:
+        try:
+            return cl.enqueue_nd_range_kernel(self._queue, entry.kernel, grid, local)
+        except cl.Error as error:
+            # NVIDIA often takes more than it reports for a kernel, so this is not checked before.
+            if error.code in _TOO_LARGE_A_GROUP and math.prod(local or ()) > entry.largest_group:
+                raise MissingFeature(
+                    f"{entry.name} runs in groups of at most {entry.largest_group} work items on "
+                    f"this device, not local={local}; PoCL takes 4096"
+                ) from None
+            raise
+
     def _typed(self, entry: Entry, given: Sequence[Any]) -> list[Any]:
         self._programs.resolve_typedefs(entry, given)
         args = list(given)
-        for index in entry.unresolved:
-            if index < len(args) and isinstance(args[index], Struct):
-                args[index] = self._by_value(entry, index, args[index])
+        for index, (parameter, arg) in enumerate(zip(entry.parameters, given, strict=False)):
+            by_pointer = parameter.kind == "pointer"
+            if isinstance(arg, Struct) and (by_pointer or index in entry.unresolved):
+                data = packed(arg, parameter, partial(self._programs.struct_bytes, entry.program))
+                args[index] = Struct((data,)) if by_pointer else data
         return list(map(_sized, entry.parameters, converted(entry.name, entry.parameters, args)))
-
-    def _by_value(self, entry: Entry, index: int, struct: Struct) -> Array:
-        """Not every driver checks a struct's size, and a wrong one would get the kernel blamed."""
-        packed, parameter = _packed(struct), entry.parameters[index]
-        size = self._programs.size_of(entry.program, parameter.type_name)
-        if packed.size != size:
-            raise AdapterError(
-                f"argument {index + 1} of {entry.name} is '{parameter}', which has {size} bytes; "
-                f"the adapter's struct has {packed.size}"
-            )
-        return packed
 
     def _check_limits(self, entry: Entry, values: Sequence[Any]) -> None:
         needed = entry.local_bytes + sum(v.nbytes for v in values if isinstance(v, LocalMemory))
         if needed > self._limits.local_bytes:
-            raise Unsupported(
+            raise MissingFeature(
                 f"{entry.name} needs {needed} bytes of local memory; "
-                f"the device has {self._limits.local_bytes}"
+                f"the device has {self._limits.local_bytes}, and CPUs under PoCL have the most"
             )
         for index in entry.constant_pointers:
-            value = values[index]
-            if isinstance(value, DeviceTensor) and reach(value) > self._limits.constant_bytes:
-                raise Unsupported(
-                    f"'{entry.parameters[index]}' is given {reach(value)} bytes; "
-                    f"the device's constant memory has {self._limits.constant_bytes}"
+            size = reach(View.of(values[index])) if isinstance(values[index], DeviceTensor) else 0
+            if size > self._limits.constant_bytes:
+                raise MissingFeature(
+                    f"'{entry.parameters[index]}' is given {size} bytes; the device's constant "
+                    f"memory has {self._limits.constant_bytes}, and AMD's GPUs have the most"
                 )
 
-    def _argument(self, value: Any, binding: Binding) -> Any:
+    def _argument(self, value: Any) -> Any:
         if isinstance(value, DeviceTensor):
-            return self._memory.pointer(value, binding)
+            return View.of(value)
         if isinstance(value, Struct):
             flags = cl.mem_flags.COPY_HOST_PTR
-            return cl.Buffer(self._queue.context, flags, hostbuf=_packed(value))
+            return cl.Buffer(self._context, flags, hostbuf=value.fields[0])
         if isinstance(value, LocalMemory):
             return cl.LocalMemory(max(1, value.nbytes))
         return value
@@ -155,14 +173,6 @@ def _sized(parameter: Parameter, value: Any) -> Any:
     if parameter.lanes == 3:
         return np.append(value, value[:1])
     return value.tobytes() if isinstance(value, np.ndarray | np.void) else value
-
-
-def _packed(struct: Struct) -> Array:
-    fields = tuple(map(untyped, struct.fields))
-    if not fields or not all(isinstance(field, np.generic) for field in fields):
-        raise AdapterError("an OpenCL struct holds numbers only; pass tensors as arguments")
-    layout = np.dtype([("", field.dtype) for field in fields], align=True)
-    return np.array([fields], layout).view(np.uint8)
 
 
 def _set_arguments(entry: Entry, args: Sequence[Any]) -> None:
@@ -183,20 +193,19 @@ def _reported(launch: str = "") -> Iterator[None]:
         yield
     except cl.Error as error:
         if error.code in _BEYOND_THE_DEVICE:
-            raise Unsupported(f"{launch}{error}") from None
+            raise MissingFeature(f"{launch}{error}; it takes a device with more memory") from None
         if error.code in _BAD_LOCAL:
             raise AdapterError(f"the device refuses the local size of {launch}{error}") from None
         # After a bad access, a GPU fails every later call on the context.
         raise Fault(Outcome.CRASHED, f"{launch}{error}", fatal=True) from None
 
 
-def _described(device: cl.Device, host_memory: bool) -> DeviceInfo:
-    extensions = device.extensions.split()
+def _described(device: cl.Device, host_memory: bool, features: tuple[str, ...]) -> DeviceInfo:
     # Without the extension, half exists only in vload_half and vstore_half, which are exact.
     configs = {"F32": device.single_fp_config}
-    if "cl_khr_fp16" in extensions:
+    if "fp16" in features:
         configs["F16"] = device.half_fp_config
-    if "cl_khr_fp64" in extensions:
+    if "fp64" in features:
         configs["F64"] = device.double_fp_config
 
     def lacking(feature: int) -> frozenset[str]:
@@ -207,6 +216,7 @@ def _described(device: cl.Device, host_memory: bool) -> DeviceInfo:
         name=device.name.strip(),
         version=driver_name(device),
         arithmetic=Arithmetic(
+            embedded=device.profile == "EMBEDDED_PROFILE",
             flushed=lacking(cl.device_fp_config.DENORM),
             truncated=lacking(cl.device_fp_config.ROUND_TO_NEAREST),
         ),
@@ -215,4 +225,5 @@ def _described(device: cl.Device, host_memory: bool) -> DeviceInfo:
         host_memory=host_memory,
         buffer_alignment=device.mem_base_addr_align // 8,
         max_elements=oclgrind.MAX_ELEMENTS if emulated else None,
+        features=features,
     )

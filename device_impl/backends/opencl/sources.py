@@ -1,33 +1,128 @@
-"""Turns a `Program` into the text and the options that an OpenCL compiler is given."""
+"""Turns a `Program` into the text and the options that an OpenCL compiler is given.
+
+The compiler gets copies of the files, which are read once. So a digest of the copies is an exact
+key for a cache, whatever is edited meanwhile.
+"""
 
 import hashlib
 import os
 import re
+import uuid
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from kernelproof.device_impl.backends.opencl import pocl_macros
+from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS
 from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.runtime.used_files import note_used
 
-# Any quoted or bracketed name may be a header, since `#include` also takes macros.
-_HEADER_NAME = re.compile(rb'"([^"\n\0]{1,255})"|<([^<>\n\0]{1,255})>')
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*(?:"([^"\n\0]{1,255})"|<([^>\n\0]{1,255})>)')
+_COMPUTED_INCLUDE = re.compile(r'(?:^|\*/)[ \t]*#[ \t]*include(?![ \t]*["<])|__has_include', re.M)
+_POSSIBLE_NAME = re.compile(r"[\w./+-]{1,250}\.\w+")
 _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
 
 _aliases: dict[Path, str] = {}
 
 
-def compiler_input(program: Program) -> tuple[str, list[str]]:
-    """Files are included, not pasted, so that logs give their own names and lines."""
-    lines = [f"#define {name} {body}".replace("\n", " ") for name, body in program.defines]
-    for source in program.sources:
-        if isinstance(source, Source):
-            lines += [f'#line 1 "{source.name}"', source.text.removeprefix("\ufeff")]
-        else:
-            lines.append(f'#include "{_without_spaces(source.parent)}/{source.name}"')
-    options = [f"-I{_without_spaces(folder)}" for folder in program.includes if folder.is_dir()]
-    options += [*program.options, "-cl-kernel-arg-info"]
-    text = "\n".join(lines)
-    # Some drivers cache by this text alone, and would serve a stale build after a file's edit.
-    return f"{text}\n\n// {_digest_of_files(program, text)}\n", options
+class CompilerInput(NamedTuple):
+    text: str
+    options: list[str]
+    key: str | None
+    """None if the compiler may read files that are not known, so that no cache may be used."""
+
+
+class Sources:
+    """A program with the text of every file that it names, in branches of #if too."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        options = " ".join([*program.options, os.environ.get("PYOPENCL_BUILD_OPTIONS", "")])
+        given = (Path(name).absolute() for name in re.findall(r"(?:^|\s)-I\s*(\S+)", options))
+        self._folders = (*program.includes, *given, Path.cwd(), PYOPENCL_HEADERS)
+        lines = [f"#define {name} {body}".replace("\n", " ") for name, body in program.defines]
+        lines.insert(0, '#line 1 "defines"')
+        for source in program.sources:
+            if isinstance(source, Source):
+                lines += [_line_mark(source.name), source.text.removeprefix("\ufeff")]
+            else:
+                lines.append(f'#include "{_without_spaces(source.parent)}/{source.name}"')
+        self._text = "\n".join(lines)
+        self._files: dict[Path, tuple[Path, str]] = {}
+        """By real path: the path by which it was found, and its text."""
+        self._headers: dict[tuple[Path | None, str], Path | None] = {}
+        self._read_includes(self._text, None)
+        self._known = not (_COMPUTED_INCLUDE.search(str(self)) or re.search(r"(^|\s)-i", options))
+        if not self._known:
+            self._read_possible_headers(options)
+
+    def __str__(self) -> str:
+        return "\n".join([self._text, *(text for _, text in self._files.values())])
+
+    @contextmanager
+    def compiler_input(self, prelude: str, for_pocl: bool) -> Iterator[CompilerInput]:
+        includes = filter(Path.is_dir, self._program.includes)
+        options = [f"-I{_without_spaces(folder)}" for folder in includes]
+        options += [*self._program.options, "-cl-kernel-arg-info"]
+        renamed = pocl_macros.self_referring(str(self)) if for_pocl else []
+        prelude += pocl_macros.prelude(renamed)
+        key = hashlib.sha256(
+            ascii([prelude, self._text, self._files, options]).encode()
+        ).hexdigest()
+        with ExitStack() as opened:
+            copies = {
+                file: opened.enter_context(os.fdopen(os.memfd_create("header"), "wb", 0))
+                for file in (self._files if self._known else ())
+            }
+
+            def prepared(text: str, folder: Path | None) -> str:
+                def redirected(include: re.Match[str]) -> str:
+                    header = self._header(include, folder)
+                    if header is None or header not in copies:
+                        return include[0]
+                    return f'#include "/proc/self/fd/{copies[header].fileno()}"'
+
+                return pocl_macros.repaired(_INCLUDE.sub(redirected, text), renamed)
+
+            for file, copy in copies.items():
+                path, text = self._files[file]
+                text = f"{_line_mark(str(path))}\n{prepared(text, path.parent)}"
+                copy.write(text.encode(errors="surrogateescape"))
+            # NVIDIA's driver caches by this text alone.
+            stamp = key if self._known else uuid.uuid4()
+            text = f"{prelude}{prepared(self._text, None)}\n\n// {stamp}\n"
+            yield CompilerInput(text, options, key if self._known else None)
+
+    def _read_includes(self, text: str, folder: Path | None) -> None:
+        for include in _INCLUDE.finditer(text):
+            self._header(include, folder)
+
+    def _header(self, include: re.Match[str], beside: Path | None) -> Path | None:
+        """The real path of an included file. It is looked for, and read, only once."""
+        if (beside, include[0]) not in self._headers:
+            folders = (beside, *self._folders) if beside and include[1] else self._folders
+            paths = (folder / with_real_paths(include[1] or include[2]) for folder in folders)
+            path = next(filter(os.path.isfile, paths), None)
+            self._headers[beside, include[0]] = path and self._read(path)
+        return self._headers[beside, include[0]]
+
+    def _read(self, path: Path) -> Path:
+        file = path.resolve()
+        if file not in self._files:
+            note_used([path])
+            text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+            self._files[file] = path, text
+            self._read_includes(text, path.parent)
+        return file
+
+    def _read_possible_headers(self, options: str) -> None:
+        """Only the compiler knows what `#include MACRO` names, so each likely file counts."""
+        folders = {*self._folders, *(path.parent for path, _ in self._files.values())}
+        names = set(_POSSIBLE_NAME.findall(f"{self} {options}"))
+        for folder in folders - {PYOPENCL_HEADERS}:
+            for path in filter(os.path.isfile, (*folder.glob("*.h"), *(folder / n for n in names))):
+                self._read(path)
 
 
 def with_real_paths(log: str) -> str:
@@ -45,20 +140,6 @@ def _without_spaces(folder: Path) -> str:
     return _aliases[folder]
 
 
-def _digest_of_files(program: Program, text: str) -> str:
-    options = " ".join(program.options)
-    folders = (*program.includes, *map(Path, re.findall(r"(?:^|\s)-I\s*(\S+)", options)))
-    pending = [source for source in program.sources if isinstance(source, Path)]
-    pending += _files_named_in(f"{text} {options}".encode(), folders)
-    contents: dict[Path, bytes] = {}
-    while pending:
-        file = pending.pop().resolve()
-        if file not in contents:
-            contents[file] = file.read_bytes()
-            pending += _files_named_in(contents[file], (file.parent, *folders))
-    return hashlib.sha256(b"\0".join(contents.values())).hexdigest()
-
-
-def _files_named_in(text: bytes, folders: tuple[Path, ...]) -> Iterator[Path]:
-    for name in dict.fromkeys(quoted or angled for quoted, angled in _HEADER_NAME.findall(text)):
-        yield from filter(Path.is_file, (folder / os.fsdecode(name) for folder in folders))
+def _line_mark(name: str) -> str:
+    """Makes logs give the user's own names and lines."""
+    return '#line 1 "{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))

@@ -1,11 +1,15 @@
+"""Gives adapters their tensors as torch's: on the fenced memory itself, or on a GPU's copy."""
+
 import platform
 from collections.abc import Sequence
 
 import torch
 
+from kernelproof.arithmetic import Arithmetic
+from kernelproof.device_impl.runtime.copies import Buffer, Copies, CopyingDriver, View
 from kernelproof.device_impl.runtime.device import DeviceTensor
 from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver, Fault
-from kernelproof.device_impl.runtime.fences import Allocation
+from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 
@@ -17,42 +21,40 @@ class CpuDriver(Driver):
         self.info = DeviceInfo(f"torch on {platform.machine()}", f"torch {torch.__version__}")
 
     def array(self, tensor: DeviceTensor) -> torch.Tensor:
-        stored = self._memory(tensor.allocation).view(getattr(torch, tensor.dtype.storage.name))
-        return stored.as_strided(tensor.shape, tensor.strides, tensor.offset)
-
-    def _memory(self, allocation: Allocation) -> torch.Tensor:
-        return torch.from_numpy(allocation.memory)
+        return _view(torch.from_numpy(tensor.allocation.memory), tensor)
 
 
-class CudaDriver(CpuDriver):
+class _CudaBuffer(Buffer):
+    def __init__(self, size: int, shift: int) -> None:
+        super().__init__(size, shift)
+        self.bytes = torch.empty(size, dtype=torch.uint8, device="cuda")
+
+    def write(self, data: Array) -> None:
+        self.bytes.copy_(torch.from_numpy(data))
+
+    def read_into(self, data: Array) -> None:
+        torch.from_numpy(data).copy_(self.bytes)
+
+
+class CudaDriver(CopyingDriver[_CudaBuffer]):
     def __init__(self) -> None:
-        version = f"torch {torch.__version__}"
         self.info = DeviceInfo(
-            torch.cuda.get_device_name(), version, is_gpu=True, host_memory=False
+            torch.cuda.get_device_name(),
+            f"torch {torch.__version__}",
+            Arithmetic(fast_math=True),  # as in Triton's exp, which is the GPU's approximate one
+            is_gpu=True,
+            host_memory=False,
         )
-        self._copies: dict[Allocation, torch.Tensor] = {}
+        self.copies = Copies(_CudaBuffer)
 
-    def _memory(self, allocation: Allocation) -> torch.Tensor:
-        if allocation not in self._copies:
-            self._copies[allocation] = torch.from_numpy(allocation.memory).cuda()
-        return self._copies[allocation]
+    def array(self, tensor: DeviceTensor) -> torch.Tensor:
+        return _view(self.copies.buffer(View.of(tensor)).bytes, tensor)
 
     def finish(self) -> None:
         try:
             torch.cuda.synchronize()
         except RuntimeError as error:  # the CUDA context is unusable from here on
             raise Fault(Outcome.CRASHED, str(error).partition("\n")[0], fatal=True) from None
-
-    def download(self, allocation: Allocation) -> None:
-        if allocation in self._copies:
-            torch.from_numpy(allocation.memory).copy_(self._copies[allocation])
-
-    def upload(self, allocation: Allocation) -> None:
-        if allocation in self._copies:
-            self._copies[allocation].copy_(torch.from_numpy(allocation.memory))
-
-    def release(self) -> None:
-        self._copies.clear()
 
     def elapsed(self, launches: Sequence[BoundLaunch]) -> float:
         """The GPU is kept waiting while the calls are queued, so Python's own time is left out."""
@@ -64,6 +66,11 @@ class CudaDriver(CpuDriver):
         end.record()
         self.finish()
         return float(start.elapsed_time(end)) / 1000
+
+
+def _view(memory: torch.Tensor, tensor: DeviceTensor) -> torch.Tensor:
+    stored = memory.view(getattr(torch, tensor.dtype.storage.name))
+    return stored.as_strided(tensor.shape, tensor.strides, tensor.offset)
 
 
 def open_driver(selector: str, threads: int) -> Driver:
