@@ -27,13 +27,15 @@ def result():
 
 @pytest.fixture
 def record(tmp_path, monkeypatch):
-    """Stores results as a run, in a working folder of the test's own."""
+    """Stores results as a run, in a working folder of the test's own. `info` sets run.json."""
     monkeypatch.chdir(tmp_path)
 
-    def record(results, driver="1.0", problems=(), **options):
+    def record(results, driver="1.0", problems=(), info=None, **options):
         recorder = Recorder(Options(**options))
         recorder.start()
         recorder.add_devices({r.backend: DeviceInfo(r.device, driver) for r in results if r.device})
+        for name, value in ({"folder": str(tmp_path)} | (info or {})).items():
+            setattr(recorder.run.info, name, value)
         for each in results:
             recorder.add(each)
         recorder.finish(problems)

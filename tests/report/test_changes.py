@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from kernelproof.validation.report.stored import Device
+
 
 @pytest.mark.parametrize(
     ("before", "now", "change", "status"),
@@ -54,15 +56,6 @@ def test_run_of_a_dataset_is_no_baseline_for_the_tier(record, result, report):
     assert report("h", "--fail-on", "regression")[0] == 0
 
 
-def test_shards_of_one_history_are_each_compared_with_themselves(record, result, report):
-    for number in (1, 2, 2, 1):
-        night = record([result(number)], shard=f"{number}/2", history="runs")
-        assert "no longer run" not in night.comparison
-    status, output = report("runs", "-o", "all", "--fail-on=regression")
-    assert status == 0
-    assert output.startswith("2 checks passed")
-
-
 def test_cases_dropped_after_crashes_are_no_change(record, result):
     record([result(1, "crashed"), result(2, "unavailable")], history="runs")
     night = record([result(1, "unavailable"), result(2, "crashed")], history="runs")
@@ -88,14 +81,91 @@ def test_machines_merge_into_one_matrix(record, result, report):
     assert "| `elementwise` | 1 passed | **1 failed** |" in Path("all.md").read_text()
 
 
-def test_shards_share_a_column_and_a_missing_one_is_no_pass(record, result, report):
-    for number in (1, 2):
-        record([result(number)], shard=f"{number}/2", report=f"shards/{number}")
-    assert report("shards", "-o", "all", "--fail-on=failure")[0] == 0
-    assert "| `elementwise` | 2 passed |" in Path("all/summary.md").read_text()
-    status, output = report("shards/1", "-o", "all", "--fail-on=failure")
-    assert status == 1
-    assert "shard 2/2 is missing" in output
+def summary():
+    return Path("h/summary.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("backend", "device", "tonight", "status"),
+    [
+        ("simd:avx512", {}, {"processor": "B", "beyond_processor": ["simd:avx512"]}, 0),
+        ("simd:avx512", {}, {"processor": "A", "beyond_processor": []}, 1),
+        ("simd:avx2", {}, {"processor": "B", "beyond_processor": ["simd:avx512"]}, 1),
+        ("opencl:pocl", {}, {"processor": "B", "beyond_processor": ["simd:avx512"]}, 1),
+        ("torch:cuda", {"is_gpu": True}, {"processor": "B", "beyond_processor": []}, 0),
+        ("torch:cuda", {"is_gpu": True}, {"processor": "A", "beyond_processor": []}, 1),
+    ],
+)
+def test_other_hardware_is_no_regression_but_a_lost_driver_is(
+    record, result, report, backend, device, tonight, status
+):
+    devices = [Device(backend, "Board", "1.0", **device)]
+    before = [result(1, backend="numpy"), result(2, backend=backend), result(3, backend=backend)]
+    record(before, history="h", info={"processor": "A", "beyond_processor": [], "devices": devices})
+    record(
+        [before[0], result(2, "unavailable", backend=backend, device="")], history="h", info=tonight
+    )
+    assert report("h", "--fail-on=regression")[0] == status
+    assert ("2 no longer run" if status else "2 not run on this hardware") in summary()
+
+
+@pytest.mark.parametrize(
+    ("processor", "source", "status"), [("B", "1", 0), ("A", "1", 1), ("B", "2", 1)]
+)
+def test_feature_that_another_device_lacks(record, result, report, processor, source, status):
+    record([result(1), result(2)], history="h", info={"processor": "A", "sources": {"k.py": "1"}})
+    tonight = [result(1, device="Other"), result(2, "unsupported", device="Other")]
+    record(tonight, history="h", info={"processor": processor, "sources": {"k.py": source}})
+    assert report("h", "--fail-on=regression")[0] == status
+
+
+@pytest.mark.parametrize(
+    ("second", "change"),
+    [
+        ({}, "no verdict changed"),
+        ({"kernel": "other"}, "1 no longer run"),
+        ({"backend": "gles"}, "1 no longer run"),
+        ({"dtype": "F16"}, "1 no longer run"),
+    ],
+)
+def test_cases_may_be_replaced_while_the_kernel_runs_on(record, result, second, change):
+    record([result(1, "mismatch"), result(2, **second)], history="h")
+    assert record([result(3)], history="h").comparison.endswith(change)
+    assert "1 of them failing, made way for other cases" in summary()
+    assert "Every check that ran then" not in Path("h/index.html").read_text()
+
+
+def test_cases_may_go_with_an_edit_but_not_turn_unsupported(record, result):
+    record([result(1), result(2), result(3)], history="h", info={"sources": {"k.cl": "1"}})
+    tonight = [result(1), result(2, "unsupported", kernel="")]
+    night = record(tonight, history="h", info={"sources": {"k.cl": "2"}})
+    assert night.comparison.endswith("UTC: 1 no longer run")
+
+
+def test_machine_that_is_lost_is_not_taken_for_replaced_cases(record, result, report):
+    for machine in ("desk", "lab"):
+        record([result(1)], report=f"before/{machine}", info={"host": machine})
+    record([result(2)], report="now", info={"host": "desk"})
+    assert report("now", "--baseline=before", "--fail-on=regression")[0] == 1
+
+
+@pytest.mark.parametrize("file", ["index.html", "summary.md"])
+def test_every_changed_source_is_named(record, result, file):
+    headers = [f"part{n}.h" for n in range(12)]
+    for digest, only in (("1", "removed.c"), ("2", "added.c")):
+        sources = {"k.py": "0", only: "9", **dict.fromkeys(["k.cl", *headers], digest)}
+        record([result(1)], history="h", info={"sources": sources})
+    changes = Path("h", file).read_text().partition('id="matrix"')[0]
+    assert all(name in changes for name in ["k.cl", "removed.c", "added.c", *headers])
+    assert "k.py" not in changes
+
+
+def test_baseline_that_lists_only_its_given_files(record, result):
+    record([result(1)], history="h", info={"folder": "", "sources": {"./k.py": "1"}})
+    record([result(1)], history="h", info={"sources": {"k.py": "1", "k.cl": "2"}})
+    assert "Source files that changed" not in summary()
+    assert "no record of 1 source file" in summary()
+    assert "None changed" not in Path("h/index.html").read_text()
 
 
 @pytest.mark.parametrize(

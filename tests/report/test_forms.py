@@ -1,3 +1,5 @@
+import re
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,7 +40,7 @@ def test_users_text_stays_text(record, result):
 def test_caveats_are_stated(record, result, file):
     results = [
         result(1, tolerance=0.01),
-        result(2, weak=True),
+        result(2, weak=True, loosened_by=["ulp exp=8", "accumulate=F16"]),
         result(3, backend="simd:neon", device="Unicorn", emulated=True),
         result(4, known="known.toml, entry 1: old tail"),
     ]
@@ -46,6 +48,24 @@ def test_caveats_are_stated(record, result, file):
     text = Path("out", file).read_text()
     for caveat in ("add: tolerance 0.01", "Weak passes", "simd:neon: Unicorn", "no longer fail"):
         assert caveat in text
+    assert "add: ulp exp=8, accumulate=F16" in text
+
+
+@pytest.mark.parametrize("file", ["junit.xml", "summary.md"])
+def test_replay_line_works_wherever_it_is_pasted(record, result, tmp_path, file):
+    (folder := tmp_path / "Ann's $HOME; x").mkdir()
+    record([result(1, "mismatch")], report="out", info={"folder": str(folder)})
+    text = Path("out", file).read_text()
+    if file == "junit.xml":
+        text = ElementTree.fromstring(text).find(".//failure").text
+    line = re.search(r"cd .*", text)[0]
+    pasted = subprocess.check_output(["sh", "-c", f"kernelproof() {{ pwd; }}; {line}"], text=True)
+    assert pasted == f"{folder}\n"
+
+
+def test_run_without_a_folder_shows_the_bare_line(record, result):
+    record([result(1, "mismatch")], report="out", info={"folder": ""})
+    assert f"\n{result(1, 'mismatch').replay}\n" in Path("out/summary.md").read_text()
 
 
 def test_unreadable_figures_are_named_and_cost_no_page(record, result, report):

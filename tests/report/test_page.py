@@ -68,14 +68,15 @@ def copied(page):
     return page.evaluate("navigator.clipboard.readText()")
 
 
-def test_filter_drill_down_and_copy(opened, regressed, result):
+def test_filter_drill_down_and_copy(opened, regressed, result, tmp_path):
+    cd = f"cd {shlex.quote(str(tmp_path))} && "
     with opened(regressed) as page:
         count, cases = page.locator("#count"), page.locator("#list .case")
         expect(page.locator("h1")).to_have_text("1 check newly failing")
         expect(page.locator(".finding .actual .wrong")).to_have_text("9")
         page.locator(".finding .copy").click()
         expect(page.locator(".finding .copy")).to_have_text("Copied")
-        assert copied(page) == "kernelproof replay 'small' k.py"
+        assert copied(page) == cd + "kernelproof replay 'small' k.py"
 
         page.get_by_role("button", name="Show more").click()
         expect(cases).to_have_count(43)
@@ -94,9 +95,90 @@ def test_filter_drill_down_and_copy(opened, regressed, result):
         cases.locator("summary").click()
         cases.locator(".copy").click()
         expect(cases.locator(".copy")).to_have_text("Copied")
-        assert copied(page) == result(50, "mismatch").replay
+        assert copied(page) == cd + result(50, "mismatch").replay
         page.locator("select[name=show]").select_option("passed")
         expect(count).to_have_text("0 of 43 checks")
+
+
+@pytest.fixture
+def varied(record, result):
+    """Several devices, and all that a count could wrongly take in or leave out."""
+
+    def softmax(number, outcome="passed", fields="", **rest):
+        case = f"softmax shape={number} dtype=F32{fields}"
+        return result(number, outcome, case=case, op="softmax", kernel="soft", **rest)
+
+    steady = [
+        *(softmax(1, backend=b) for b in ("gles", "numpy", "opencl", "simd", "simd:neon")),
+        softmax(2, fields=" beta=2", variant="tile", weak=True),
+        softmax(3, fields=" beta=2.5", variant="tile 8"),
+        softmax(4, "unsupported", " beta=2", message="beta=2.5 only", variant="tile"),
+        softmax(5, "known_failure", " memory_pad=1", known="old"),
+        result(1, backend="gles"),
+    ]
+    lost = result(9, kernel="lost", weak=True, variant="tile")
+    record([*steady, result(2), result(3), result(4), lost], history="runs")
+    tonight = [result(2, "mismatch"), result(3, "crashed"), result(4, "unsupported")]
+    record([*steady, *tonight], history="runs")
+    return "runs/index.html"
+
+
+def test_every_count_equals_the_list_that_it_opens(opened, varied):
+    with opened(varied) as page:
+        counts = page.evaluate(
+            """[...document.querySelectorAll("[data-filter]")].flatMap((link) => {
+                const number = (link.querySelector("small") ?? link).textContent.match(/\\d+/);
+                link.click();
+                const listed = document.querySelectorAll("#list .case").length;
+                return number ? [[link.dataset.filter, Number(number[0]), listed]] : [];
+            })"""
+        )
+    assert len(counts) > 40
+    assert [count for count in counts if count[1] != count[2]] == []
+
+
+def test_search_finds_devices_and_outcomes(opened, varied):
+    with opened(varied) as page:
+        for words, count in {
+            "gles softmax": 1,
+            "board crashed": 1,
+            "failing": 2,
+            "neon": 1,
+        }.items():
+            page.get_by_label("Search").fill(words)
+            expect(page.locator("#list .case")).to_have_count(count)
+
+
+def test_filters_survive_back_and_reload(opened, varied):
+    with opened(varied) as page:
+        search, cases = page.get_by_label("Search"), page.locator("#list .case")
+        search.fill("gles")
+        page.locator(".tile.gone").click()
+        page.get_by_role("link", name="Matrix").click()
+        page.reload()
+        expect(page.locator("select[name=show]")).to_have_value("gone")
+        page.go_back()
+        page.go_back()
+        expect(search).to_have_value("gles")
+        page.goto("about:blank")
+        page.go_back()
+        expect(search).to_have_value("gles")
+        expect(cases).to_have_count(2)
+
+
+def test_bar_and_matrix_on_a_phone(opened, varied):
+    with opened(varied, viewport={"width": 390, "height": 700}) as page:
+        for link in page.locator("nav a").all():
+            expect(link).to_be_in_viewport(ratio=1)
+        page.get_by_role("link", name="Matrix").click()
+        page.locator("#matrix .scroll").evaluate("(matrix) => (matrix.scrollLeft = 150)")
+        seen_across = """(row) => [20, 80, 140, 200, 260, 320].map((x) => {
+            const y = row.getBoundingClientRect().top + 12;
+            return document.elementFromPoint(x, y).closest("td, th").cellIndex;
+        })"""
+        headings, cells = (page.locator(".matrix tr").nth(n).evaluate(seen_across) for n in (0, 1))
+        assert headings == cells
+        assert cells[-1] > 2
 
 
 def test_keyboard_on_a_dark_phone(opened, regressed):
@@ -124,7 +206,7 @@ def test_users_text_stays_text(opened, record, result):
         expect(page.locator(".finding pre").first).to_have_text(MARKUP)
         page.locator(".cell.failed").first.click()
         expect(page.locator("#list .who b")).to_have_text(MARKUP)
-        assert page.locator("#list .replay code").text_content() == replay
+        assert page.locator("#list .replay code").text_content().endswith(f" && {replay}")
 
 
 def test_100000_results_take_under_10_mb(opened, result, tmp_path):

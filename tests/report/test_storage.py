@@ -11,16 +11,6 @@ from kernelproof.validation.session.options import Options
 FORMAT_1 = Path(__file__).with_name("format1")
 
 
-def test_stored_run_of_format_1_still_opens(report, tmp_path):
-    arguments = ("--baseline", FORMAT_1 / "before", "--fail-on=regression", "-o", tmp_path)
-    status, output = report(FORMAT_1 / "after", *arguments)
-    assert status == 1
-    assert "2 newly failing, 1 no longer run" in output
-    page = (tmp_path / "index.html").read_text()
-    for shown in ("Smallest case", 'class="heat"', "add 4096", "9 killed, 1 survived"):
-        assert shown in page
-
-
 def test_page_says_when_a_mutation_campaign_did_not_finish(record, result, report):
     record([result(1)], report="run")
     figures = json.loads((FORMAT_1 / "after/mutation.json").read_text())

@@ -102,11 +102,12 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
         if origins.setdefault(row.check, (row.machine, row.run.id)) != (row.machine, row.run.id)
     }
     divided = [row for row in rows if row.result.backend in shared]
-    runs_on: dict[tuple[Column, str], set[str]] = defaultdict(set)
+    runs_on: dict[tuple[Column, str, object], set[str]] = defaultdict(set)
     for row in divided:
-        runs_on[row.column, row.machine].add(row.run.id)
+        runs_on[row.column, row.machine, row.check].add(row.run.id)
+    repeated = {(column, machine) for (column, machine, _), ids in runs_on.items() if len(ids) > 1}
     for row in divided:
-        again = len(runs_on[row.column, row.machine]) > 1
+        again = (row.column, row.machine) in repeated
         row.column = row.column._replace(machine=row.machine + f" {row.run.id}" * again)
     return rows
 

@@ -33,7 +33,7 @@ def missing_shards(runs: Sequence[RunInfo], replaced: Mapping[str, Sequence[RunI
             members.append(info)
         else:
             rounds.append([info])
-    missing = []
+    missing: list[str] = []
     for members in rounds:
         earlier = [old for info in members for old in replaced.get(info.id, ())]
         current = newest_round(sorted(members + earlier, key=lambda info: info.started))

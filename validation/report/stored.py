@@ -42,9 +42,6 @@ class StoredResult(NamedTuple):
         return f"{json.dumps(record)}\n".encode()
 
 
-Entry = StoredResult
-
-
 @attrs.frozen
 class Device:
     backend: str = attrs.field(validator=_text)
