@@ -56,6 +56,12 @@ def test_run_of_a_dataset_is_no_baseline_for_the_tier(record, result, report):
     assert report("h", "--fail-on", "regression")[0] == 0
 
 
+def test_new_kernel_that_declines_all_its_cases_is_a_regression(record, result, report):
+    record([result(1)], history="h")
+    record([result(1), result(1, "unsupported", kernel="new", skip="declined")], history="h")
+    assert report("h", "--fail-on=regression")[0] == 1
+
+
 def test_cases_dropped_after_crashes_are_no_change(record, result):
     record([result(1, "crashed"), result(2, "unavailable")], history="runs")
     night = record([result(1, "unavailable"), result(2, "crashed")], history="runs")

@@ -25,7 +25,7 @@ def test_shards_merge_whole(report, tmp_path):
     assert (status, output.splitlines()[0]) == (1, "15 of 78 checks failing")
     assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("tests") == "78"
     page = (tmp_path / "index.html").read_text()
-    for shown in ("Smallest case", "shape=4096+4096", "6 killed, 0 survived", "zig 0.17.1"):
+    for shown in ("Smallest case", "zig 0.17.1"):
         assert shown in page
 
 

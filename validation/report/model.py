@@ -109,7 +109,10 @@ class Report:
         """Without a baseline every failure is new. A run that broke off has always regressed."""
         if self.conclusion.kind in ("incomplete", "nothing_ran"):
             return True
-        return self.changes.regressed if self.changes else self.conclusion.kind == "failed"
+        # A run can fail without a failing check, as when a new kernel declines all its cases.
+        failed_before = any(info.status != "passed" for info in self.baseline)
+        newly_failed = self.conclusion.kind == "failed" and not failed_before
+        return newly_failed or bool(self.changes and self.changes.regressed)
 
     @cached_property
     def conclusion(self) -> Conclusion:
