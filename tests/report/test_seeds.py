@@ -80,6 +80,15 @@ def test_bug_that_takes_the_place_of_another_is_newly_failing(night):
     assert night(2, lambda n, _: n % 8 == 3 and wrong(in_tail=True), "2") == ("20 newly failing", 1)
 
 
+def test_open_hang_may_end_the_kernels_run_earlier(night):
+    def hanging_at(last):
+        return lambda n, _: n >= last and {"outcome": "timed_out" if n == last else "unavailable"}
+
+    night(1, hanging_at(100))
+    assert night(2, hanging_at(60)) == ("no verdict changed", 0)
+    assert night(3, hanging_at(20), source="2")[1] == 1
+
+
 def test_same_seed_is_compared_case_by_case(night):
     night(1, common)
     assert night(1, lambda length, value: value < 0.32 and wrong())[1] == 1

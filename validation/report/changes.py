@@ -1,14 +1,19 @@
 """What differs between a run and its baseline."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.report.chance import Shift
-from kernelproof.validation.report.rows import Column, Pair, Row, labels
+from kernelproof.validation.report.losses import (
+    absent_and_replaced,
+    for_want_of_hardware,
+    nearest_column,
+)
+from kernelproof.validation.report.rows import Pair, Row, labels
 from kernelproof.validation.report.stored import Device
 from kernelproof.validation.report.versions import Setting
 from kernelproof.validation.report.wording import clipped, counted
@@ -20,7 +25,7 @@ KINDS = {
     "fixed": "fixed",
     "hardware": "not run on this hardware",
 }
-_MOVED, _MISSING = "moved", "missing from this run"
+_MOVED = "moved"
 _STEP = 0.05  # of the bound; a case that moves less has not moved
 _SIGMAS = 3  # new seeds move errors both ways, so rises must outnumber falls beyond chance
 _LEAP = 0.5  # of the bound; with no fall beside it, this much needs no further witness
@@ -93,7 +98,7 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> C
     for before, now in _pairs(baseline, rows):
         row = now or before
         assert row
-        column = now.column if now else _nearest(row.column, columns)
+        column = now.column if now else nearest_column(row.column, columns)
         by_kernel[row.result.kernel, column.backend, column.machine].append((before, now))
     changes = Changes({kind: [] for kind in KINDS})
     passes: dict[object, list[tuple[Row, Row]]] = defaultdict(list)
@@ -108,7 +113,9 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> C
                 passes[now.result.kernel, now.column, now.result.dtype].append((before, now))
         changes.not_repeated += sum(old.ran and not (new and new.ran) for old, new in pairs if old)
         unmatched += [before for before, now in pairs if before and before.ran and not now]
-    changes.absent, changes.replaced = _absent(unmatched, rows, baseline, setting, columns)
+    changes.absent, changes.replaced = absent_and_replaced(
+        unmatched, rows, baseline, setting, columns
+    )
     for alike in passes.values():
         _mark_drift(alike)
     groups: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
@@ -137,11 +144,6 @@ def _pairs(before: Sequence[Row], now: Sequence[Row]) -> Iterator[Pair]:
     yield from ((None, row) for row in now)
 
 
-def _nearest(column: Column, columns: set[Column]) -> Column:
-    alike = [c for c in columns if (c.backend, c.machine) == (column.backend, column.machine)]
-    return alike[0] if len(alike) == 1 else column
-
-
 def _judged(pairs: Sequence[Pair], setting: Setting) -> Iterator[tuple[Row | None, Row, str]]:
     """The kind of change, if any, of each check that one kernel has on one device."""
     before = {old.device for old, _ in pairs if old and old.ran}
@@ -149,7 +151,8 @@ def _judged(pairs: Sequence[Pair], setting: Setting) -> Iterator[tuple[Row | Non
     changed = not (
         setting.same_code and setting.same_packages and _drivers(now) <= _drivers(before)
     )
-    shift = Shift(pairs, changed)
+    gave_up_before = any(_given_up(old) for old, _ in pairs)
+    shift = Shift([(None if _given_up(old) else old, row) for old, row in pairs], changed)
     accounted_for, lucky = shift.accounted_for(), shift.lucky()
     for old, row in pairs:
         if row is None:
@@ -159,9 +162,11 @@ def _judged(pairs: Sequence[Pair], setting: Setting) -> Iterator[tuple[Row | Non
         unchosen = old or setting.same_tier or row.run.options.get("fuzz")
         if kind == "new" and unchosen and row in accounted_for:
             kind = _MOVED
-        elif kind == "fixed" and row in lucky:
+        elif (kind == "fixed" and row in lucky) or (
+            kind == "gone" and _given_up(row) and gave_up_before and not changed
+        ):
             kind = ""
-        elif kind == "gone" and old and _for_want_of_hardware(old, row, setting):
+        elif kind == "gone" and old and for_want_of_hardware(old, row, setting):
             kind = "hardware"
         yield old, row, kind
 
@@ -184,59 +189,6 @@ def _kind(before: Row | None, now: Row) -> str:
 def _given_up(row: Row | None) -> bool:
     """Crashes end a kernel's run or take its device down, and at which case is down to chance."""
     return row is not None and row.result.outcome is Outcome.UNAVAILABLE and bool(row.result.device)
-
-
-def _for_want_of_hardware(before: Row, now: Row, setting: Setting) -> bool:
-    """A device that is software, such as PoCL or an emulator, runs on any processor."""
-    if now.machine != now.run.host:
-        return False  # a run knows the processor of its own machine only
-    old, new = ((row.run.processor, row.run.beyond_processor) for row in (before, now))
-    other_machine = old != new and bool(before.run.processor and now.run.processor)
-    if now.result.outcome is Outcome.UNSUPPORTED:  # a device may lack a feature that a case needs
-        return other_machine and setting.same_code and now.result.device != before.result.device
-    was_gpu = bool(before.device and before.device.is_gpu)
-    lacking = now.result.backend in now.run.beyond_processor or (was_gpu and other_machine)
-    return lacking and not now.result.device
-
-
-def _absent(
-    unmatched: Sequence[Row],
-    rows: Sequence[Row],
-    baseline: Sequence[Row],
-    setting: Setting,
-    columns: set[Column],
-) -> tuple[list[Row], list[Row]]:
-    """The baseline's checks without a result now: those that are lost, and those replaced."""
-    before, now = _machines(baseline), _machines(rows)
-    refused = {(row.result.backend, row.result.case) for row in rows if row.state == "not_run"}
-    unopened = {(r.result.kernel, r.result.backend): r for r in rows if not r.result.device}
-    regenerated = setting.same_tier and (
-        not setting.same_generator or bool({r.check for r in rows} - {r.check for r in baseline})
-    )
-    absent, replaced = [], []
-    for row in unmatched:
-        result, key = row.result, _subject(row)
-        goes_on = now[key] >= before[key] and (result.backend, result.case) not in refused
-        if row.run.options.get("fuzz") or (regenerated and goes_on):
-            replaced.append(row)
-            continue
-        witness = unopened.get((result.kernel, result.backend))
-        kind = "hardware" if witness and _for_want_of_hardware(row, witness, setting) else "gone"
-        bare = attrs.evolve(result, weak=False, tolerance=None, known="", variant="")
-        place = _nearest(row.column, columns)
-        absent.append(
-            attrs.evolve(row, result=bare, column=place, absent=True, change=kind, detail=_MISSING)
-        )
-    return absent, replaced
-
-
-def _subject(row: Row) -> tuple[str, str, str]:
-    return row.result.kernel, row.result.backend, row.result.dtype
-
-
-def _machines(rows: Sequence[Row]) -> Counter[tuple[str, str, str]]:
-    """On how many machines each kernel ran, by device and type. CI renames its machines."""
-    return Counter(key for key, _ in {(_subject(r), r.column.machine) for r in rows if r.ran})
 
 
 def _detail(before: Row | None, now: Row) -> str:
