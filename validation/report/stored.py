@@ -47,9 +47,9 @@ class Device:
     backend: str = attrs.field(validator=_text)
     name: str = attrs.field(validator=_text)
     version: str = attrs.field(validator=_text)
-    emulated: bool = False
+    emulated: bool = attrs.field(default=False, validator=instance_of(bool))
     machine: str = attrs.field(default="", validator=_text)
-    is_gpu: bool = False
+    is_gpu: bool = attrs.field(default=False, validator=instance_of(bool))
 
 
 @attrs.define(kw_only=True)
