@@ -38,3 +38,10 @@ def test_first_night_after_the_upgrade_finds_the_old_bug_still_open(report, tmp_
     assert "no verdict changed" in output
     assert status == 0
     assert "Source files that changed" not in (project / "out/summary.md").read_text()
+
+
+def test_figures_that_bench_and_mutate_wrote_are_shown(report, tmp_path):
+    assert report(RELEASED / "shards", "-o", tmp_path)[0] == 0
+    page = (tmp_path / "index.html").read_text()
+    for shown in ("1.94 µs", "6 killed, 0 survived"):
+        assert shown in page
