@@ -8,10 +8,11 @@ import importlib
 import pkgutil
 from collections.abc import Mapping
 from functools import cache
+from importlib.util import find_spec
+from typing import Any
 
 import attrs
 
-from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.errors import UsageError, unknown
 
 
@@ -46,8 +47,7 @@ def backend_of(target: str) -> str:
     return target.partition(":")[0]
 
 
-def open_driver(target: str, threads: int) -> Driver:
-    name, _, selector = target.partition(":")
-    module = importlib.import_module(f"{__name__}.{name}.driver")
-    driver: Driver = module.open_driver(selector, threads)
-    return driver
+def part_of(target: str, name: str) -> Any:
+    """The module of this name in the backend's folder, or None if it has none."""
+    module = f"{__name__}.{backend_of(target)}.{name}"
+    return importlib.import_module(module) if find_spec(module) else None

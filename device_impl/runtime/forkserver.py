@@ -16,11 +16,10 @@ import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 
 import psutil
 
-from kernelproof.device_impl import backends
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime import worker
 from kernelproof.device_impl.runtime.processes import adopt_orphans, die_with_parent
 
@@ -31,7 +30,7 @@ def main(backend: str, descriptor: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the supervisors
     with contextlib.suppress(Exception):  # the worker meets the error again, and reports it
-        import_module(f"{backends.__name__}.{backend}.driver")
+        part_of(backend, "driver")
     control = socket.socket(fileno=int(descriptor))
     while True:
         request, descriptors, _, _ = socket.recv_fds(control, _LONGEST_REQUEST, 4)

@@ -1,8 +1,15 @@
-"""A process's C library, cores, memory and parent. The command line imports it, so it is light."""
+"""A process's C library, processor, memory and parent.
+
+The command line imports this, so it imports nothing heavy.
+"""
 
 import ctypes
 import os
+import platform
+import re
 import signal
+from functools import cache
+from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -12,6 +19,21 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
+
+
+@cache
+def _cpu_info(*fields: str) -> str:
+    pattern = rf"^(?:{'|'.join(fields)})\s*:\s*(.*)$"
+    found = re.search(pattern, Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def host_name() -> str:
+    return _cpu_info("model name") or platform.machine()
+
+
+def host_features() -> frozenset[str]:
+    return frozenset(_cpu_info("flags", "Features").split())
 
 
 def memory_bytes() -> int:

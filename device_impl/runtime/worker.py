@@ -12,7 +12,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from kernelproof.device_impl.backends import open_driver
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime import patches, used_files
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -217,7 +217,7 @@ def main(target: str, threads: int, folder: str, connection: int, used_log: int)
     distrust_old_bytecode()
     channel = Channel(socket.socket(fileno=connection))
     try:
-        driver = open_driver(target, threads)
+        driver = part_of(target, "driver").open_driver(target.partition(":")[2], threads)
     except _ENDING as error:
         channel.send(error)
         return

@@ -30,9 +30,10 @@ from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
-from kernelproof.validation.session.results import Result, Update
+from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.session import Session
 from kernelproof.validation.session.status import Status
+from kernelproof.validation.session.update import Update
 
 _BACKEND = "recorded"
 _MOST_FILES_NAMED = 20
@@ -80,12 +81,12 @@ class Verifier:
         self, folder: Path, outputs: Path | None, numbers: Sequence[int], options: Options
     ) -> None:
         self._folder, self._outputs = folder, outputs or folder
+        kernels = {kernel.name: kernel for kernel in users_kernels(options.file)}
         self.seed, exported = read_manifest(folder)
         if not self._outputs.is_dir():
             raise UsageError(f"there is no folder {outputs}")
         if absent := set(numbers) - {int(entry.number) for entry in exported}:
             raise UsageError(f"{folder / MANIFEST} has no case {min(absent)}")
-        kernels = {kernel.name: kernel for kernel in users_kernels(options.file)}
         self.recordings = [
             self._recording(entry, kernels)
             for entry in exported

@@ -13,9 +13,9 @@ from kernelproof.validation.plugin.machines import Machines
 from kernelproof.validation.report.recorder import INTERRUPTED, StorageError
 from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.session.plan import check_name
-from kernelproof.validation.session.results import Update
 from kernelproof.validation.session.session import Session
 from kernelproof.validation.session.status import Status
+from kernelproof.validation.session.update import Update
 
 
 class Controller:

@@ -16,8 +16,8 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.plugin import OPTIONS
 from kernelproof.validation.session.environment import fingerprints, versions
 from kernelproof.validation.session.plan import Item, not_run
-from kernelproof.validation.session.results import Update
 from kernelproof.validation.session.runner import Runner
+from kernelproof.validation.session.update import Update
 
 _RUNNING = "kernelproof-running"
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import attrs
 
-from kernelproof.device_impl.backends.simd.levels import host_name
-from kernelproof.device_impl.runtime.processes import cores
+from kernelproof.device_impl.runtime.processes import cores, host_name
 from kernelproof.device_impl.toolchain.cache import published
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.forms import (
@@ -56,7 +55,7 @@ _BENCH_ROW: Form = {
 }
 # The fields that readers use. A name means the same in every kind of file.
 _FIELDS: Form = {
-    **dict.fromkeys(("id", "command", "host", "folder", "status", "reason"), TEXT),
+    **dict.fromkeys(("id", "command", "folder", "status", "reason"), TEXT),
     **dict.fromkeys(("started", "created"), TIME),
     **dict.fromkeys(("format", "resumed", "killed", "survived"), COUNT),
     "finished": FLAG,
@@ -66,7 +65,6 @@ _FIELDS: Form = {
     "counts": {str: COUNT},
     "bound_used": AMOUNT.or_null(),
     "options": {option.name: _option_form(option) for option in dataclasses.fields(Options)},
-    "devices": [{"emulated": FLAG}],
     "rows": [_BENCH_ROW],
     "survivors": [{"file": TEXT, "line": COUNT, "diff": TEXT}],
 }

@@ -10,9 +10,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.folder import RunFolder, mark_unfinished
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
@@ -35,6 +34,9 @@ from kernelproof.validation.session.environment import (
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.status import Status, status_of
+
+if TYPE_CHECKING:
+    from kernelproof.device_impl.runtime.driver import DeviceInfo
 
 # While a run goes on its report is rewritten, for whoever finds it after a `kill -9`.
 _LEAST_SECONDS_BETWEEN_REPORTS = 10
@@ -165,10 +167,12 @@ class Recorder:
                 if time.monotonic() > self._next_report:
                     self._publish()
 
-    def add_devices(self, devices: Mapping[str, DeviceInfo], machine: str = "") -> None:
-        """By target, as `Runner.devices` holds them."""
+    def add_devices(self, devices: Mapping[str, "DeviceInfo"], machine: str = "") -> None:
+        """By target."""
         known = self.run.info.devices
-        opened = [Device(t, d.name, d.version, d.emulated, machine) for t, d in devices.items()]
+        opened = [
+            Device(t, d.name, d.version, d.emulated, machine, d.is_gpu) for t, d in devices.items()
+        ]
         if new := [device for device in opened if device not in known]:
             known += new
             self.save_info()

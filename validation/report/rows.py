@@ -69,7 +69,8 @@ class Row:
     def replay(self) -> str:
         """A pass stores no line, so one is made where the run tells which files it was given."""
         result = self.result
-        if result.replay or self.run.command != "check" or not (result.kernel and result.case):
+        stored = result.replay or result.outcome.failed  # an unconfirmed failure has none
+        if stored or self.run.command != "check" or not (result.kernel and result.case):
             return self.in_folder(result.replay)
         asked = self.run.options
         files, timeout = asked.get("file", ()), float(asked.get("timeout", Options.timeout))

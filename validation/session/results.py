@@ -1,6 +1,5 @@
 """The record of one check: a line of `results.jsonl`."""
 
-import json
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import attrs
 from attrs.converters import optional
 
-from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.report.documents import known_fields
 
@@ -100,28 +98,6 @@ class Result:
         exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
         fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
         return Result(**fields)
-
-
-@attrs.frozen
-class Update:
-    """What running one item of a plan has brought, as it travels to the session."""
-
-    results: list[Result] = attrs.field(factory=list)
-    devices: dict[str, DeviceInfo] = attrs.field(factory=dict)
-    """Those that it has opened, by target."""
-    used_files: dict[str, str] = attrs.field(factory=dict)
-    notices: list[str] = attrs.field(factory=list)
-
-    def to_text(self) -> str:
-        devices = {t: [d.name, d.version, d.emulated] for t, d in self.devices.items()}
-        results = [result.to_json() for result in self.results]
-        return json.dumps([results, devices, self.used_files, self.notices])
-
-    @staticmethod
-    def from_text(text: str) -> "Update":
-        results, devices, *rest = json.loads(text)
-        infos = {t: DeviceInfo(n, v, emulated=emulated) for t, (n, v, emulated) in devices.items()}
-        return Update(list(map(Result.from_json, results)), infos, *rest)
 
 
 _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}

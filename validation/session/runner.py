@@ -24,8 +24,9 @@ from kernelproof.validation.diagnose.explaining import Explainer
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.replay import replay_line
-from kernelproof.validation.session.results import Result, Update
+from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.unexercised import unexercised
+from kernelproof.validation.session.update import Update
 
 # Each of these costs a deadline or a new worker. A kernel's run ends after so many in a row, or
 # after so many in all.

@@ -10,11 +10,12 @@ from kernelproof.errors import UsageError
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.summary import print_findings, print_overview
 from kernelproof.validation.session.plan import Item
-from kernelproof.validation.session.results import Result, Update
+from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.saving import save_failures
 from kernelproof.validation.session.selection import validate
 from kernelproof.validation.session.status import Status
+from kernelproof.validation.session.update import Update
 
 
 class Session:
