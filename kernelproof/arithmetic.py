@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 import attrs
+import numpy as np
 
-from kernelproof.dtypes import DType
+from kernelproof.dtypes import DType, as_dtype
 
 # Error limits in ULP, for a function that is computed in 16, 32 or 64 bits; 0.5 is correctly
 # rounded. From OpenCL's "Relative Error as ULPs", GLSL ES's "Range and Precision" and, for mediump,
@@ -29,7 +30,7 @@ ULP_LIMITS: Mapping[str, tuple[tuple[float, ...], ...]] = {
 # fmt: on
 _ITEMSIZES = (2, 4, 8)
 
-COMPUTE_TYPES = tuple(dtype for dtype in DType if dtype.is_float)
+COMPUTE_TYPES = tuple(dtype for dtype in DType if dtype.traits.computed_in)
 NARROW_TYPES = tuple(dtype for dtype in COMPUTE_TYPES if dtype.itemsize < DType.F32.itemsize)
 
 _Nan = Literal["propagate", "ignore", "any"]
@@ -44,10 +45,17 @@ CHOICES: Mapping[str, tuple[str, ...]] = {
 }
 
 
-def _with_bf16(flushed: Iterable[str]) -> frozenset[str]:
-    """BF16 is widened to F32 by a shift, so its subnormals are F32's."""
+# Such a type, as BF16, is widened to F32 by a shift, so its subnormals are F32's.
+_OF_F32_RANGE = frozenset(
+    dtype.value
+    for dtype in DType
+    if dtype.traits.encoding and dtype.traits.encoding.min_exponent == np.finfo(np.float32).minexp
+)
+
+
+def _flushed_together(flushed: Iterable[str]) -> frozenset[str]:
     types = frozenset(flushed)
-    return types | {"BF16"} if "F32" in types else types
+    return types | _OF_F32_RANGE if DType.F32 in types else types
 
 
 @attrs.frozen(cache_hash=True)
@@ -59,7 +67,7 @@ class Arithmetic:
     embedded: bool = False  # the limits of OpenCL's embedded profile apply
     fast_math: bool = False  # exp, log and division are a GPU's fast ones; a kernel may declare it
     # Float types whose subnormals may become zero.
-    flushed: frozenset[str] = attrs.field(default=frozenset(), converter=_with_bf16)
+    flushed: frozenset[str] = attrs.field(default=frozenset(), converter=_flushed_together)
     truncated: frozenset[str] = frozenset()  # float types that may round in either direction
 
     # The kernel's part; `kernel` documents these.
@@ -75,9 +83,9 @@ class Arithmetic:
 
     def limit(self, function: str, float_type: str) -> float:
         """The error that a function may make when it is computed in this type, in its ULP."""
-        dtype = DType(float_type)
+        dtype = as_dtype(float_type)
         for name, declared_type, limit in self.ulp:
-            applies = declared_type == dtype if declared_type else dtype not in NARROW_TYPES
+            applies = declared_type == dtype if declared_type else dtype.itemsize >= 4
             if name == function and applies:
                 return limit
         full, embedded, glsl = ULP_LIMITS[function]

@@ -1,10 +1,12 @@
-"""Element types, named as in Arm Compute Library."""
+"""Element types, named as in Arm Compute Library. A type is one row of `DType`."""
 
+from contextlib import suppress
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+import attrs
 import numpy as np
 import numpy.typing as npt
 
@@ -13,75 +15,148 @@ from kernelproof.errors import InvalidConfiguration, unknown
 Array: TypeAlias = npt.NDArray[Any]
 
 
-class DType(StrEnum):
-    """An element type. It is a string, so `tensor.dtype == "F32"` holds."""
+@attrs.frozen
+class FloatEncoding:
+    """The values of a binary float type. The defaults are those of IEEE 754."""
 
-    U8 = "U8"
-    S8 = "S8"
-    U16 = "U16"
-    S16 = "S16"
-    U32 = "U32"
-    S32 = "S32"
-    U64 = "U64"
-    S64 = "S64"
-    F16 = "F16"
-    BF16 = "BF16"
-    F32 = "F32"
-    F64 = "F64"
-    QASYMM8 = "QASYMM8"
-    QASYMM8_SIGNED = "QASYMM8_SIGNED"
-    QASYMM16 = "QASYMM16"
-    QSYMM8 = "QSYMM8"
-    QSYMM8_PER_CHANNEL = "QSYMM8_PER_CHANNEL"
-    QSYMM16 = "QSYMM16"
+    precision: int
+    """Bits of the significand, with the implied one."""
+    min_exponent: int
+    max_exponent: int
+    largest: float = attrs.field()
+    has_infinity: bool = True
+    has_nan: bool = True
+    saturates: bool = False
+    """Whether a conversion gives the largest value for one that is too large."""
+
+    @largest.default
+    def _all_ones(self) -> float:
+        return 2.0**self.max_exponent * (2 - 2.0 ** (1 - self.precision))
+
+
+@attrs.frozen
+class Traits:
+    kind: Literal["integer", "float", "quantized"]
+    storage: str
+    """The numpy type of the stored values, by its name in `module`."""
+    block_bytes: int
+    encoding: FloatEncoding | None = None
+    block_elements: int = 1
+    """So many elements take `block_bytes` together."""
+    module: str = "numpy"
+    computed_in: bool = False
+    """Whether kernels do arithmetic in this type, rather than only store values in it."""
+    symmetric: bool = False
+    per_channel: bool = False
+    aliases: tuple[str, ...] = ()
+
+
+def _float(storage: str, size: int, encoding: FloatEncoding, *aliases: str, **more: Any) -> Traits:
+    return Traits("float", storage, size, encoding, aliases=aliases, **more)
+
+
+class DType(StrEnum):
+    """An element type. It equals its name, and the same type in numpy or torch or by their names.
+
+    A quantized type equals only its own name, since its codes are not its values. Put an integer
+    type to the left of a `numpy.dtype`, which would read "U8" or "S32" as a string type.
+    """
+
+    traits: Traits
+
+    # fmt: off
+    U8 = "U8", Traits("integer", "uint8", 1)
+    S8 = "S8", Traits("integer", "int8", 1)
+    U16 = "U16", Traits("integer", "uint16", 2)
+    S16 = "S16", Traits("integer", "int16", 2)
+    U32 = "U32", Traits("integer", "uint32", 4)
+    S32 = "S32", Traits("integer", "int32", 4)
+    U64 = "U64", Traits("integer", "uint64", 8)
+    S64 = "S64", Traits("integer", "int64", 8)
+    F16 = "F16", _float("float16", 2, FloatEncoding(11, -14, 15), "fp16", "half", computed_in=True)
+    BF16 = "BF16", _float(
+        "bfloat16", 2, FloatEncoding(8, -126, 127), module="ml_dtypes", computed_in=True)
+    F32 = "F32", _float(
+        "float32", 4, FloatEncoding(24, -126, 127), "fp32", "float", computed_in=True)
+    F64 = "F64", _float(
+        "float64", 8, FloatEncoding(53, -1022, 1023), "fp64", "double", computed_in=True)
+    QASYMM8 = "QASYMM8", Traits("quantized", "uint8", 1)
+    QASYMM8_SIGNED = "QASYMM8_SIGNED", Traits("quantized", "int8", 1)
+    QASYMM16 = "QASYMM16", Traits("quantized", "uint16", 2)
+    QSYMM8 = "QSYMM8", Traits("quantized", "int8", 1, symmetric=True)
+    QSYMM8_PER_CHANNEL = "QSYMM8_PER_CHANNEL", Traits(
+        "quantized", "int8", 1, symmetric=True, per_channel=True)
+    QSYMM16 = "QSYMM16", Traits("quantized", "int16", 2, symmetric=True)
+    # fmt: on
+
+    def __new__(cls, name: str, traits: Any = None) -> "DType":
+        member = str.__new__(cls, name)
+        member._value_, member.traits = name, traits
+        return member
 
     def __repr__(self) -> str:
         return repr(self.value)
 
+    def __eq__(self, other: object) -> bool:
+        if type(other) is DType:
+            return self is other
+        try:
+            return self is _meant_by(other)
+        except TypeError:  # it cannot be hashed, so it is no type
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self.__eq__(other)
+
+    __hash__ = str.__hash__
+
     @cached_property
     def storage(self) -> np.dtype[Any]:
         """The numpy type of the stored values."""
-        if self is DType.BF16:  # the import takes over half a second, which only BF16 should cost
-            import ml_dtypes
-
-            storage: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-            return storage
-        return np.dtype(_STORAGE[self])
+        # ml_dtypes takes over half a second to import, which only its own types should cost.
+        storage: np.dtype[Any] = np.dtype(
+            getattr(import_module(self.traits.module), self.traits.storage)
+        )
+        return storage
 
     @cached_property
     def finfo(self) -> Any:
         """Of a float type, what `numpy.finfo` tells."""
-        return (import_module("ml_dtypes") if self is DType.BF16 else np).finfo(self.storage)
+        return import_module(self.traits.module).finfo(self.storage)
 
     @cached_property
     def itemsize(self) -> int:
         """Bytes per element."""
-        return self.storage.itemsize
+        return self.traits.block_bytes // self.traits.block_elements
 
     @cached_property
     def is_float(self) -> bool:
-        return self in ("F16", "BF16", "F32", "F64")
+        return self.traits.kind == "float"
 
     @cached_property
     def is_quantized(self) -> bool:
-        return self.startswith("Q")
+        return self.traits.kind == "quantized"
 
     @cached_property
     def is_integer(self) -> bool:
         """Whether this is a plain integer type, neither float nor quantized."""
-        return not (self.is_float or self.is_quantized)
+        return self.traits.kind == "integer"
 
     @cached_property
     def is_symmetric(self) -> bool:
         """Whether this is a quantized type whose zero point is always 0."""
-        return self.startswith("QSYMM")
+        return self.traits.symmetric
+
+    @cached_property
+    def is_per_channel(self) -> bool:
+        """Whether this is a quantized type that must have a scale for each channel."""
+        return self.traits.per_channel
 
     @cached_property
     def limits(self) -> tuple[Any, Any]:
         """The least and the greatest finite stored value."""
-        if self.is_float:
-            largest = float(self.finfo.max)
-            return -largest, largest
+        if encoding := self.traits.encoding:
+            return -encoding.largest, encoding.largest
         return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
 
 
@@ -94,42 +169,31 @@ def narrowing(dtype: DType) -> float:
     return 256.0 ** (1 - dtype.itemsize)
 
 
-_STORAGE: dict[str, type[np.generic]] = {
-    "U8": np.uint8,
-    "S8": np.int8,
-    "U16": np.uint16,
-    "S16": np.int16,
-    "U32": np.uint32,
-    "S32": np.int32,
-    "U64": np.uint64,
-    "S64": np.int64,
-    "F16": np.float16,
-    "F32": np.float32,
-    "F64": np.float64,
-    "QASYMM8": np.uint8,
-    "QASYMM8_SIGNED": np.int8,
-    "QASYMM16": np.uint16,
-    "QSYMM8": np.int8,
-    "QSYMM8_PER_CHANNEL": np.int8,
-    "QSYMM16": np.int16,
+_SPELLINGS = {dtype.traits.storage: dtype for dtype in DType if not dtype.is_quantized} | {
+    spelling: dtype for dtype in DType for spelling in (dtype.lower(), *dtype.traits.aliases)
 }
-_SPELLINGS = (
-    {dtype.lower(): dtype for dtype in DType}
-    | {np.dtype(kind).name: DType(n) for n, kind in _STORAGE.items() if not n.startswith("Q")}
-    | {"fp16": DType.F16, "half": DType.F16, "fp32": DType.F32, "float": DType.F32}
-    | {"fp64": DType.F64, "double": DType.F64, "bfloat16": DType.BF16}
-)
+
+
+def _name_of(value: Any) -> str:
+    if isinstance(value, np.dtype | type):
+        with suppress(TypeError):  # an abstract type, such as np.floating
+            return np.dtype(value).name
+    return str(value).removeprefix("torch.")
+
+
+@lru_cache(maxsize=256, typed=True)  # typed, since a numpy type equals its own names
+def _meant_by(value: Any) -> DType | None:
+    return _SPELLINGS.get(_name_of(value).strip().lower())
 
 
 def as_dtype(value: Any) -> DType:
-    """The type meant by one of our names, in any letter case, or by a numpy type or its name."""
-    if isinstance(value, DType):
+    """The type meant by one of our names, in any letter case, or by numpy's or torch's type."""
+    if type(value) is DType:
         return value
-    name = np.dtype(value).name if isinstance(value, np.dtype | type) else str(value)
-    try:
-        return _SPELLINGS[name.strip().lower()]
-    except KeyError:
-        raise InvalidConfiguration(unknown("type", name, DType)) from None
+    dtype = _meant_by(_name_of(value))
+    if dtype is None:
+        raise InvalidConfiguration(unknown("type", _name_of(value), DType))
+    return dtype
 
 
 def bits_of(array: Array) -> Array:

@@ -18,7 +18,7 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
     facts: dict[str, Any] = {}
     for name, value in given.items():
         if name in CHOICES:
-            facts[name] = choice(name, value, CHOICES[name])
+            facts[name] = _chosen(name, value, CHOICES[name])
         elif name in _FLAGS:
             facts[name] = flag(name, value)
         elif name == "flush_subnormals":
@@ -34,6 +34,11 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
     return facts
 
 
+def _chosen(name: str, value: Any, choices: Sequence[str]) -> str:
+    """A type may be spelled in any way, as in `dtypes`."""
+    return choice(name, next((dtype for dtype in COMPUTE_TYPES if dtype == value), value), choices)
+
+
 def _ulp_limits(given: Any) -> Iterator[tuple[str, str | None, float]]:
     if not isinstance(given, Mapping):
         raise UsageError(f'ulp maps functions to limits, as in {{"exp": 4}}, not {given!r}')
@@ -43,7 +48,7 @@ def _ulp_limits(given: Any) -> Iterator[tuple[str, str | None, float]]:
             yield function, None, _at_least(0.5, "ulp", limits)
             continue
         for dtype, limit in limits.items():
-            float_type = choice("type in ulp", dtype, tuple(map(str, COMPUTE_TYPES)))
+            float_type = _chosen("type in ulp", dtype, CHOICES["accumulate"])
             yield function, float_type, _at_least(0.5, "ulp", limit)
 
 

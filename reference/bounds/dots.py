@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from kernelproof.arithmetic import Arithmetic
+from kernelproof.arithmetic import NARROW_TYPES, Arithmetic
 from kernelproof.dtypes import Array
-from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format
+from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, widest
 from kernelproof.reference.bounds.interval import Interval
 from kernelproof.reference.bounds.statistics import RANDOM_VALUES, Noise
 from kernelproof.reference.bounds.sums import overflowing, summation_error
@@ -23,7 +23,7 @@ class Dots:
 
     product: Product
     terms: int
-    stored: Format
+    factor_format: Format
     accumulator: Format
     arithmetic: Arithmetic
     values: str | None
@@ -53,7 +53,7 @@ class Dots:
                 largest = min(largest, narrow.largest)
         exact = np.asarray(self.product(x.exact, y.exact) + addend.exact)
         error = error + inherited
-        total = Interval.point(exact).widened(error)
+        total = Interval.point(exact, widest(x.source, y.source, addend.source)).widened(error)
         if np.any(magnitude + error > largest):
             balance = self.product(_finite(x.exact), _finite(y.exact)) + _finite(addend.exact)
             # The positive terms add up to (magnitude + balance) / 2. NaN: float64 overflowed too.
@@ -72,7 +72,7 @@ class Dots:
                 roundings=roundings,
                 accumulator=self.accumulator,
                 factors=(x.exact, y.exact),
-                factor_format=self.stored,
+                factor_format=self.factor_format,
                 centred=RANDOM_VALUES[self.values or ""],
             )
         return attrs.evolve(total, nan=nan, free=free, noise=noise)
@@ -80,14 +80,14 @@ class Dots:
     @property
     def _product_format(self) -> Format | None:
         """A type narrower than the accumulator's, to which each product may be rounded."""
-        if self.arithmetic.multiply in ("F16", "BF16"):
-            return FORMATS[self.arithmetic.multiply]
-        return F32 if self.accumulator is F64 and self.stored is not F64 else None
+        if self.arithmetic.multiply in NARROW_TYPES:
+            return FORMATS[str(self.arithmetic.multiply)]
+        return F32 if self.accumulator is F64 and self.factor_format is not F64 else None
 
     @property
     def _truncates(self) -> bool:
         """Matrix units, which take factors narrower than F32, add up with rounding toward zero."""
-        narrow = self.arithmetic.multiply is not None or self.stored not in (F32, F64)
+        narrow = self.arithmetic.multiply is not None or self.factor_format not in (F32, F64)
         return self.accumulator.name in self.arithmetic.truncated or (
             narrow and self.accumulator is F32
         )
@@ -111,10 +111,11 @@ class Dots:
         """Hardware may round a factor or just drop its low bits."""
         format = FORMATS[self.arithmetic.multiply or ""]
         lo, hi = format.round(x.lo, np.floor), format.round(x.hi, np.ceil)
-        if format.name != "F16" or "F16" in self.arithmetic.flushed:
+        # Matrix units flush the subnormals that they share with F32.
+        if format.smallest_normal == F32.smallest_normal or format.name in self.arithmetic.flushed:
             lo = np.where((lo > 0) & (lo < format.smallest_normal), 0, lo)
             hi = np.where((hi < 0) & (hi > -format.smallest_normal), 0, hi)
-        return x.joined(attrs.evolve(x, lo=lo, hi=hi))
+        return x.joined(x.between(lo, hi))
 
     def _touching(self, in_x: Any, in_y: Any, x: Interval, y: Interval) -> Any:
         """The results that have a marked element among their factors."""

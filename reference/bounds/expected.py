@@ -65,7 +65,8 @@ class Expected:
         if self.dtype.is_float:
             stored = FORMATS[self.dtype]
             half_step = stored.ulp(numbers) / 2
-            counted = np.abs(real.exact) >= stored.smallest_normal
+            size = np.abs(real.exact)
+            counted = (size >= stored.smallest_normal) & (size <= stored.largest)
         else:
             half_step = np.asarray(0.5)
             counted = (real.exact >= self.dtype.limits[0]) & (real.exact <= self.dtype.limits[1])

@@ -55,10 +55,10 @@ def largest(precision: Precision, reduce: Reduction, x: Interval) -> Interval:
         exact, lo, hi = (reduce(np.maximum, -np.inf, np.fmax(end, -np.inf)) for end in ends)
         # Where all is ignored the start value is left: -inf, or the lowest finite value.
         only_nan = ~np.asarray(anywhere(~x_nan))
-        start = -min(format.largest for format in precision.formats)
+        start = -min(format.largest for format in precision.formats_for(x.source))
         hi = np.where(only_nan, np.maximum(hi, start), hi)
         nan = anywhere(x_nan) if rule == "any" else only_nan
-    result = Interval(exact, lo, hi, nan, anywhere(x.free))
+    result = Interval(exact, lo, hi, nan, anywhere(x.free), x.source)
     for normal in precision.flushed_below:
         # Comparisons may take all subnormals for equal zeros, and pass on any of them as it is.
         subnormal = np.where((x.lo < normal) & (x.hi > -normal), np.maximum(x.lo, -normal), 0)

@@ -7,16 +7,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelproof.dtypes import Array
+from kernelproof.dtypes import Array, DType, FloatEncoding
 
 _EXPONENT_BITS = np.int64(0x7FF0_0000_0000_0000)
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen(slots=False, eq=False)
 class Format:
     name: str
-    precision: int
-    max_exponent: int
+    encoding: FloatEncoding
+
+    @cached_property
+    def precision(self) -> int:
+        return self.encoding.precision
 
     @cached_property
     def unit_roundoff(self) -> float:
@@ -24,7 +27,7 @@ class Format:
 
     @cached_property
     def smallest_normal(self) -> float:
-        return 2.0 ** (1 - self.max_exponent)
+        return 2.0**self.encoding.min_exponent
 
     @cached_property
     def smallest(self) -> float:
@@ -32,31 +35,47 @@ class Format:
 
     @cached_property
     def largest(self) -> float:
-        return 2.0**self.max_exponent * (2 - 2 * self.unit_roundoff)
+        return self.encoding.largest
 
     def ulp(self, x: Any) -> Array:
         """The spacing of the format's values at x."""
         power = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        normal = np.minimum(np.maximum(power, self.smallest_normal), 2.0**self.max_exponent)
+        normal = np.minimum(
+            np.maximum(power, self.smallest_normal), 2.0**self.encoding.max_exponent
+        )
         spacing: Array = normal * (2 * self.unit_roundoff)
         return spacing
 
     def round(self, x: Any, direction: Callable[[Any], Any] = np.rint) -> Array:
         """x on the format's grid, or infinity if that lies past the largest finite value."""
-        if direction is np.rint and self.name == "F32":
+        if direction is np.rint and self is F32:
             return np.asarray(x).astype(np.float32).astype(np.float64)
         spacing = self.ulp(x)
         rounded = direction(x / spacing) * spacing
-        return np.where(np.abs(rounded) > self.largest, np.copysign(np.inf, rounded), rounded)
+        overflows = np.abs(rounded) > self.largest
+        return np.asarray(np.where(overflows, np.copysign(np.inf, rounded), rounded))
+
+    def held(self, rounded: Array) -> Array:
+        """What the format holds for rounded values: not every one has an infinity."""
+        if self.encoding.saturates:
+            return np.asarray(np.clip(rounded, -self.largest, self.largest))
+        return (
+            rounded if self.encoding.has_infinity else np.where(np.isinf(rounded), np.nan, rounded)
+        )
 
 
-F16 = Format("F16", 11, 15)
-F32 = Format("F32", 24, 127)
-F64 = Format("F64", 53, 1023)
-FORMATS = {
-    format.name: format
-    for format in (F16, Format("BF16", 8, 127), Format("TF32", 11, 127), F32, F64)
+FORMATS: dict[str, Format] = {
+    dtype.value: Format(dtype.value, dtype.traits.encoding)
+    for dtype in DType
+    if dtype.traits.encoding
 }
+F16, F32, F64 = FORMATS["F16"], FORMATS["F32"], FORMATS["F64"]
+# No tensor has this type, but matrix units narrow their factors to it.
+FORMATS["TF32"] = Format("TF32", FloatEncoding(11, -126, 127))
+
+
+def widest(*formats: Format | None) -> Format | None:
+    return max(filter(None, formats), key=lambda format: format.precision, default=None)
 
 
 def gamma(roundings: Any, unit_roundoff: float) -> Any:

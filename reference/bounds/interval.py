@@ -1,5 +1,6 @@
 """Real results together with every value that a right kernel may hold in their place."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array
 from kernelproof.errors import UsageError
+from kernelproof.reference.bounds.formats import Format, widest
 from kernelproof.reference.bounds.statistics import Noise
 
 
@@ -22,15 +24,17 @@ class Interval:
     """Where NaN is legal too, besides where `exact` is NaN."""
     free: Any = False
     """Where the result is undefined, so that any value is legal."""
+    source: Format | None = None
+    """The widest type among the inputs that it was computed from."""
     noise: Noise | None = None
     """Of dot products that no later step has changed, for the statistical tests."""
     parts: tuple["Interval", ...] = ()
     """Where an ignored NaN leaves a few separate values: their ranges. The next step joins them."""
 
     @staticmethod
-    def point(values: Any) -> "Interval":
+    def point(values: Any, source: Format | None = None) -> "Interval":
         exact = np.asarray(values, np.float64)
-        return Interval(exact, exact, exact)
+        return Interval(exact, exact, exact, source=source)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +70,7 @@ class Interval:
             return move(blank + mask) > move(blank) if np.any(mask) else False
 
         noise = self._moved_noise(move, exact)
-        return Interval(exact, lo, hi, marks(self.nan), marks(self.free), noise)
+        return Interval(exact, lo, hi, marks(self.nan), marks(self.free), self.source, noise)
 
     def _moved_noise(self, move: Callable[[Array], Array], moved: Array) -> Noise | None:
         if self.noise is None or not self.exact.size:
@@ -76,10 +80,15 @@ class Interval:
         unchanged = self.exact.flat[source] == moved
         return self.noise.moved(lambda values: np.where(unchanged, values.flat[source], 0))
 
+    def between(self, lo: Any, hi: Any) -> "Interval":
+        """The same exact values with another legal range."""
+        return Interval(
+            self.exact, np.asarray(lo), np.asarray(hi), self.nan, self.free, self.source
+        )
+
     def widened(self, error: Any) -> "Interval":
         """Also admits values up to this absolute error away."""
-        lo, hi = np.fmin(self.lo, self.lo - error), np.fmax(self.hi, self.hi + error)
-        return Interval(self.exact, lo, hi, self.nan, self.free)
+        return self.between(np.fmin(self.lo, self.lo - error), np.fmax(self.hi, self.hi + error))
 
     def joined(self, other: "Interval", where: Any = True) -> "Interval":
         """Also admits what `other` does."""
@@ -89,6 +98,7 @@ class Interval:
             np.where(where, np.fmax(self.hi, other.hi), self.hi),
             self.nan | (where & other.may_be_nan),
             self.free | (where & other.free),
+            widest(self.source, other.source),
         )
 
     def or_else(self, *others: tuple["Interval", Any]) -> "Interval":
@@ -118,7 +128,7 @@ class Interval:
         if self.is_point:
             return image(np.abs, self)
         nearest_zero = np.maximum(np.maximum(self.lo, -self.hi), 0)
-        return Interval(np.abs(self.exact), nearest_zero, self.magnitude, self.nan, self.free)
+        return attrs.evolve(self.between(nearest_zero, self.magnitude), exact=np.abs(self.exact))
 
 
 def _elements(x: Interval) -> tuple[Any, ...]:
@@ -128,13 +138,20 @@ def _elements(x: Interval) -> tuple[Any, ...]:
 def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
     fields = zip(_elements(chosen), _elements(otherwise), strict=True)
     exact, lo, hi, nan, free = (np.where(condition, a, b) for a, b in fields)
-    return Interval(exact, lo, hi, nan, free)
+    if chosen.is_point and otherwise.is_point:
+        lo = hi = exact
+    # The dot products of one branch are still tested together, as under a mask.
+    noise, taken = (
+        (chosen.noise, condition) if chosen.noise else (otherwise.noise, np.logical_not(condition))
+    )
+    noise = noise and noise.moved(lambda a: np.broadcast_to(np.where(taken, a, 0), exact.shape))
+    return Interval(exact, lo, hi, nan, free, widest(chosen.source, otherwise.source), noise)
 
 
 def concatenated(parts: Sequence[Interval], axis: int) -> Interval:
     columns = zip(*(np.broadcast_arrays(*_elements(part)) for part in parts), strict=True)
     exact, lo, hi, nan, free = (np.concatenate(column, axis) for column in columns)
-    return Interval(exact, lo, hi, nan, free)
+    return Interval(exact, lo, hi, nan, free, widest(*(part.source for part in parts)))
 
 
 def image(function: Callable[..., Any], *operands: Interval) -> Interval:
@@ -144,8 +161,9 @@ def image(function: Callable[..., Any], *operands: Interval) -> Interval:
     free: Any = False
     for operand in operands:
         nan, free = nan | operand.nan, free | operand.free
+    source = widest(*(operand.source for operand in operands))
     if all(operand.is_point for operand in operands):
-        return Interval(exact, exact, exact, nan, free)
+        return Interval(exact, exact, exact, nan, free, source)
     corners: list[tuple[Array, ...]] = [()]
     for operand in operands:
         corners = [(*corner, end) for corner in corners for end in operand.ends]
@@ -153,4 +171,26 @@ def image(function: Callable[..., Any], *operands: Interval) -> Interval:
     for corner in corners:
         value = function(*corner)
         lo, hi, nan = np.fmin(lo, value), np.fmax(hi, value), nan | np.isnan(value)
-    return Interval(exact, lo, hi, nan, free)
+    return Interval(exact, lo, hi, nan, free, source)
+
+
+def wave(function: np.ufunc, crest: float, x: Interval) -> Interval:
+    """The values of a sine or cosine, which is 1 at `crest`, without any rounding."""
+    at_ends = image(function, x)
+    if x.is_point:
+        return at_ends
+
+    def passes(angle: float) -> Any:
+        first, last = ((end - angle) / math.tau for end in x.ends)
+        return (np.ceil(first) <= last) & (x.lo < x.hi)
+
+    lo = np.where(passes(crest + math.pi), -1, at_ends.lo)
+    return at_ends.between(lo, np.where(passes(crest), 1, at_ends.hi))
+
+
+def from_zero(x: Interval) -> Interval:
+    """The operand of a root or a logarithm: NaN is legal where it may lie below zero."""
+    if x.is_point:
+        return x
+    inside = x.between(np.where(x.hi >= 0, np.maximum(x.lo, 0), x.lo), x.hi)
+    return attrs.evolve(inside, nan=x.nan | (x.lo < 0))

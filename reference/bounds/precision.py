@@ -1,29 +1,78 @@
 """The types in which a kernel may compute, and what rounding to them does to an interval."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 
-from kernelproof.arithmetic import Arithmetic
-from kernelproof.dtypes import Array
+from kernelproof.arithmetic import COMPUTE_TYPES, Arithmetic
+from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.accuracy import allowed_error
-from kernelproof.reference.bounds.formats import Format
+from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, widest
 from kernelproof.reference.bounds.interval import Interval
 
 
 @attrs.frozen
 class Precision:
+    """A step may be taken in its operands' widest type, any wider one, or an output's type."""
+
     arithmetic: Arithmetic
     formats: tuple[Format, ...]
-    """Widest first."""
+    """All in which some step may be taken, widest first."""
+    for_any_step: frozenset[Format]
+    widest_input: Format | None
+
+    @classmethod
+    def of(
+        cls, arithmetic: Arithmetic, inputs: Sequence[DType], outputs: Sequence[DType]
+    ) -> "Precision":
+        floats = [FORMATS[dtype] for dtype in inputs if dtype.is_float]
+        if not floats and not arithmetic.dequantize_first:
+            arithmetic = attrs.evolve(arithmetic, accumulate=None)  # it speaks of floats alone
+        given, wanted = (
+            {FORMATS[d] for d in each if d in COMPUTE_TYPES} for each in (inputs, outputs)
+        )
+        formats = given if given == {F64} else (given or wanted) | {F32}
+        return cls(arithmetic, _by_precision(formats), frozenset(wanted), widest(*floats))
+
+    @property
+    def summing(self) -> Format:
+        """The type of the accumulator."""
+        if self.arithmetic.accumulate:
+            return FORMATS[self.arithmetic.accumulate]
+        return F64 if self.formats == (F64,) else F32
+
+    @property
+    def accumulator(self) -> "Precision":
+        # C takes a product of floats in F32, whatever it is added to.
+        formats = {F64} if self.formats == (self.summing,) == (F64,) else {F32, self.summing}
+        return attrs.evolve(self, formats=_by_precision(formats), for_any_step=frozenset(formats))
+
+    def formats_for(self, source: Format | None) -> list[Format]:
+        """For a step on values from inputs of that type. None stands for all inputs."""
+        source = source or self.widest_input
+        least = source.precision if source else 0
+        return [f for f in self.formats if f.precision >= least or f in self.for_any_step]
 
     @property
     def flushed_below(self) -> set[float]:
         """The least normal values of the formats whose subnormals may become zero."""
         return {f.smallest_normal for f in self.formats if f.name in self.arithmetic.flushed}
+
+    def flushed(self, x: Interval, dtype: str) -> Interval:
+        """As a kernel may see values that are held in this type."""
+        return x.flushed(FORMATS[dtype].smallest_normal) if dtype in self.arithmetic.flushed else x
+
+    def constant(self, values: Any, beside: Format | None) -> Interval:
+        """A parameter, which a kernel may round to the type of its step, if it fits."""
+        result = Interval.point(values)
+        for format in self.formats_for(beside):
+            rounded = format.round(result.exact)
+            if not np.array_equal(rounded, result.exact):
+                result = result.joined(Interval.point(rounded), where=np.isfinite(rounded))
+        return result
 
     def step(self, function: str, result: Interval, *operands: Interval) -> Interval:
         """What a kernel may get for a function whose true values are `result`."""
@@ -43,7 +92,7 @@ class Precision:
     ) -> Interval:
         """`error_in(format)` gives the error at a value, or is None for a correct rounding."""
         lo, hi = x.lo, x.hi
-        for format in self.formats:
+        for format in self.formats_for(x.source):
             # The value is computed in this format, or in a wider one and then rounded to it.
             least, greatest = converted(lo, hi, format, self.arithmetic)
             if error := error_in(format):
@@ -52,10 +101,14 @@ class Precision:
                 least = np.minimum(least, format.round(x.lo - below, np.ceil))
                 greatest = np.maximum(greatest, format.round(x.hi + above, np.floor))
             lo, hi = np.minimum(lo, least), np.maximum(hi, greatest)
-        result = Interval(x.exact, np.asarray(lo), np.asarray(hi), x.nan, x.free)
+        result = x.between(lo, hi)
         for normal in self.flushed_below:
             result = result.flushed(normal)
         return result
+
+
+def _by_precision(formats: Iterable[Format]) -> tuple[Format, ...]:
+    return tuple(sorted(formats, key=lambda format: -format.precision))
 
 
 def converted(lo: Array, hi: Array, format: Format, arithmetic: Arithmetic) -> tuple[Array, Array]:

@@ -29,14 +29,22 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
             part = part.flushed(format.smallest_normal)
         part = _with_tolerance(part, dtype, arithmetic)
         lo, hi = converted(part.lo, part.hi, format, arithmetic)
-        return Expected(dtype, format.round(part.exact).astype(dtype.storage), lo, hi, part)
+        value = format.held(format.round(part.exact)).astype(dtype.storage)
+        overflows_to_nan: Any = False
+        if format.encoding.saturates:
+            lo, hi = format.held(lo), format.held(hi)
+        elif not format.encoding.has_infinity:
+            overflows_to_nan = np.isinf(lo) | np.isinf(hi)
+        return Expected(dtype, value, lo, hi, part, overflows_to_nan)
 
     first, *others = map(legal, result.parts or [result])
     nan = result.may_be_nan
+    # Where a type has no NaN, converting one is undefined.
+    undefined = nan & (arithmetic.glsl or not format.encoding.has_nan)
     return attrs.evolve(
         first,
-        nan=nan,
-        free=result.free | (nan & arithmetic.glsl),
+        nan=nan | first.nan,
+        free=result.free | undefined,
         alternatives=tuple(others),
         noise=None if arithmetic.tolerance else result.noise,
     )

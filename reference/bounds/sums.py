@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
@@ -29,7 +30,7 @@ def bounded_sum(
     )
     # The ends are NaN, though the exact sum is not, if terms of both signs may have overflowed.
     free = free | (np.isnan(lo + hi) & ~np.isnan(exact))
-    total = Interval(exact, lo, hi, nan, free)
+    total = Interval(exact, lo, hi, nan, free, terms.source)
     error = summation_error(magnitude, roundings, accumulator, arithmetic)
     if np.all(magnitude + error <= accumulator.largest):
         return total.widened(error)
@@ -55,4 +56,4 @@ def overflowing(total: Interval, above: Any, below: Any) -> Interval:
     number = ~np.isnan(total.exact)
     lo = np.where(below & number, -np.inf, total.lo)
     hi = np.where(above & number, np.inf, total.hi)
-    return Interval(total.exact, lo, hi, total.nan | (above & below), total.free)
+    return attrs.evolve(total.between(lo, hi), nan=total.nan | (above & below))

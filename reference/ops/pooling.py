@@ -54,7 +54,7 @@ def mean_pooling(
     total = calc.sum_by(partial(reduced, op, np.add, 0), terms, divisor + 1)
     mean = wide.div(total, divisor)
     if op.kind == "l2":
-        mean = wide.sqrt(attrs.evolve(mean, lo=np.maximum(mean.lo, 0)))
+        mean = wide.sqrt(mean.between(np.maximum(mean.lo, 0), mean.hi))
     result = activated(calc, op.activation, mean)
     return calc.store(result, output, integer_scales=(image.scale / divisor,))
 

@@ -4,7 +4,7 @@ import numpy as np
 from kernelproof.ops.softmax import Softmax
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.formats import gamma
+from kernelproof.reference.bounds.formats import F32, F64, gamma
 from kernelproof.reference.bounds.interval import Interval, image, where
 from kernelproof.tensors import Tensor, TensorSpec
 
@@ -22,7 +22,8 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
     # exp(d) as exp2(d * log2(e)) rounds the constant and the product.
     powers = calc.exp(shifted.widened(gamma(2, wide.unit_roundoff) * shifted.magnitude))
     # Vector exponentials build 2^n from exponent bits, and so cut off near the least normal value.
-    powers = _not_negative(powers.widened(2 * wide.formats[0].smallest_normal))
+    cut_off = (F32 if F32 in wide.formats else F64).smallest_normal
+    powers = _not_negative(powers.widened(2 * cut_off))
     # An online softmax multiplies its sum by exp(old peak - new peak), at worst at every element.
     total = _rescaled(wide, calc.sum(powers, op.axis, keepdims=True), x.shape[op.axis] - 1)
     total, powers = calc.within_ulp(total, 0.5), _rescaled(wide, powers, 1)
@@ -40,8 +41,8 @@ def _rescaled(calc: Calculator, x: Interval, times: int) -> Interval:
     """After so many multiplications by an exponential; their arguments' errors are counted."""
     ulp = calc.arithmetic.limit("exp", calc.narrowest.name)
     growth = 1 + gamma(max(times, 0) * (2 * ulp + 1), calc.unit_roundoff)
-    return attrs.evolve(x, lo=x.lo / growth, hi=x.hi * growth)
+    return x.between(x.lo / growth, x.hi * growth)
 
 
 def _not_negative(x: Interval) -> Interval:
-    return attrs.evolve(x, lo=np.maximum(x.lo, 0))
+    return x.between(np.maximum(x.lo, 0), x.hi)

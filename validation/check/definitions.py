@@ -26,6 +26,7 @@ def by_reference(
 ) -> tuple[Expected, ...]:
     op, inputs, outputs = question.op, question.inputs, question.outputs
     what = _described("reference", op, [tensor.spec for tensor in inputs])
+    calc = calc.for_types([tensor.dtype for tensor in inputs], [spec.dtype for spec in outputs])
     arguments = (calc, op, *inputs, *outputs)
     with np.errstate(all="ignore"):
         try:

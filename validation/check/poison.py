@@ -5,6 +5,7 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.validation.check.problem import Problem
 
 # For the first and the second run, in order of preference. The second has no NaN, so that a kernel
@@ -25,7 +26,12 @@ def _poison(expected: Expected, run: int) -> Array:
     if not expected.dtype.is_float:
         top_bit = 1 << (8 * storage.itemsize - 1)
         return np.asarray(bits_of(expected.value) ^ (top_bit | _LOW_BITS[run])).view(storage)
-    preferred, *others = _FLOATS[run]
+    encoding = FORMATS[expected.dtype].encoding
+    candidates = np.array([x for x in _FLOATS[run] if encoding.has_nan or not np.isnan(x)])
+    in_range = np.clip(candidates, *expected.dtype.limits)
+    preferred, *others = np.where(
+        np.isinf(candidates) & encoding.has_infinity, candidates, in_range
+    )
     poison = np.full(expected.value.shape, preferred, storage)
     for other in others:
         legal = expected.admits(poison) & ~np.asarray(expected.free)

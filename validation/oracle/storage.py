@@ -1,4 +1,4 @@
-"""Passes stored values between numpy and torch as bits, since they share no BF16 type."""
+"""Passes stored values between numpy and torch as bits, since they do not share every type."""
 
 import torch
 
@@ -7,7 +7,7 @@ from kernelproof.tensors import TensorSpec
 
 
 def torch_type(spec: TensorSpec) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, spec.dtype.storage.name)
+    dtype: torch.dtype = getattr(torch, spec.dtype.traits.storage)
     return dtype
 
 
