@@ -24,14 +24,15 @@ class Feature(NamedTuple):
 
 
 def _of_type(names: tuple[str, ...], where: str, **stand_ins: str) -> Feature:
-    symptom = rf"\b(convert_|as_)?({'|'.join(stand_ins)})\d*(_sat)?(_rt.)?\b"
+    symptom = rf"(\b|_cl_)(convert_|as_)?({'|'.join(stand_ins)})\d*(_sat)?(_rt.)?\b"
     return Feature(names, symptom, where, stand_ins)
 
 
 _FP16 = _of_type(("cl_khr_fp16",), f"{INTEL_CPU}, or a GPU of AMD, Arm or Intel", half="float")
 _FP64 = _of_type(("cl_khr_fp64",), "PoCL", double="float")
 _SUBGROUPS = Feature(
-    ("cl_khr_subgroups", "__opencl_c_subgroups", "cl_intel_subgroups"), r"(?<!intel_)sub_group"
+    ("cl_khr_subgroups", "__opencl_c_subgroups", "cl_intel_subgroups"),
+    r"get_\w*sub_group|(?<!intel_)sub_group_(reduce|scan|broadcast|barrier|all|any)",
 )
 _EXTENSIONS = (
     _FP16,
@@ -48,7 +49,7 @@ _EXTENSIONS = (
     Feature(("cl_arm_matrix_multiply",), r"arm_matrix_multiply", "a Mali GPU"),
     Feature(("cl_amd_media_ops",), r"\bamd_\w+'", "a GPU of AMD"),
     Feature(("cl_khr_int64_base_atomics",), r"atom_(add|sub|xchg|inc|dec|cmpxchg)", "PoCL"),
-    Feature(("cl_ext_float_atomics",), r"atomic_fetch_(add|sub|min|max)", "a GPU of Intel"),
+    Feature(("cl_ext_float_atomics",), r"call to '\w*atomic_fetch_(add|sub|min|max)"),
     Feature(("cl_khr_3d_image_writes",), r"write_only image3d_t", "PoCL"),
     Feature(("__opencl_c_images",), r"image[123]d|sampler_t|(read|write)_image", "PoCL"),
 )
@@ -64,7 +65,9 @@ _SINCE_2 = (
     Feature(("__opencl_c_pipes",), r"\bpipe\b|_pipe\b"),
 )
 _LOCAL_MEMORY = re.compile(r"too much shared data|local memory .*exceeds limit")
-_STANDARD = re.compile(r"-cl-std=CL(1\.[12]|[23]\.0|C\+\+(?:1\.0|2021)?)(?!\S)")
+_STANDARD = re.compile(r"-cl-std=CL(1\.[12]|2\.0|3\.[01]|C\+\+(?:1\.0|2021)?)(?!\S)")
+# The last two are how Oclgrind refuses OpenCL C 3.0 and C++.
+_REFUSED_STANDARD = re.compile(r"cl-std|set to different values|not allowed with 'OpenCL'")
 _ERROR = re.compile(
     r"\berror ?:|Cannot find symbol|Unresolved extern|undefined (external|sym)", re.I
 )
@@ -112,11 +115,9 @@ class Features:
         version = standard[1] if standard else "1.2"
         if not any(error.place for error in errors):
             if _LOCAL_MEMORY.search(log):
-                return "more local memory than this device has; a CPU has the most"
-            if version > "1.2" and version not in self._versions:
-                where = "a GPU of Arm with a recent driver" if "++" in version else INTEL_CPU
-                if not errors or re.search(r"cl-std|option|invalid argument", log):
-                    return f"-cl-std=CL{version}, which this device lacks; try {where}"
+                return "more local memory than this device has; CPUs under PoCL have the most"
+            if version > "1.2" and version not in self._versions and _REFUSED_STANDARD.search(log):
+                return f"-cl-std=CL{version}, which this device lacks; try {INTEL_CPU}"
         features = (*_EXTENSIONS, *(_SINCE_2 if version > "1.2" else ()))
         needed = {error: f for error in sorted(errors) if (f := self._cause(error, features))}
         if not needed:

@@ -53,9 +53,15 @@ class DeviceBuffer(Buffer):
         cl.enqueue_copy(self._queue, data, self._buffer, src_offset=self.shift)
 
     def copy_to(self, other: Self) -> None:
-        place = {"src_offset": self.shift, "dst_offset": other.shift, "byte_count": self.size}
         # Without the wait, an adapter's loop of launches could queue more copies than fit.
-        cl.enqueue_copy(self._queue, other._buffer, self._buffer, **place).wait()
+        cl.enqueue_copy(
+            self._queue,
+            other._buffer,
+            self._buffer,
+            src_offset=self.shift,
+            dst_offset=other.shift,
+            byte_count=self.size,
+        ).wait()
 
 
 class SimulatedBuffer(Buffer):

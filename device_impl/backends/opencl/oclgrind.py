@@ -7,7 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.loader import cl, system_devices, wheel_devices
+from kernelproof.device_impl.backends.opencl.loader import (
+    cl,
+    memory_file,
+    system_devices,
+    wheel_devices,
+)
 from kernelproof.device_impl.backends.opencl.sources import with_real_paths
 from kernelproof.device_impl.runtime.driver import Fault
 from kernelproof.errors import MissingFeature
@@ -31,7 +36,8 @@ def devices() -> list[cl.Device]:
 
 class Log:
     def __init__(self) -> None:
-        self._file = os.memfd_create("oclgrind")
+        self._opened = memory_file()
+        self._file = self._opened.fileno()
         self._seen = 0
         os.environ["OCLGRIND_LOG"] = f"/proc/self/fd/{self._file}"
         os.environ["OCLGRIND_DATA_RACES"] = "1"

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl
+from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl, memory_file
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.backends.opencl.sources import Sources, with_real_paths
 from kernelproof.device_impl.runtime.arguments import Parameter
@@ -224,7 +224,7 @@ def _names(built: cl.Program) -> dict[str, str]:
 def _captured_stderr() -> Iterator[IO[bytes]]:
     """Clang counts its warnings there, which would pass for the kernel's own output."""
     stderr = os.dup(2)
-    with os.fdopen(os.memfd_create("stderr"), "rb") as captured:
+    with memory_file() as captured:
         os.dup2(captured.fileno(), 2)
         try:
             yield captured

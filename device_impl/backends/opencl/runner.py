@@ -165,7 +165,7 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
             return cl.Buffer(self._context, flags, hostbuf=value.fields[0])
         if isinstance(value, LocalMemory):
             return cl.LocalMemory(max(1, value.nbytes))
-        return value
+        return np.uintp(0) if value is None else value  # not every pyopencl takes None
 
 
 def _sized(parameter: Parameter, value: Any) -> Any:

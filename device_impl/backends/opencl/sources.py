@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelproof.device_impl.backends.opencl import pocl_macros
-from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS
-from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS, memory_file
+from kernelproof.device_impl.runtime.launch import Program, Source, source_text
 from kernelproof.device_impl.runtime.used_files import note_used
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*(?:"([^"\n\0]{1,255})"|<([^>\n\0]{1,255})>)')
@@ -72,7 +72,7 @@ class Sources:
         ).hexdigest()
         with ExitStack() as opened:
             copies = {
-                file: opened.enter_context(os.fdopen(os.memfd_create("header"), "wb", 0))
+                file: opened.enter_context(memory_file())
                 for file in (self._files if self._known else ())
             }
 
@@ -111,7 +111,9 @@ class Sources:
         file = path.resolve()
         if file not in self._files:
             note_used([path])
-            text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+            text = source_text(path)
+            if "\0" in text:
+                text = "#error this file is not UTF-8 text; it may have been saved as UTF-16"
             self._files[file] = path, text
             self._read_includes(text, path.parent)
         return file

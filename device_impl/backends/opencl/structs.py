@@ -59,7 +59,7 @@ def _fitted(fields: Sequence[np.generic], filled: Array) -> Array | None:
     marks = np.flatnonzero(integers | floats)
     if len(marks) != len(fields):
         return None
-    data = np.zeros_like(first)
+    data: Array = np.zeros_like(first)
     for field, mark in zip(fields, marks, strict=True):
         start = mark + 1 - field.itemsize if floats[mark] else mark
         end = start + field.itemsize
