@@ -1,6 +1,7 @@
 """Mistakes and limits get a message that names them, and never blame the shader's results."""
 
 import ctypes
+from pathlib import Path
 
 import pytest
 
@@ -112,16 +113,86 @@ def test_too_large_a_buffer(llvmpipe, adder, check):
     assert "at most 134,217,728" in result.message
 
 
-@pytest.mark.parametrize(("passes", "outcome"), [(70_000, "unsupported"), (60_000, "passed")])
-def test_a_right_shader_is_not_blamed_for_the_loop_cap(llvmpipe, adder, check_add, passes, outcome):
+def test_a_long_loop_runs_to_its_end(adder, check_add):
     body = """
-        int pass = 0;
-        while (pass < passes) ++pass;
-        if (i < 21 && pass == passes) z[i] = x[i] + y[i];
+        uint state = 1u;
+        for (int pass = 0; pass < passes; ++pass) state = state * 3u + 1u;
+        if (i < 21 && state == expected) z[i] = x[i] + y[i];
     """
-    result = check_add(adder(body, "uniform int passes;"), [passes])
-    assert result.outcome == outcome
-    assert ("65,535" in result.message) == (outcome == "unsupported")
+    passes = 1_000_000
+    expected = (pow(3, passes + 1, 2**33) - 1) // 2
+    result = check_add(
+        adder(body, "uniform int passes; uniform uint expected;"), [passes, expected]
+    )
+    assert result.outcome == "passed", result.message
+
+
+def test_an_endless_loop_times_out(llvmpipe, adder):
+    loop = "for (int k = 0; k < n; k += n / 100) z[k] = x[k] + y[k];"
+    source = adder(f"if (i < n) z[i] = x[i] + y[i]; if (i == 0) {loop}")
+
+    @kp.kernel(kp.Elementwise, backend="gles")
+    def add(device, op, x, y, z):
+        device.launch(source, args=[x, y, z, z.size], grid=z.size)
+
+    (result,) = kp.check(add, cases=["elementwise shape=1+1 dtype=F32 kind=add"], timeout=1)
+    assert result.outcome == "timed_out"
+
+
+def test_a_cap_that_cannot_be_raised_is_not_blamed_on_the_shader(
+    llvmpipe, adder, check_add, tmp_path, monkeypatch
+):
+    (tmp_path / "ziglang.py").touch()  # hides the compiler
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("KERNELPROOF_CACHE", str(tmp_path / "cache"))
+    body = "int k = 0; while (k < passes) ++k; if (i < 21 && k == passes) z[i] = x[i] + y[i];"
+    result = check_add(adder(body, "uniform int passes;"), [70_000])
+    assert result.outcome == "unsupported"
+    assert "65,535" in result.message
+
+
+FP16 = "#extension GL_EXT_shader_explicit_arithmetic_types_float16"
+
+
+@pytest.mark.parametrize(
+    ("request_line", "body", "outcome", "words"),
+    [
+        (f"{FP16} : require", "f16vec2 h = f16vec2(1.0hf);", "unsupported", "types_float16"),
+        (f"{FP16} : enable", "float16_t h = float16_t(x[0]);", "unsupported", "NVIDIA"),
+        ("#extension GL_ARM_other : require", "other();", "unsupported", "GL_ARM_other"),
+        (f"{FP16} : require", "float16_t h = ;", "build_failed", "syntax error"),
+        (f"{FP16} : enable", "undeclared = 1;", "build_failed", "undeclared"),
+        ("", "float16_t h;", "build_failed", "add.comp:"),
+    ],
+)
+def test_a_missing_extension(llvmpipe, adder, check_add, request_line, body, outcome, words):
+    text = adder(body).text.replace("310 es", f"310 es\n{request_line}")
+    result = check_add(kp.Source(text, "add.comp"))
+    assert (result.outcome, result.skip) == (outcome, None)
+    assert words in result.message
+
+
+def test_too_much_shared_memory(adder, check_add):
+    body = "tile[i] = x[0]; barrier(); z[0] = tile[n];"
+    result = check_add(adder(body, "uniform int n; shared float tile[65536];"))
+    assert (result.outcome, result.skip) == ("unsupported", None)
+    assert "shared" in result.message
+
+
+@pytest.mark.parametrize(("local", "outcome"), [(2048, "unsupported"), (2**20, "adapter_error")])
+def test_a_work_group_from_the_adapter_past_the_limit(llvmpipe, check_add, local, outcome):
+    result = check_add(kp.Source("void main() {}"), local=local)
+    assert (result.outcome, result.skip) == (outcome, None)
+
+
+def test_a_damaged_cache_is_rebuilt(adder, check_add, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELPROOF_CACHE", str(tmp_path))
+    assert check_add(adder()).outcome == "passed"
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        data = file.read_bytes()
+        file.unlink()  # a worker may still have it mapped
+        file.write_bytes(data[: len(data) // 2].ljust(len(data), b"\xff"))
+    assert check_add(adder()).outcome == "passed"
 
 
 def test_the_log_keeps_its_lines_when_macros_paste_tokens(check_add):

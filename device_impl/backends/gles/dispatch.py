@@ -1,7 +1,7 @@
 """The driver: turns a launch into the calls that set a shader's arguments and dispatch it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import attrs
@@ -9,29 +9,30 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.device_impl.backends.gles import loop_cap
 from kernelproof.device_impl.backends.gles.api import gl
 from kernelproof.device_impl.backends.gles.binding import Storage, dealt
 from kernelproof.device_impl.backends.gles.block_layout import WORD, BlockLayout
-from kernelproof.device_impl.backends.gles.buffers import raise_gl_error
+from kernelproof.device_impl.backends.gles.buffers import GlBuffer, raise_gl_error
 from kernelproof.device_impl.backends.gles.context import Context
-from kernelproof.device_impl.backends.gles.memory import Memory, Range
+from kernelproof.device_impl.backends.gles.features import features_of
 from kernelproof.device_impl.backends.gles.probes import Findings, Stray
 from kernelproof.device_impl.backends.gles.shader import Shader
+from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
 from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
 from kernelproof.device_impl.runtime.driver import (
     AdapterError,
     BoundLaunch,
     DeviceInfo,
-    Driver,
     Fault,
 )
-from kernelproof.device_impl.runtime.fences import Allocation
-from kernelproof.device_impl.runtime.launch import Launch, Program
-from kernelproof.errors import Unsupported
+from kernelproof.device_impl.runtime.launch import Launch, Program, Source
+from kernelproof.errors import MissingFeature, Unsupported
 from kernelproof.outcomes import Outcome
 
 _FLOATS = frozenset({"F32", "F16"})
 _VEC4_BYTES = 16
+_MOST_GROUPS = (2**31 - 1, 65535, 65535)
 _BARRIERS = gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT
 
 
@@ -41,12 +42,13 @@ class _Dispatch:
     groups: tuple[int, ...]
     storage: dict[int, Storage]
     """The argument for each binding."""
-    ranges: list[Range] = attrs.field(factory=list)
+    ranges: dict[int, tuple[View, int]] = attrs.field(factory=dict)
+    """For each binding that takes a tensor, the start and the size of what the block sees."""
     steps: list[Callable[[], None]] = attrs.field(factory=list)
     """Calls that set everything but the ranges."""
 
 
-class GlesDriver(Driver):
+class GlesDriver(CopyingDriver[GlBuffer]):
     def __init__(self, context: Context) -> None:
         self.info = DeviceInfo(
             context.renderer,
@@ -55,10 +57,12 @@ class GlesDriver(Driver):
             is_gpu=context.is_gpu,
             host_memory=False,
             buffer_alignment=_VEC4_BYTES,
+            features=features_of(context),
         )
         self._context = context
         self._shaders: dict[tuple[Program, tuple[int, ...] | None], Shader | Exception] = {}
-        self._memory = Memory(context.storage_alignment)
+        # Unlike OpenCL, GLSL assumes that blocks may overlap unless they are `restrict`.
+        self.copies = Copies(GlBuffer, context.storage_alignment, may_overlap=True)
         self._findings = Findings()
 
     def bind(self, launch: Launch) -> BoundLaunch:
@@ -84,15 +88,6 @@ class GlesDriver(Driver):
         gl.glFinish()
         raise_gl_error()
 
-    def download(self, allocation: Allocation) -> None:
-        self._memory.download(allocation)
-
-    def upload(self, allocation: Allocation) -> None:
-        self._memory.upload(allocation)
-
-    def release(self) -> None:
-        self._memory.release()
-
     def _shader(self, program: Program, local: tuple[int, ...] | None) -> Shader:
         key = (program, local)
         if key not in self._shaders:
@@ -109,7 +104,10 @@ class GlesDriver(Driver):
         groups = tuple(-(-extent // size) for extent, size in zip(grid, local, strict=True))
         limits = self._context.max_groups
         if all(groups) and any(n > limit for n, limit in zip(groups, limits, strict=True)):
-            raise Unsupported(f"needs {groups} work groups; the device takes at most {limits}")
+            message = f"needs {groups} work groups; the device takes at most {limits}"
+            if all(n <= most for n, most in zip(groups, _MOST_GROUPS, strict=True)):
+                raise MissingFeature(f"{message}, and NVIDIA's GPUs {_MOST_GROUPS}")
+            raise Unsupported(message)
         return groups
 
     def _add_storage_blocks(self, dispatch: _Dispatch) -> None:
@@ -117,8 +115,7 @@ class GlesDriver(Driver):
         for binding, given in dispatch.storage.items():
             blocks = shader.interface.storage[binding]
             if isinstance(given, DeviceTensor):
-                writable = not all(block.read_only for block in blocks)
-                dispatch.ranges.append(self._range(binding, given, writable))
+                dispatch.ranges[binding] = self._range(given)
             elif given is None:
                 dispatch.steps.append(partial(gl.glBindBufferBase, target, binding, 0))
             else:
@@ -144,20 +141,19 @@ class GlesDriver(Driver):
         struct: Struct,
     ) -> None:
         if layout is not None:
-            buffer = self._memory.constant(layout.packed(struct))
+            buffer = GlBuffer.holding(layout.packed(struct))
             dispatch.steps.append(partial(buffer.bind, target, binding))
 
-    def _range(self, binding: int, tensor: DeviceTensor, writable: bool) -> Range:
+    def _range(self, tensor: DeviceTensor) -> tuple[View, int]:
         """From the first element to the last canary, where a stray write is kept as evidence."""
-        allocation, limit = tensor.allocation, self._context.max_storage_bytes
-        offset = tensor.address - allocation.address
-        size = allocation.memory.size - offset
+        view, limit = View.of(tensor), self._context.max_storage_bytes
+        size = view.allocation.memory.size - view.offset
         if size > limit and _span(tensor) > limit:
-            raise Unsupported(
-                f"{allocation.name} spans {_span(tensor):,} bytes; "
-                f"the device's storage blocks hold at most {limit:,}"
+            raise MissingFeature(
+                f"{view.allocation.name} spans {_span(tensor):,} bytes; the device's storage "
+                f"blocks hold at most {limit:,}, and those of desktop GPUs about 2 GiB"
             )
-        return Range(binding, allocation, offset, min(size, limit), writable)
+        return view, min(size, limit)
 
     def _dispatch(self, dispatch: _Dispatch) -> None:
         if not all(dispatch.groups):
@@ -165,12 +161,39 @@ class GlesDriver(Driver):
         gl.glUseProgram(dispatch.shader.program)
         for step in dispatch.steps:
             step()
-        with self._memory.bound(dispatch.ranges):
+        with self.copies.for_launch([view for view, _ in dispatch.ranges.values()]) as buffers:
+            for binding, (view, size) in dispatch.ranges.items():
+                buffers[view].bind(gl.GL_SHADER_STORAGE_BUFFER, binding, view.offset, size)
             gl.glDispatchCompute(*dispatch.groups)
             gl.glMemoryBarrier(_BARRIERS)
             raise_gl_error()
-        if dispatch.shader.probe_binding is not None and (stray := self._findings.take()):
+        if dispatch.shader.probe_binding is not None:
+            self._raise_findings(dispatch)
+
+    def _raise_findings(self, dispatch: _Dispatch) -> None:
+        capped, stray = self._findings.take()
+        if capped and not self._cap_is_raised:  # then the stray index may be the cap's doing too
+            raise MissingFeature(
+                f"this build of llvmpipe stopped the shader's loops after {loop_cap.USUAL:,} "
+                "passes, so it cannot tell a long loop from an endless one; a GPU can"
+            )
+        if stray:
             raise Fault(Outcome.OUT_OF_BOUNDS, _described(stray, dispatch))
+        if capped:
+            passes = f"{loop_cap.RAISED:,} passes"
+            raise Fault(Outcome.TIMED_OUT, f"{dispatch.shader.name} still looped after {passes}")
+
+    @cached_property
+    def _cap_is_raised(self) -> bool:
+        shader = self._shader(Program((Source(loop_cap.TRIAL),)), None)
+        assert shader.probe_binding is not None
+        gl.glUseProgram(shader.program)
+        shader.setters[0](np.int32(2 * loop_cap.USUAL))
+        self._findings.bind(shader.probe_binding)
+        gl.glDispatchCompute(1, 1, 1)
+        gl.glMemoryBarrier(_BARRIERS)
+        capped, _ = self._findings.take()
+        return not capped
 
 
 def _three_axes(name: str, extents: tuple[int, ...], least: int) -> tuple[int, ...]:

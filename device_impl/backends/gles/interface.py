@@ -36,7 +36,6 @@ class Block:
     name: str
     instance: str
     binding: int
-    read_only: bool
     open_array: str | None
     """The last member, if it is an array whose length the buffer decides."""
 
@@ -86,12 +85,11 @@ class Interface:
 
     def _read_block(self, match: re.Match[str], binding: int) -> None:
         kind, name, members, instance, count = match.groups()
-        read_only = "readonly" in match.string[: match.start(3)].split()
         final = members.rstrip().removesuffix(";").rpartition(";")[2]
         last = _EXTENT.sub(" ", final).split()[-1] if re.search(r"\[\s*\]", final) else None
         suffixes = [f"[{i}]" for i in range(self._number(count))] if count else [""]
         self._blocks[kind] += [
-            Block(name + suffix, instance + suffix, binding + i, read_only, last)
+            Block(name + suffix, instance + suffix, binding + i, last)
             for i, suffix in enumerate(suffixes)
         ]
 

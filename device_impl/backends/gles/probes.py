@@ -4,7 +4,7 @@ A block is bound together with the canaries after its tensor, so on every device
 rewritten not to count them. A software renderer also gets probes for two things that it hides:
 
 - It drops a write outside a buffer and reads 0 there, so each index of an open array is checked.
-- llvmpipe gives a batch of invocations 65,535 passes for all its loops together. From then on
+- llvmpipe caps the passes of all of an invocation's loops together (see `loop_cap`). From then on
   every loop ends after one pass, so one more loop after the shader's `main` shows the cap.
 """
 
@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelproof.device_impl.backends.gles.api import gl
-from kernelproof.device_impl.backends.gles.buffers import Buffer
+from kernelproof.device_impl.backends.gles.buffers import GlBuffer
 from kernelproof.device_impl.backends.gles.interface import Block, top_level
 from kernelproof.device_impl.backends.gles.source import Listing
-from kernelproof.errors import Unsupported
 
 EXTENTS = "kp_extents"
 """A uniform with two numbers for each open array: its `length()`, and how far it may be indexed."""
@@ -109,20 +108,14 @@ class Findings:
     """The buffer in which the probes report."""
 
     def __init__(self) -> None:
-        self._buffer = Buffer.holding(_NOTHING_FOUND)
+        self._buffer = GlBuffer.holding(_NOTHING_FOUND)
 
     def bind(self, binding: int) -> None:
         self._buffer.bind(gl.GL_SHADER_STORAGE_BUFFER, binding)
 
-    def take(self) -> Stray | None:
-        """What the last dispatch found. If its loops were cut short, nothing else counts."""
+    def take(self) -> tuple[bool, Stray | None]:
+        """Whether the last dispatch had its loops cut short, and any index that strayed."""
         _, capped, array, index = self._buffer.read().view(np.int32).tolist()
-        if not capped and array < 0:
-            return None
-        self._buffer.write(_NOTHING_FOUND)
-        if capped:
-            raise Unsupported(
-                "llvmpipe stopped the shader's loops at its cap of 65,535 passes; "
-                "unless a loop never ends, this case needs a GPU"
-            )
-        return Stray(array, index)
+        if capped or array >= 0:
+            self._buffer.write(_NOTHING_FOUND)
+        return bool(capped), Stray(array, index) if array >= 0 else None

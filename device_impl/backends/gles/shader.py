@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.device_impl.backends.gles import probes
+from kernelproof.device_impl.backends.gles import features, probes
 from kernelproof.device_impl.backends.gles.api import gl
 from kernelproof.device_impl.backends.gles.block_layout import layout_of
 from kernelproof.device_impl.backends.gles.context import Context
 from kernelproof.device_impl.backends.gles.interface import Interface, Uniform, layout_value
 from kernelproof.device_impl.backends.gles.source import Listing
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, source_name
-from kernelproof.errors import Unsupported
+from kernelproof.errors import MissingFeature, Unsupported
+
+_LARGEST_GROUP = 2048  # of any device
 
 
 class Shader:
@@ -32,6 +34,8 @@ class Shader:
         if any(declared):
             _check_local([size or 1 for size in declared], context)
         elif local:
+            if math.prod(local) > max(_LARGEST_GROUP, context.max_local_invocations):
+                raise AdapterError(f"no device takes a work group of local={local}")
             _check_local(local, context)
             sizes = (f"local_size_{axis} = {n}" for axis, n in zip("xyz", local, strict=True))
             declaration = f"layout({', '.join(sizes)}) in;"
@@ -39,7 +43,11 @@ class Shader:
             expanded.declare(declaration)
         if "##" in str(listing):  # not in the language, so Mesa refuses it, but vendors take it
             listing = expanded
-        gl.glDeleteShader(_compiled(listing, self.name))  # first as it is, for the user's own log
+        try:
+            gl.glDeleteShader(_compiled(listing, self.name))  # as it is, for the user's own log
+        except BuildError:
+            _check_features(expanded, context, self.name)
+            raise
 
         self.interface = Interface(str(expanded))
         blocks = list(chain.from_iterable(self.interface.storage.values()))
@@ -79,10 +87,26 @@ class Shader:
 def _check_local(local: Sequence[int], context: Context) -> None:
     too_long = any(size > limit for size, limit in zip(local, context.max_local, strict=True))
     if too_long or math.prod(local) > context.max_local_invocations:
-        raise Unsupported(
+        message = (
             f"a work group of {tuple(local)} is beyond the device's limits of {context.max_local} "
             f"and {context.max_local_invocations} invocations in all"
         )
+        if math.prod(local) > _LARGEST_GROUP:
+            raise Unsupported(message)
+        raise MissingFeature(
+            f"{message}; desktop GPUs take 1,024, and some up to {_LARGEST_GROUP:,}"
+        )
+
+
+def _check_features(expanded: Listing, context: Context, name: str) -> None:
+    """Raise `MissingFeature` if that is why a shader does not compile."""
+    if missing := features.missing(str(expanded), context):
+        try:
+            _compiled(expanded.replaced(features.in_plain_glsl(str(expanded), context)), name)
+        except BuildError as failure:
+            if features.SYNTAX_ERROR.search(str(failure)):
+                raise
+        raise MissingFeature(f"{name} needs {missing}")
 
 
 def _compiled(listing: Listing, name: str) -> int:
@@ -103,8 +127,11 @@ def _linked(listing: Listing, name: str) -> int:
     return program
 
 
-def _failure(listing: Listing, name: str, log: bytes) -> BuildError:
+def _failure(listing: Listing, name: str, log: bytes) -> Exception:
     """The log with the user's places, or after the shader's name if it gives no line."""
     text = log.decode(errors="replace")
     located = listing.located(text)
-    return BuildError(f"{name}: {text}" if located == text else located)
+    message = f"{name}: {text}" if located == text else located
+    if features.only_past_limits(text):
+        return MissingFeature(f"{message.strip()}; desktop GPUs have the highest limits")
+    return BuildError(message)

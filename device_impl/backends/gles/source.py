@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pcpp
 
 from kernelproof.device_impl.runtime.launch import Program, Source, source_name, source_text
+from kernelproof.device_impl.runtime.used_files import note_used
 
 _DEFAULT_VERSION = "#version 310 es"
 _COMMENT = re.compile(r"/\*.*?\*/|//(?:\\\n|[^\n])*", re.DOTALL)
@@ -117,13 +118,14 @@ def _blank(comment: re.Match[str]) -> str:
 
 def _read(source: Path | Source, program: Program, parents: tuple[Path, ...]) -> list[Line]:
     if isinstance(source, Path):
+        note_used([source])
         parents = (*parents, source.resolve())
-    lines, guard = [], None
-    for line, operand in _lines_of(source_text(source), source_name(source)):
+    text, lines, guard = source_text(source), [], None
+    for line, operand in _lines_of(text, source_name(source)):
         if line.directive == "include":
             lines += _included(operand, line.place, source, program, parents)
         elif (line.directive, operand) == ("pragma", "once"):
-            guard = f"KP_ONCE_{zlib.crc32(source_text(source).encode())}"
+            guard = f"KP_ONCE_{zlib.crc32(text.encode())}"
         elif line.directive != "line" and not operand.startswith(_INCLUDE_EXTENSIONS):
             lines.append(line)
     if guard is None:
