@@ -1,12 +1,16 @@
 name: Set up
 description: Python, and the system's OpenCL and OpenGL ES drivers.
+inputs:
+  cache:
+    description: The package manager whose downloads are kept between runs, if any.
+    default: pip
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v7
       with:
         python-version: "3.11"
-        cache: pip
+        cache: ${{ inputs.cache }}
         cache-dependency-path: constraints.txt
     - shell: bash
       run: |
