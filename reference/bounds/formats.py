@@ -53,7 +53,9 @@ class Format:
         spacing = self.ulp(x)
         rounded = direction(x / spacing) * spacing
         overflows = np.abs(rounded) > self.largest
-        return np.asarray(np.where(overflows, np.copysign(np.inf, rounded), rounded))
+        if overflows.any():
+            rounded = np.where(overflows, np.copysign(np.inf, rounded), rounded)
+        return np.asarray(rounded)
 
     def held(self, rounded: Array) -> Array:
         """What the format holds for rounded values: not every one has an infinity."""

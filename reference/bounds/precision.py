@@ -93,14 +93,16 @@ class Precision:
         """`error_in(format)` gives the error at a value, or is None for a correct rounding."""
         lo, hi = x.lo, x.hi
         for format in self.formats_for(x.source):
-            # The value is computed in this format, or in a wider one and then rounded to it.
-            least, greatest = converted(lo, hi, format, self.arithmetic)
-            if error := error_in(format):
+            error = error_in(format)
+            # A wider result may be rounded to this format. For x itself, `error` covers that.
+            if not error or lo is not x.lo or format.name in self.arithmetic.truncated:
+                least, greatest = converted(lo, hi, format, self.arithmetic)
+                lo, hi = np.minimum(lo, least), np.maximum(hi, greatest)
+            if error:
                 below = error(x.lo)
                 above = below if x.is_point else error(x.hi)
-                least = np.minimum(least, format.round(x.lo - below, np.ceil))
-                greatest = np.maximum(greatest, format.round(x.hi + above, np.floor))
-            lo, hi = np.minimum(lo, least), np.maximum(hi, greatest)
+                lo = np.minimum(lo, format.round(x.lo - below, np.ceil))
+                hi = np.maximum(hi, format.round(x.hi + above, np.floor))
         result = x.between(lo, hi)
         for normal in self.flushed_below:
             result = result.flushed(normal)

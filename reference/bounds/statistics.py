@@ -22,6 +22,10 @@ _LEAST_DISTINCT_OUTPUTS = 100
 _VARIANCE_LIMIT = 1.6  # per rounding; one that errs evenly by up to a step has variance 1/3
 _DRIFT_LIMIT = 4.0  # times the root of all roundings: about seven standard deviations
 _STAGNATION = 1 / 8  # from about this n * u on, a growing sum rounds its terms off one way
+# A bias moves its sums by up to a step. Where the output is no finer than the accumulator, its
+# rounding explains most of that: in simulated F32 and F16 sums at most 0.12 steps were left.
+_BIAS_SHIFT = 1 / 6
+_BIAS_SPREAD = 1.5  # times the greatest shift: about seven standard deviations over random biases
 # Independent values of random sign add up to more than this many times the root of their squares
 # with a chance below 2 * exp(-6^2 / 2) = 3e-8, whatever their sizes (Hoeffding).
 _CHANCE_LIMIT = 6.0
@@ -88,7 +92,7 @@ class Noise:
         # A product can recur min(repeats) times in one sum, and prod(repeats) times in them all.
         variance /= min(repeats)
         drift_limit *= math.sqrt(max(copies, math.prod(repeats)))
-        drift /= drift_limit + self._drift_from_biases(steps, counted)
+        drift /= drift_limit + self._drift_from_biases(counted, stored)
         sums = count, self.roundings, self.accumulator.name
         if variance > 1:
             return StatisticalFailure("variance", float(variance), *sums)
@@ -96,13 +100,12 @@ class Noise:
             StatisticalFailure("bias", float(drift), *sums) if centred and abs(drift) > 1 else None
         )
 
-    def _drift_from_biases(self, steps: Array, counted: Array) -> float:
-        """All sums with one bias lose the same low bits of it. Only other biases make up for it."""
-        bias, step = (np.broadcast_to(a, counted.shape)[counted] for a in (self.bias, self.step))
-        spacing = self.accumulator.ulp(step / self.accumulator.unit_roundoff)
-        lost = np.abs(bias - np.rint(bias / spacing) * spacing) / step
-        drift_by_bias = np.bincount(np.unique(bias, return_inverse=True)[1], steps)
-        return float(min(np.sum(lost), _CHANCE_LIMIT * np.linalg.norm(drift_by_bias)))
+    def _drift_from_biases(self, counted: Array, stored: Format) -> float:
+        """All sums with one bias round off its low bits alike. Only other biases offset that."""
+        biases = np.broadcast_to(self.bias, counted.shape)[counted]
+        biases = biases[biases != 0]
+        shift = _BIAS_SHIFT if stored.precision <= self.accumulator.precision else 1
+        return shift * min(biases.size, _BIAS_SPREAD * math.sqrt(biases.size * _copies(biases)))
 
 
 def _copies(values: Array) -> float:

@@ -28,7 +28,7 @@ def test_sums_that_share_a_bias_pass(check, linear, seed):
     assert check(["matmul shape=66000x4+4x2+2", "matmul shape=66000x1+1x3+3"], linear, seed)
 
 
-@pytest.mark.parametrize("shape", ["300x4+4x200+200", "9000x32+32x2+2"])
+@pytest.mark.parametrize("shape", ["32x4+4x32+32", "9000x2+2x2+2"])
 def test_rounding_down_is_caught_beside_a_bias(check, shape):
     def linear(op, a, b, bias):
         total = bias
@@ -37,6 +37,14 @@ def test_rounding_down_is_caught_beside_a_bias(check, shape):
         return total
 
     (result,) = check(f"matmul shape={shape}", linear)
+    assert "too low" in result.message
+
+
+def test_one_downward_rounding_is_caught_among_many_biases(check):
+    def linear(op, a, b, bias):
+        return rounded_down(in_order(a, b).astype(float) + bias)
+
+    (result,) = check("matmul shape=200x4+4x200+200", linear)
     assert "too low" in result.message
 
 
