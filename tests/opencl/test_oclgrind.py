@@ -23,3 +23,9 @@ def test_the_line_of_a_file_is_quoted(oclgrind, check_add, adder, tmp_path):
     result = check_add(source, backend=oclgrind)
     assert result.outcome == "out_of_bounds"
     assert f"{source}:3: z[i] = i < n" in result.message
+
+
+def test_the_log_of_a_build_names_the_users_line(oclgrind, check_add, adder, tmp_path):
+    source = tmp_path / "broken.cl"
+    source.write_text(adder("undeclared = 1;").text)
+    assert f"{source}:3:" in check_add(source, backend=oclgrind).message

@@ -12,7 +12,7 @@ import numpy as np
 from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl, memory_file
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
-from kernelproof.device_impl.backends.opencl.sources import Sources, with_real_paths
+from kernelproof.device_impl.backends.opencl.sources import Sources
 from kernelproof.device_impl.runtime.arguments import Parameter
 from kernelproof.device_impl.runtime.device import Struct
 from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
@@ -108,14 +108,15 @@ class Programs:
         """The built program, or the log of its failure."""
         self._queue.finish()  # a compiler may swap the signal handlers under a running kernel
         on_pocl = is_pocl(self._device)
-        with sources.compiler_input(prelude, on_pocl) as (text, options, key):
-            built = cl.Program(self._queue.context, text)
+        with sources.compiler_input(prelude, on_pocl) as given:
+            built = cl.Program(self._queue.context, given.text)
+            cached = pocl_cache().building(given.key) if on_pocl else nullcontext()
             try:
-                with pocl_cache().building(key) if on_pocl else nullcontext(), _captured_stderr():
-                    built.build(options)
+                with cached, _captured_stderr():
+                    built.build(given.options)
             except cl.Error as error:
                 log = str(built.get_build_info(self._device, cl.program_build_info.LOG))
-                return None, _readable(log) or str(error)
+                return None, _readable(given.located(log)) or str(error)
         return built, ""
 
     def _missing_feature(
@@ -258,4 +259,4 @@ def _readable(log: str) -> str:
         r"In file included from (<kernel>|input\.cl|defines|.*tempfile[^:]*):\d+:"
     )
     lines = [line for line in log.splitlines() if not generated.fullmatch(line)]
-    return with_real_paths("\n".join(lines)).strip()
+    return "\n".join(lines).strip()

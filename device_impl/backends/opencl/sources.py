@@ -31,6 +31,16 @@ class CompilerInput(NamedTuple):
     options: list[str]
     key: str | None
     """None if the compiler may read files that are not known, so that no cache may be used."""
+    originals: dict[int, Path]
+    """For each copy's descriptor."""
+
+    def located(self, log: str) -> str:
+        """The log with the user's files and lines, for compilers that ignore #line there."""
+
+        def original(place: re.Match[str]) -> str:
+            return f"{self.originals.get(int(place[1]))}:{int(place[2]) - 1}"
+
+        return with_real_paths(re.sub(r"/proc/self/fd/(\d+):(\d+)", original, log))
 
 
 class Sources:
@@ -41,8 +51,8 @@ class Sources:
         options = " ".join([*program.options, os.environ.get("PYOPENCL_BUILD_OPTIONS", "")])
         given = (Path(name).absolute() for name in re.findall(r"(?:^|\s)-I\s*(\S+)", options))
         self._folders = (*program.includes, *given, Path.cwd(), PYOPENCL_HEADERS)
-        lines = [f"#define {name} {body}".replace("\n", " ") for name, body in program.defines]
-        lines.insert(0, '#line 1 "defines"')
+        lines = [_line_mark("defines")]
+        lines += [f"#define {name} {body}".replace("\n", " ") for name, body in program.defines]
         for source in program.sources:
             if isinstance(source, Source):
                 lines += [_line_mark(source.name), source.text.removeprefix("\ufeff")]
@@ -67,9 +77,8 @@ class Sources:
         options += [*self._program.options, "-cl-kernel-arg-info"]
         renamed = pocl_macros.self_referring(str(self)) if for_pocl else []
         prelude += pocl_macros.prelude(renamed)
-        key = hashlib.sha256(
-            ascii([prelude, self._text, self._files, options]).encode()
-        ).hexdigest()
+        everything = ascii([prelude, self._text, self._files, options])
+        key = hashlib.sha256(everything.encode()).hexdigest() if self._known else None
         with ExitStack() as opened:
             copies = {
                 file: opened.enter_context(memory_file())
@@ -90,9 +99,9 @@ class Sources:
                 text = f"{_line_mark(str(path))}\n{prepared(text, path.parent)}"
                 copy.write(text.encode(errors="surrogateescape"))
             # NVIDIA's driver caches by this text alone.
-            stamp = key if self._known else uuid.uuid4()
-            text = f"{prelude}{prepared(self._text, None)}\n\n// {stamp}\n"
-            yield CompilerInput(text, options, key if self._known else None)
+            text = f"{prelude}{prepared(self._text, None)}\n\n// {key or uuid.uuid4()}\n"
+            originals = {copy.fileno(): self._files[file][0] for file, copy in copies.items()}
+            yield CompilerInput(text, options, key, originals)
 
     def _read_includes(self, text: str, folder: Path | None) -> None:
         for include in _INCLUDE.finditer(text):
