@@ -170,7 +170,8 @@ def users_traceback(error: BaseException) -> str:
 def kernels_of(module: ModuleType) -> list[Kernel]:
     """The kernels that a module declares, also in loops, and those that it imports."""
     imported = [value for value in vars(module).values() if isinstance(value, Kernel)]
-    loaded = [kernel for kernel, home in _homes.items() if str(home.file) == module.__file__]
+    file = getattr(module, "__file__", None)
+    loaded = [kernel for kernel, home in _homes.items() if str(home.file) == file]
     declared = loaded or declared_by_module.get(module.__name__, [])
     return list(dict.fromkeys([*declared, *imported]))
 

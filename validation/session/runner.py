@@ -116,8 +116,9 @@ class Runner:
         result = with_known_failures(result, case, self._known)
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
+            loosened = loosening(kernel.facts, worker.info.arithmetic, kernel.constraints.dtypes)
             left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
-            result = attrs.evolve(result, unexercised=left_out, loosened_by=loosening(kernel.facts))
+            result = attrs.evolve(result, unexercised=left_out, loosened_by=loosened)
         if result.outcome is not Outcome.PASSED:
             replay = replay_line(kernel, target, case, self.seed, self.options.timeout)
             result = attrs.evolve(result, replay=replay)
