@@ -24,7 +24,8 @@ Build: TypeAlias = Callable[[Path, Inputs], object]
 """Writes the given file, and tells `Inputs` of each path before it looks at it. It may leave
 other files beside the given one."""
 
-_FORMAT = 3
+# Another release may build in another way.
+_RELEASE = sorted(map(digest_of, Path(__file__).parent.glob("*.py")))
 _ATTEMPTS = 3
 _CODE_SUFFIXES = (".c", ".h", ".s", ".i", ".o", ".a")  # and so .cpp, .hpp, .inc, .so and the like
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -39,11 +40,11 @@ def cache_folder(name: str) -> Path:
         return _private(root / name)
     except OSError as error:
         if named or error.errno in FULL_DISK:
-            raise _unusable(root, error) from None
+            raise unusable(root, error) from None
     try:
         return _private(_temporary_root() / name)
     except OSError as error:
-        raise _unusable(root, error) from None
+        raise unusable(root, error) from None
 
 
 @contextmanager
@@ -55,6 +56,17 @@ def published(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder for a tool to work in, which is removed afterwards."""
+    parent = cache_folder("runtime")
+    try:
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise unusable(parent.parent, error) from None
+
+
 def cached(area: str, key: object, suffix: str, build: Build) -> Path:
     """The file that `build` makes, under a name that follows its contents.
 
@@ -62,7 +74,7 @@ def cached(area: str, key: object, suffix: str, build: Build) -> Path:
     notes. Those are passed on to `note_used`, also if the build is skipped or fails.
     """
     folder = cache_folder(area)
-    name = _digest(_FORMAT, key, suffix)
+    name = _digest(_RELEASE, key, suffix)
     try:
         with _locked(folder / f"{name}.json") as record:
             digest, inputs = _read(record, name)
@@ -77,7 +89,7 @@ def cached(area: str, key: object, suffix: str, build: Build) -> Path:
                 record.write(json.dumps([_digest(name, json.dumps(entry)), entry]).encode())
             return folder / f"{name}-{digest}{suffix}"
     except OSError as error:
-        raise _unusable(folder.parent, error) from None
+        raise unusable(folder.parent, error) from None
 
 
 def _build(folder: Path, name: str, suffix: str, build: Build) -> tuple[str, Inputs]:
@@ -132,7 +144,12 @@ def _read(record: IO[bytes], name: str) -> tuple[str, Inputs]:
 
 
 def _note_used(inputs: Inputs, folder: Path) -> None:
-    note_used([path for path in inputs.users_files() if not path.is_relative_to(folder)])
+    note_used([path for path in inputs.users_files() if not _is_cached(path, folder)])
+
+
+def _is_cached(path: Path, folder: Path) -> bool:
+    """The cache itself may be a folder that also holds the user's files."""
+    return path.parent.parent == folder.parent and path.parent.name in (folder.name, "runtime")
 
 
 def _digest(*values: object) -> str:
@@ -170,7 +187,7 @@ def _temporary_root() -> Path:
     return Path(tempfile.mkdtemp(prefix="kernelproof-"))
 
 
-def _unusable(root: Path, error: OSError) -> CacheError:
+def unusable(root: Path, error: OSError | str) -> CacheError:
     return CacheError(
         f"the build cache {root} cannot be used: {error}; set KERNELPROOF_CACHE to another folder"
     )

@@ -21,10 +21,10 @@ class Symbol(NamedTuple):
     value: int
 
 
-def symbols_of(elf: Any, kind: str) -> list[Symbol]:
+def symbols_of(sections: Iterable[Any], kind: str) -> list[Symbol]:
     """Those of the table "SHT_SYMTAB" or "SHT_DYNSYM"."""
     symbols = []
-    for table in elf.iter_sections(kind):
+    for table in (section for section in sections if section["sh_type"] == kind):
         names = table.stringtable.data()
         for start, info, _, section, value, _ in struct.iter_unpack("<IBBHQQ", table.data()):
             name = names[start : names.index(0, start)].decode(errors="replace")
@@ -37,7 +37,7 @@ def symbols_in(path: Path, kind: str) -> list[Symbol]:
     with suppress(ELFError, OSError, ValueError, struct.error), path.open("rb") as file:
         elf = ELFFile(file)
         if elf.elfclass == 64:
-            return symbols_of(elf, kind)
+            return symbols_of(elf.iter_sections(), kind)
     return []
 
 

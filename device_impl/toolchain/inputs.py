@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ _ABSENT, _FOLDER, _LISTING = "absent", "folder", "/."
 _LARGEST_DIGESTED = 4 << 20  # compilers are larger, and are known by their stamps alone
 _CLOCK_TICK_NS = 2 * 10**9  # two edits this close may leave the same times on a file
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
+_TOOLS = re.compile(r"-packages/(ziglang|unicorn)/")
 _SYSTEM = ("bin/", "sbin/", "etc/", "lib/", "lib64/", "libexec/", "include/", "share/")
 
 
@@ -63,9 +65,9 @@ class Inputs:
 
 
 def is_users(path: str) -> bool:
-    """Whether a file is no part of the system or of zig."""
+    """Whether a file is no part of the system, of zig or of unicorn."""
     plain = os.path.normpath(path).removeprefix("/usr").removeprefix("/")
-    return "/ziglang/" not in path and not plain.startswith(_SYSTEM)
+    return not (_TOOLS.search(path) or plain.startswith(_SYSTEM))
 
 
 def digest_of(path: str | Path) -> str:

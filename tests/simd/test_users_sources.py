@@ -143,3 +143,23 @@ def test_prebuilt_library_with_or_without_signatures(check, tmp_path, flag):
         assert device.launch(tmp_path / "libadd.so.1", "add", args=args, returns=np.float32) == 2.5
 
     assert_passed(check(add, "simd"))
+
+
+def test_a_library_whose_dependency_the_adapter_has_loaded(check, tmp_path):
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    (tmp_path / "inner.c").write_text(
+        f"void inner(float *x, float *y, float *z, int n) {{ {LOOP} }}"
+    )
+    (tmp_path / "add.c").write_text(
+        "void inner(); void add(void *x, void *y, void *z, int n) { inner(x, y, z, n); }"
+    )
+    line = "gcc -shared -fPIC inner.c -Wl,-soname,libinner.so -o libinner.so"
+    line += " && gcc -std=c11 -shared -fPIC add.c -L. -linner -o add.so"
+    subprocess.run(line, shell=True, cwd=tmp_path, check=True)
+
+    def add(device, op, x, y, z):
+        ctypes.CDLL(str(tmp_path / "libinner.so"))
+        device.launch(tmp_path / "add.so", "add", args=[x, y, z, z.size])
+
+    assert_passed(check(add, "simd"))

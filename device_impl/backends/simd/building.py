@@ -1,6 +1,7 @@
 """Builds programs into shared libraries: an object for each source, then one link."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,7 +10,7 @@ from pathlib import Path
 from kernelproof.device_impl.backends.simd.levels import host_features, host_name
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.device_impl.toolchain.cache import cached
-from kernelproof.device_impl.toolchain.compilers import CPP_SUFFIXES, Compiler
+from kernelproof.device_impl.toolchain.compiler import CPP_SUFFIXES, Compiler
 from kernelproof.device_impl.toolchain.inputs import Inputs
 
 
@@ -32,7 +33,7 @@ def built(compiler: Compiler, program: Program, only: str = "") -> Path:
     # The loader is to find shared libraries where the linker has found them.
     folders = [str(file.parent) for file in files if is_shared_library(file)]
     folders += [o[2:] or after for o, after in pairwise([*program.options, ""]) if o[:2] == "-L"]
-    options = [word for folder in folders for word in ("-Xlinker", f"-rpath={folder}")]
+    options = [word for f in folders if f.startswith("/") for word in ("-Xlinker", f"-rpath={f}")]
     options += program.options
 
     def link(draft: Path, inputs: Inputs) -> None:
@@ -52,7 +53,8 @@ def built_alone(compiler: Compiler, source: Source, options: Sequence[str] = ())
 
     def build(draft: Path, _inputs: Inputs) -> None:
         folder = draft.parent
-        compiler.compile(folder, _written(source, folder), [*options, "-g0", "-w", "-osource.o"])
+        own = ("-g0", "-w", "-fvisibility=default", "-osource.o")
+        compiler.compile(folder, _written(source, folder), [*options, *own])
         compiler.link(folder, [folder / "source.o"], [f"-o{draft}"])
 
     # Mutation testing takes each .so in the cache for a kernel's code.
@@ -69,7 +71,11 @@ def _object(compiler: Compiler, program: Program, source: Path | Source) -> Path
     def compile(draft: Path, inputs: Inputs) -> None:
         path = source if isinstance(source, Path) else _written(source, draft.parent)
         inputs.note(path)
-        compiler.compile(draft.parent, path, [*options, f"-o{draft}"], inputs)
+        rule = draft.with_suffix(".d")
+        compiler.compile(draft.parent, path, [*options, "-MD", f"-MF{rule}", f"-o{draft}"], inputs)
+        if not inputs.complete:  # the build is not kept, but the run must know of the headers
+            for header in _prerequisites(rule):
+                inputs.note(header)
 
     return cached("simd", (_key(compiler), source, options), ".o", compile)
 
@@ -84,3 +90,10 @@ def _written(source: Source, folder: Path) -> Path:
     path = folder / f"source{suffix if suffix in (*CPP_SUFFIXES, '.S') else '.c'}"
     path.write_text(f"#line 1 {json.dumps(source.name, ensure_ascii=False)}\n{source.text}\n")
     return path
+
+
+def _prerequisites(rule: Path) -> list[Path]:
+    """The files that a make rule names. Plain assembly leaves no rule."""
+    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ") if rule.exists() else ""
+    words = re.findall(r"(?:\\.|\S)+", text.partition(": ")[2])
+    return [rule.parent / re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -72,8 +73,8 @@ class _Callee:
     arguments: Layout
     ends: Layout | None
     """The last two arguments, if the function is called on ranges."""
-    result: CType
-    unpack: Callable[[bytes], Any]
+    result: type[ctypes.Array[ctypes.c_char]]
+    unpack: Callable[[bytes], Any] | None
 
 
 class SimdDriver(Driver):
@@ -112,18 +113,15 @@ class SimdDriver(Driver):
         except UndefinedSymbol as used:
             raise self._once(self._undefined, program, function.symbol, used.name) from None
         call = partial(self._share, calls, threads) if callee.ends else calls[0]
-        size, unpack = (
-            0 if callee.ends or callee.result is VOID else callee.result.size,
-            callee.unpack,
-        )
-        result = size and (ctypes.c_char * size).from_address(blocks[0] + trampolines.RESULT_OFFSET)
+        result = callee.result.from_address(blocks[0] + trampolines.RESULT_OFFSET)
+        unpack = callee.unpack
 
         def run() -> Any:
             try:
                 call()
             except UndefinedSymbol as used:
                 raise self._once(self._undefined, program, function.symbol, used.name) from None
-            return unpack(result.raw) if size else None
+            return unpack(result.raw) if unpack else None
 
         return run
 
@@ -204,7 +202,9 @@ class SimdDriver(Driver):
         ends = None
         if has_grid and [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]:
             parameters, ends = parameters[:-2], arguments_layout(entry, parameters[-2:])
-        return _Callee(header, arguments_layout(entry, parameters), ends, result, unpacker(result))
+        unpack = None if ends or result is VOID else unpacker(result)
+        arguments = arguments_layout(entry, parameters)
+        return _Callee(header, arguments, ends, ctypes.c_char * result.size, unpack)
 
     def _trampoline(self, source: Source, options: tuple[str, ...]) -> int:
         library = Library(built_alone(self._compiler, source, options))
@@ -230,13 +230,11 @@ class SimdDriver(Driver):
 
     def _undefined(self, program: Program, symbol: str, used: str) -> BuildError:
         """Names every undefined symbol that the function may come to, and not just the first."""
-        if all(map(is_shared_library, program.sources)):
-            path = program.sources[0]
-            assert isinstance(path, Path)
-        else:
-            path = built(self._compiler, program, only=symbol)
-        others = Library(path).imports() & set(self._processor.undefined.names) - {used}
-        names = [used, *sorted(others)]
+        undefined = set(self._processor.undefined.names)
+        if not any(map(is_shared_library, program.sources)):  # which cannot be taken apart
+            with suppress(BuildError):
+                undefined &= Library(built(self._compiler, program, only=symbol)).imports()
+        names = [used, *sorted(undefined - {used})]
         message = f"undefined symbol: {', '.join(names)}"
         if self.info.emulated:
             message += ", which the emulator does not provide"

@@ -106,7 +106,7 @@ class Emulator:
                 raise BuildError("the emulator takes no thread-local data and no ifuncs")
             _Word.from_address(base + offset).value = target + addend
         self._bases[library] = base
-        for section in library.elf.iter_sections("SHT_INIT_ARRAY"):
+        for section in library.sections("SHT_INIT_ARRAY"):
             count = section["sh_size"] // ctypes.sizeof(_Word)
             for constructor in (_Word * count).from_address(base + section["sh_addr"]):
                 self._run(constructor, 0)

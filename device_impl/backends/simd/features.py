@@ -25,8 +25,8 @@ _SME = _arm("SME", "sme2", "Apple M4")
 _I8MM = _arm("I8MM", "i8mm", "Neoverse V1 (AWS Graviton 3)")
 _BF16 = _arm("BF16", "bf16", "Neoverse V1 (AWS Graviton 3)")
 _DOTPROD = _arm("DotProd", "asimddp", "Neoverse N1 (AWS Graviton 2)")
-_MOPS = _arm("MOPS (Armv8.8)", "mops", "Arm C1")
-_CSSC = _arm("CSSC (Armv8.9)", "cssc", "Apple M5")
+_MOPS = _arm("MOPS", "mops", "an Armv8.8 or Armv9.3 core")
+_CSSC = _arm("CSSC", "cssc", "an Armv8.9 or Armv9.4 core")
 _ARM = (  # the bits that tell an instruction, and their values
     (0x1E000000, 0x04000000, _SVE),
     (0x9E000000, 0x80000000, _SME),
@@ -82,6 +82,8 @@ _VEX = (
     (2, _ANY, "49 4b 5c 5e", _AMX),
     (2, [1], "cf", _GFNI),
     (3, [1], "ce cf", _GFNI),
+    (2, [1], "dc dd de df", _Feature("VAES", "vaes", _ZEN_4)),
+    (3, [1], "44", _Feature("VPCLMULQDQ", "vpclmulqdq", _ZEN_4)),
     (1, _ANY, "41 42 44 45 46 47 4a 4b 90 91 92 93 98 99", _AVX512),  # mask registers
     (3, [1], "30 31 32 33", _AVX512),
 )

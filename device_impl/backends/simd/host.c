@@ -9,13 +9,17 @@
 #include <stdint.h>
 #include <unistd.h>
 
+#ifdef __cplusplus // CC may be g++
+extern "C" {
+#endif
+
 // Shared with host.py.
-struct {
+struct state {
     uint64_t undefined, undefined_end; // the addresses that stand for undefined symbols
     uint64_t signal, address;          // why the last call was stopped
 } state;
 
-static _Thread_local __attribute__((tls_model("initial-exec"))) sigjmp_buf *volatile resume;
+static __thread __attribute__((tls_model("initial-exec"))) sigjmp_buf *volatile resume;
 static volatile pthread_t caller; // 0 between calls
 static volatile bool relayed;
 static struct sigaction earlier[NSIG];
@@ -36,7 +40,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
         if (resume) siglongjmp(*resume, 1);
         return;
     }
-    bool is_ours = number == SIGILL || (address >= state.undefined && address < state.undefined_end);
+    bool is_ours =
+        number == SIGILL || (address >= state.undefined && address < state.undefined_end);
     pthread_t waiting = caller;
     if (is_sent || !is_ours || !(resume || waiting || state.signal))
         return pass_on(number, info, context);
@@ -46,12 +51,12 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     // A thread that the kernel has started has nowhere to return to.
     relayed = true;
     if (waiting) pthread_kill(waiting, SIGILL);
-    for (;;)
-        pause();
+    for (;;) pause();
 }
 
 static void handle(int number) {
-    struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_NODEFER}, old;
+    struct sigaction ours = {.sa_flags = SA_SIGINFO | SA_NODEFER}, old;
+    ours.sa_sigaction = on_signal;
     sigaction(number, &ours, &old);
     if (old.sa_sigaction != on_signal) earlier[number] = old;
 }
@@ -79,7 +84,7 @@ bool call(void (**block)(void *)) {
 struct loading {
     void (*function)(void *);
     const char *path;
-    Lmid_t namespace;
+    Lmid_t name_space;
     long flags;
     void *handle;
     const char *error;
@@ -87,6 +92,10 @@ struct loading {
 
 // To be run by `call`, as a library's constructors are code like any other.
 void load(struct loading *block) {
-    block->handle = dlmopen(block->namespace, block->path, block->flags);
+    block->handle = dlmopen(block->name_space, block->path, block->flags);
     block->error = dlerror();
 }
+
+#ifdef __cplusplus
+}
+#endif

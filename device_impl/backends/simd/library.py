@@ -21,8 +21,9 @@ class Library:
             self.elf: Any = ELFFile(BytesIO(path.read_bytes()))
             if self.elf.elfclass != 64 or self.elf["e_type"] != "ET_DYN":
                 raise ELFError("it is another kind of ELF file")
-            self.dynamic = symbols_of(self.elf, "SHT_DYNSYM")
-            symbols = symbols_of(self.elf, "SHT_SYMTAB") or self.dynamic
+            self._sections = list(self.elf.iter_sections())
+            self.dynamic = symbols_of(self._sections, "SHT_DYNSYM")
+            symbols = symbols_of(self._sections, "SHT_SYMTAB") or self.dynamic
         except (ELFError, OSError, ValueError, struct.error) as error:
             raise BuildError(f"{path} is not a shared library: {error}") from None
         self.machine = _MACHINES.get(self.elf["e_machine"], self.elf["e_machine"])
@@ -31,9 +32,12 @@ class Library:
         self.external = {function.name for function in functions if function.binding != LOCAL}
         self.exported = {symbol.name for symbol in self.dynamic if symbol.is_defined}
 
+    def sections(self, kind: str) -> list[Any]:
+        return [section for section in self._sections if section["sh_type"] == kind]
+
     def relocations(self) -> list[tuple[int, int, int, int]]:
         """The offset, type, index in `dynamic` and addend of each that the loader applies."""
-        tables = (t for t in self.elf.iter_sections("SHT_RELA") if t["sh_addr"])
+        tables = (t for t in self.sections("SHT_RELA") if t["sh_addr"])
         return [row for table in tables for row in struct.iter_unpack("<QIIq", table.data())]
 
     def imports(self) -> set[str]:
@@ -42,5 +46,5 @@ class Library:
         return {symbol.name for symbol in used if not symbol.is_defined and symbol.binding != WEAK}
 
     def needs_libraries(self) -> bool:
-        tables = self.elf.iter_sections("SHT_DYNAMIC")
+        tables = self.sections("SHT_DYNAMIC")
         return any(True for table in tables for _ in table.iter_tags("DT_NEEDED"))

@@ -63,7 +63,7 @@ class Packer:
                     f"'{kind.name} {member.name}' of {owner} takes "
                     f"{least}..{least + 2**kind.bits - 1}; the adapter passes {value}"
                 )
-            return int(value) % 2**kind.bits
+            return int(value) & (1 << kind.bits) - 1
         if kind.scalar is not None:
             return int.from_bytes(np.array(value, kind.scalar).tobytes(), "little")
         if not isinstance(value, Struct):

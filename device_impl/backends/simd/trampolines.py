@@ -110,15 +110,15 @@ class _Typedefs:
 
     def _record(self, kind: CType) -> str:
         self.needs_cpp |= bool(kind.size) and not kind.members  # in C it would have no size
-        body, offsets, end = [], [], 0
+        body: list[str] = []
+        offsets, end = [], 0
         for member in kind.members:
             start, size = member.offset, member.type.size
             alignment = _member_alignment(kind, member)
             if member.shift is not None:
                 # To both conventions, bit-fields are as good as the bytes that they lie in.
                 stop = start + -(-(member.shift + member.type.bits) // 8)
-                start = min(end, start) if start // 8 == (end - 1) // 8 else start
-                start = max(start, end)
+                start = end if start // 8 <= (end - 1) // 8 else start
                 if stop <= start:
                     continue
                 size, alignment = stop - start, 1
