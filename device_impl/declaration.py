@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from kernelproof.constraints import Constraints, read_when
+from kernelproof.constraints import Constraints, read_sizes, read_when, read_within
 from kernelproof.device_impl.backends import as_target
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
@@ -56,9 +56,11 @@ def kernel(
     dtypes: str | Sequence[str] = ("F32",),
     when: Mapping[str, Any] | None = None,
     where: Callable[..., object] | None = None,
+    sizes: Mapping[str, Any] | None = None,
+    within: Mapping[str, tuple[float, float]] | None = None,
     name: str | None = None,
     broadcast: bool = True,
-    strided: bool = False,
+    strided: bool | str | Sequence[str] = False,
     in_place: bool = False,
     empty: bool = False,
     tile: int | None = None,
@@ -69,9 +71,11 @@ def kernel(
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declare the decorated function, `adapter(device, op, *inputs, *outputs)`, as a kernel.
 
-    Cases are generated to fit `dtypes` and `when`, then filtered by `where(op, *infos)`.
+    Cases are generated to fit `dtypes`, `when` and `where(op, *infos)`.
 
     Facts that shape the cases:
+        sizes: by axis, the extents that it takes: a number, a list, a range or a `Multiple`.
+        within: by input, the least and the greatest stored value that it takes.
         broadcast, strided, in_place, empty: the kernel takes such tensors.
         tile: it works on this many elements at a time, so sizes around its multiples are tried.
         alignment: it needs each tensor to start at a multiple of this many bytes.
@@ -99,7 +103,9 @@ def kernel(
         dtypes=tuple(dict.fromkeys(map(as_dtype, _listed("dtypes", dtypes)))),
         where=where,
         broadcast=flag("broadcast", broadcast),
-        strided=flag("strided", strided),
+        strided=strided,
+        sizes=read_sizes(op_type, sizes),
+        within=read_within(op_type, within),
         in_place=flag("in_place", in_place),
         empty=flag("empty", empty),
         tile=None if tile is None else integer("tile", tile, least=1),

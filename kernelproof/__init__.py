@@ -11,9 +11,14 @@ __all__ = sorted(_HOMES.keys() - {"zip"})  # `import *` must not hide Python's o
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    # A built-in op needs its line in the stub only for type checkers.
+    ops = import_module("kernelproof.op").built_in_classes().values() if name[0].isupper() else ()
+    for op in ops:
+        if op.__name__ == name:
+            return op
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -11,6 +11,7 @@ from kernelproof.errors import Unavailable as Unavailable
 from kernelproof.errors import Unsupported as Unsupported
 from kernelproof.errors import UsageError as UsageError
 from kernelproof.errors import require as require
+from kernelproof.fixtures.choices import Choices as Choices
 from kernelproof.fixtures.combinators import axis as axis
 from kernelproof.fixtures.combinators import chain as chain
 from kernelproof.fixtures.combinators import pairwise as pairwise
@@ -32,6 +33,8 @@ from kernelproof.ops.softmax import Softmax as Softmax
 from kernelproof.outcomes import Outcome as Outcome
 from kernelproof.reference.bounds.calculator import Calculator as Calculator
 from kernelproof.reference.bounds.interval import Interval as Interval
+from kernelproof.signature import Multiple as Multiple
+from kernelproof.signature import Operand as Operand
 from kernelproof.tensors import Tensor as Tensor
 from kernelproof.tensors import TensorInfo as TensorInfo
 from kernelproof.tensors import TensorSpec as TensorSpec

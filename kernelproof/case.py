@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -15,17 +15,21 @@ import numpy as np
 from kernelproof import notation
 from kernelproof.dtypes import DType, as_dtype, middle_code, narrowing
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
-from kernelproof.op import Op, op_class
+from kernelproof.op import Op, op_class, signature_of
 from kernelproof.ops.parameters import NO_PAD, Pad, as_pad, integer
-from kernelproof.tensors import TensorInfo, TensorSpec, describe
+from kernelproof.signature import Axes, as_interval
+from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
 # The fields that every op's cases have. An op's parameters are its further fields.
 FIELDS = (
     *("op", "name", "shape", "dtype", "scale", "zero_point", "channel_axis"),
     *("out_dtype", "out_scale", "out_zero_point", "out_channel_axis"),
-    *("memory_pad", "in_place", "values", "data"),
+    *("memory_pad", "in_place", "values", "within", "data"),
 )
+YIELDING_FIELDS = ("scale", "within")
+"""Where an op has a parameter of such a name, the field is `in_scale` or `in_within`."""
 DEFAULT_VALUES = "uniform"
+Within: TypeAlias = tuple[float, float] | None
 
 
 class FieldError(InvalidConfiguration):
@@ -52,6 +56,8 @@ class Case:
     in_place: int | None = None
     """The input whose memory is also the first output."""
     name: str = ""
+    within: tuple[Within, ...] = ()
+    """For each input, the least and the greatest stored value that the generator may give."""
 
     @property
     def tensors(self) -> tuple[TensorSpec, ...]:
@@ -60,7 +66,24 @@ class Case:
     @property
     def dtype(self) -> DType:
         """The type under which the case is reported."""
-        return self.inputs[0].dtype
+        return self.inputs[self.op.main_input()].dtype
+
+    @cached_property
+    def axes(self) -> Axes | None:
+        """The inputs' named axes, if the op has a signature."""
+        signature = signature_of(self.op)
+        return signature and signature.bind(self.op, [spec.shape for spec in self.inputs])
+
+    @property
+    def broadcasts(self) -> bool:
+        """Whether an input is repeated to match another."""
+        return bool(self.axes and self.axes.repeated)
+
+    @property
+    def modifiable(self) -> tuple[int, ...]:
+        """The inputs that a kernel may overwrite."""
+        signature, indices = signature_of(self.op), range(len(self.inputs))
+        return tuple(i for i in indices if signature and signature.operand(i).may_modify)
 
     @cached_property
     def size(self) -> int:
@@ -91,7 +114,8 @@ class Case:
             value = getattr(self.op, name)
             if parameter.default is attrs.NOTHING or value != self.op.default(name):
                 fields[name] = notation.format_value(value)
-        fields |= _quantization_fields("", self.inputs)
+        quantization = _quantization_fields("", self.inputs)
+        fields |= {field_name(self.op, name): text for name, text in quantization.items()}
         if self.outputs[0].dtype != self.inputs[0].dtype:
             fields["out_dtype"] = self.outputs[0].dtype.value
         if self.op.requantizes:
@@ -104,6 +128,9 @@ class Case:
             fields["data"] = "+".join(self.data)
         elif self.values != DEFAULT_VALUES:
             fields["values"] = self.values
+        if self.within and not self.data:
+            ends = [notation.format_numbers(w) if w else "none" for w in self.within]
+            fields[field_name(self.op, "within")] = _joined(ends)
         return fields
 
     @staticmethod
@@ -120,10 +147,6 @@ class Case:
         op = _read_op(fields)
         inputs = _read_inputs(fields, op)
         outputs = op.infer(inputs, _read_output(fields, op, inputs))
-        in_place = _read_in_place(fields.get("in_place"), op, inputs, outputs[0])
-        pads = _each(fields, "memory_pad", len(inputs) + len(outputs), _read_pad, NO_PAD)
-        if in_place is not None:
-            pads[len(inputs)] = pads[in_place]
         data = notation.split_data(fields["data"]) if fields.get("data") else []
         if data and len(data) != len(inputs):
             raise FieldError("data", f"{len(data)} entries for {len(inputs)} inputs")
@@ -133,10 +156,45 @@ class Case:
             outputs,
             values=str(fields.get("values") or DEFAULT_VALUES).strip().lower(),
             data=tuple(data),
-            memory_pad=tuple(pads) if any(pad != NO_PAD for pad in pads) else (),
-            in_place=in_place,
+            memory_pad=tuple(_each(fields, "memory_pad", len(inputs + outputs), _read_pad, NO_PAD)),
+            in_place=_read_in_place(fields.get("in_place")),
             name=str(fields.get("name") or ""),
+            within=tuple(_each(fields, field_name(op, "within"), len(inputs), _read_within)),
+        ).checked()
+
+    def checked(self) -> "Case":
+        """With its memory checked, and in the one form that its id gives back."""
+        pads = [*self.memory_pad, *[NO_PAD] * len(self.tensors)][: len(self.tensors)]
+        if self.in_place is not None:
+            _check_in_place(self.in_place, self.op, self.inputs, self.outputs[0])
+            pads[len(self.inputs)] = pads[self.in_place]
+        within = (*self.within, *[None] * len(self.inputs))[: len(self.inputs)]
+        padded = any(pad != NO_PAD for pad in pads)
+        return attrs.evolve(self, memory_pad=tuple(pads) * padded, within=within * any(within))
+
+    def varied(
+        self, shapes: Sequence[Shape] | None = None, out: TensorSpec | None = None, **changes: Any
+    ) -> "Case":
+        """With other input shapes, another first output or other attributes.
+
+        The outputs' shapes follow, and any `data` is dropped. Raises `InvalidConfiguration`.
+        """
+        case, out = attrs.evolve(self, data=(), **changes), out or self.outputs[0]
+        inputs = (
+            case.inputs if shapes is None else tuple(map(TensorSpec.resized, case.inputs, shapes))
         )
+        shape = case.op.default_outputs(*inputs)[0].shape
+        require((out.channel_axis or 0) < max(len(shape), 1), "no such axis", shape=shape)
+        outputs = case.op.infer(inputs, out.resized(shape) if case.op.requantizes else None)
+        return attrs.evolve(case, inputs=inputs, outputs=outputs).checked()
+
+
+def field_name(op: Op | type[Op], field: str) -> str:
+    return f"in_{field}" if field in op.parameters() else field
+
+
+def field_names(op: type[Op]) -> list[str]:
+    return [*op.parameters(), *(field_name(op, field) for field in FIELDS)]
 
 
 def fields_of(case_id: str) -> dict[str, str]:
@@ -224,6 +282,12 @@ def _read_axis(entry: Any) -> int | None:
     return None if value is None else integer("channel_axis", value)
 
 
+def _read_within(entry: Any) -> Within:
+    is_list = isinstance(entry, str) and entry.startswith("[")
+    ends = notation.parse_numbers(entry) if is_list else notation.parse_value(entry)
+    return None if ends is None else as_interval(ends)
+
+
 def _read_op(fields: Mapping[str, Any]) -> Op:
     with _blaming("op"):
         given = _needed(fields, "op")
@@ -234,8 +298,8 @@ def _read_op(fields: Mapping[str, Any]) -> Op:
         if name in known:
             with _blaming(name):
                 parameters[name] = cls.normalised(name, notation.parse_value(value))
-        elif name not in FIELDS:
-            raise FieldError(name, unknown(f"{cls.name} field", name, (*known, *FIELDS)))
+        elif name not in FIELDS and name not in field_names(cls):
+            raise FieldError(name, unknown(f"{cls.name} field", name, field_names(cls)))
     for name, parameter in known.items():
         if parameter.default is attrs.NOTHING:
             _needed(fields, name)
@@ -249,7 +313,7 @@ def _read_inputs(fields: Mapping[str, Any], op: Op) -> tuple[TensorSpec, ...]:
     dtypes = _each(fields, "dtype", count, as_dtype, DType.F32)
     if len(set(dtypes)) == 1:
         dtypes = list(op.input_types(dtypes[0], count))
-    scales = _each(fields, "scale", count, _read_numbers)
+    scales = _each(fields, field_name(op, "scale"), count, _read_numbers)
     zeros = _each(fields, "zero_point", count, _read_numbers)
     axes = _each(fields, "channel_axis", count, _read_axis)
     specs = []
@@ -273,12 +337,13 @@ def _chosen_quantization(dtype: DType, index: int) -> tuple[float, int]:
 
 def _read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]) -> TensorInfo:
     (dtype,) = _each(fields, "out_dtype", 1, as_dtype)
-    if not (dtype or inputs[0].dtype).is_quantized:
+    main = inputs[min(op.main_input(), len(inputs) - 1)]
+    if not (dtype or main.dtype).is_quantized:
         return TensorInfo(dtype=dtype)
     (scale,) = _each(fields, "out_scale", 1, _read_numbers)
     (zero,) = _each(fields, "out_zero_point", 1, _read_numbers)
     (axis,) = _each(fields, "out_channel_axis", 1, _read_axis)
-    if scale is None and not inputs[0].dtype.is_quantized:
+    if scale is None and not main.dtype.is_quantized:
         scale, chosen_zero = _chosen_quantization(dtype, 0)
         zero = chosen_zero if zero is None else zero
     elif scale is None:
@@ -286,14 +351,15 @@ def _read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]
     return TensorInfo(None, dtype, scale, zero, axis)
 
 
-def _read_in_place(
-    given: Any, op: Op, inputs: Sequence[TensorSpec], output: TensorSpec
-) -> int | None:
+def _read_in_place(given: Any) -> int | None:
     value = notation.parse_value(given)
     if value is None or value is False:
         return None
     with _blaming("in_place"):
-        index = 0 if value is True else integer("in_place", value, least=0)
+        return 0 if value is True else integer("in_place", value, least=0)
+
+
+def _check_in_place(index: int, op: Op, inputs: Sequence[TensorSpec], output: TensorSpec) -> None:
     require(index < len(inputs), "in_place must be the index of an input", in_place=index)
     require(op.may_overwrite(index), f"{op.name} cannot work in place", in_place=index)
     require(
@@ -302,4 +368,3 @@ def _read_in_place(
         input=inputs[index].shape,
         output=output.shape,
     )
-    return index

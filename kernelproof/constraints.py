@@ -6,14 +6,14 @@ from typing import Any
 
 import attrs
 
-from kernelproof.case import Case
+from kernelproof.case import Case, Within
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
-from kernelproof.notation import format_value, parse_value
-from kernelproof.op import Op
-from kernelproof.ops.conv2d import Conv2d
-from kernelproof.ops.parameters import Pad, Pair, flag, integer
-from kernelproof.ops.second_types import second_types
+from kernelproof.notation import format_value, is_list, parse_numbers, parse_value
+from kernelproof.op import Op, signature_of
+from kernelproof.ops.parameters import Pad, Pair, choice, flag, integer
+from kernelproof.ops.window import SQUARE_WINDOW
+from kernelproof.signature import Extents, as_extents, as_interval, describe_extents, written_name
 from kernelproof.tensors import TensorSpec
 
 
@@ -27,6 +27,18 @@ ANY = _Any.ANY
 _OPT_IN = ("indices", "only", "activation")  # these keep their default unless `when` names them
 _SWITCHES = ("square", "symmetric_pad", "same_quantization")
 _SHAPE_RULES = ("inputs", "rank", "batch", "multiple_of")
+VIEWS = ("padded", "permuted", "stepped", "expanded", "reversed")
+_GENERATED_VIEWS = ("padded",)
+
+
+def _as_views(strided: Any) -> tuple[str, ...]:
+    if not isinstance(strided, str | list | tuple):
+        return ("padded",) * flag("strided", strided)
+    listed = VIEWS if strided == "any" else [strided] if isinstance(strided, str) else strided
+    views = tuple(choice("view in `strided`", view, VIEWS) for view in listed)
+    if missing := [view for view in views if view not in _GENERATED_VIEWS]:
+        raise UsageError(f"{', '.join(missing)} views cannot be checked yet; declare strided=True")
+    return views
 
 
 @attrs.frozen(kw_only=True)
@@ -41,12 +53,15 @@ class Constraints:
     rank: tuple[int, ...] = ()
     batch: tuple[int, ...] = ()
     multiple_of: Mapping[int, int] = attrs.field(factory=dict)
+    sizes: Mapping[str, Extents] = attrs.field(factory=dict)
+    within: Mapping[str, tuple[float, float]] = attrs.field(factory=dict)
     square: bool = False
     symmetric_pad: bool = False
     same_quantization: bool = False
     where: Callable[..., object] | None = None
     broadcast: bool = True
-    strided: bool = True
+    strided: tuple[str, ...] = attrs.field(default=("padded",), converter=_as_views)
+    """The views that the kernel takes besides dense tensors."""
     in_place: bool = True
     empty: bool = True
     tile: int | None = None
@@ -60,6 +75,7 @@ class Constraints:
             or self._objection_to_parameters(case)
             or self._objection_to_shapes(case)
             or self._objection_to_memory(case)
+            or self._objection_to_values(case)
             or self._objection_of_where(case)
         )
 
@@ -73,7 +89,7 @@ class Constraints:
         return self._objection_to_second_type(case) if self.dtypes else None
 
     def _objection_to_second_type(self, case: Case) -> str | None:
-        if not (taken := second_types(self.op, case.dtype, self.dtypes)):
+        if not (taken := self.op.second_types(case.dtype, self.dtypes)):
             return None
         first, second, *others = case.tensors
         per_channel = first.channel_axis is not None or second.channel_axis is not None
@@ -98,12 +114,15 @@ class Constraints:
     def _objection_to_shapes(self, case: Case) -> str | None:
         if self.inputs and len(case.inputs) not in self.inputs:
             return f"does not take {len(case.inputs)} inputs"
-        if not self.broadcast and case.op.broadcasts(*case.inputs):
+        if not self.broadcast and case.broadcasts:
             return "does not broadcast"
-        if self.square and isinstance(case.op, Conv2d):
-            window = case.op.window(case.inputs[1].shape)
-            if window.height != window.width:
-                return f"needs a square window, not {format_value(window)}"
+        if self.square and not case.op.case_traits(*case.inputs).get(SQUARE_WINDOW, True):
+            return "needs a square window"
+        if self.sizes and case.axes:
+            missing = dict.fromkeys(self.sizes.keys() - set(map(written_name, case.axes.sizes)), 1)
+            for axis, extent in sorted({**case.axes.sizes, **missing}.items()):
+                if extent not in self.sizes.get(name := written_name(axis), (extent,)):
+                    return f"needs {name} to be {describe_extents(self.sizes[name])}"
         for shape in case.op.leading_shapes(*case.inputs):
             if self.rank and len(shape) not in self.rank:
                 return f"does not take rank {len(shape)}"
@@ -122,6 +141,23 @@ class Constraints:
         if not self.empty and any(spec.size == 0 for spec in case.tensors):
             return "does not take empty tensors"
         return None
+
+    def _objection_to_values(self, case: Case) -> str | None:
+        for index, (spec, ends) in enumerate(zip(case.inputs, self.ranges(case), strict=False)):
+            if case.data and is_list(case.data[index]):
+                values = parse_numbers(case.data[index])
+            else:
+                values = (not case.data and case.within and case.within[index]) or spec.dtype.limits
+            if ends and not all(ends[0] <= value <= ends[1] for value in values):
+                return f"needs the values of input {index} within [{ends[0]},{ends[1]}]"
+        return None
+
+    def ranges(self, case: Case) -> tuple[Within, ...]:
+        """What the kernel's `within` asks of each input, as a case's `within`."""
+        signature = signature_of(self.op)
+        if not (signature and self.within):
+            return ()
+        return tuple(self.within.get(signature.name(i)) for i in range(len(case.inputs)))
 
     def _objection_of_where(self, case: Case) -> str | None:
         if self.where is None:
@@ -171,6 +207,29 @@ def read_when(op: type[Op], when: Mapping[str, Any]) -> dict[str, Any]:
             known = (*parameters, *_SWITCHES, *_SHAPE_RULES)
             raise UsageError(unknown(f"{op.name} parameter in `when`", name, known))
     return fields
+
+
+def read_sizes(op: type[Op], sizes: Any) -> dict[str, Extents]:
+    signature = signature_of(op)
+    known = signature.axes if signature else []
+    return {a: as_extents(a, n) for a, n in _by_name(op, "sizes", "axis", sizes, known).items()}
+
+
+def read_within(op: type[Op], within: Any) -> dict[str, tuple[float, float]]:
+    signature = signature_of(op)
+    known = [name.lstrip("*") for name in signature.inputs] if signature else []
+    return {n: as_interval(v) for n, v in _by_name(op, "within", "input", within, known).items()}
+
+
+def _by_name(op: type[Op], field: str, what: str, given: Any, known: list[str]) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f"`{field}` is a dict by the name of an {what}, not {given!r}")
+    for name in given or {}:
+        if not signature_of(op):
+            raise UsageError(f"`{field}` goes by names, so {op.__name__} needs `inputs = {{...}}`")
+        if name not in known:
+            raise UsageError(unknown(f"{op.name} {what} in `{field}`", name, known))
+    return dict(given or {})
 
 
 def _alternatives(name: str, value: Any) -> Sequence[Any]:

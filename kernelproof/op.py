@@ -4,26 +4,31 @@ import importlib
 import pkgutil
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import attrs
 
 from kernelproof import ops
-from kernelproof.dtypes import DType, as_dtype
-from kernelproof.errors import InvalidConfiguration, require, unknown
+from kernelproof.dtypes import Array, DType, as_dtype
+from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
 from kernelproof.ops import annotated
+from kernelproof.signature import Axes, Names, Signature, as_operands
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
+Cut: TypeAlias = tuple[int, int, int]
+"""A part of a tensor: an axis, and the start and the stop along it."""
+Halves: TypeAlias = Sequence[tuple["Op", Sequence[Cut | None]]]
+"""For each half of a case, its op and its part of each input; None stands for the whole."""
 _BY_NAME: dict[str, type["Op"]] = {}
 
 
 class Op:
     """An operation with its parameters: a frozen value.
 
-    A subclass annotates its parameters, as a dataclass does, and overrides `outputs`.
+    A subclass annotates its parameters, as a dataclass does, and describes `inputs` and `outputs`.
     """
 
     __slots__ = ()
@@ -31,57 +36,94 @@ class Op:
 
     name: ClassVar[str]
     """The op's name in datasets and results. It defaults to the class name in snake case."""
+    inputs: ClassVar[Mapping[str, Any]] = {}
+    """By name, each input's axes or its `Operand`."""
+    outputs: ClassVar[Any] = None
+    """The same for the outputs, or a method that gets the inputs' descriptions and gives a shape
+    or a description for each output. By default there is one output like the first input."""
+    computed_axes: ClassVar[Mapping[str, Callable[..., int]]] = {}
+    """Each by a function whose parameters name other axes, the op's parameters or `op`."""
     arity: ClassVar[tuple[int, int | None]] = (1, 1)
-    """The least and the greatest number of inputs. It defaults to those that `outputs` names."""
+    """The least and the greatest number of inputs. It follows from `inputs` or `outputs`."""
     requantizes: ClassVar[bool] = True
     """Whether the output may have a scale and zero point of its own."""
     per_channel: ClassVar[bool] = False
     """Whether any tensor may be quantized per channel."""
+    _signature: ClassVar[Signature | None] = None
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        if isinstance(cls.inputs, Mapping) and cls.inputs:
+            cls._signature = Signature.read(cls.inputs, cls.computed_axes)
+            cls.arity = cls._signature.arity
+        if isinstance(cls.outputs, Mapping):
+            if cls._signature is None:
+                raise UsageError(f"{cls.__name__} names its outputs' axes, so it needs `inputs`")
+            cls.outputs = as_operands(cls.outputs)
+        elif cls.outputs and "arity" not in vars(cls):
+            cls.arity = annotated.arity_of(cls.outputs) or cls.arity
         if isinstance(arity := vars(cls).get("arity"), int):
             cls.arity = (arity, arity)
-        elif arity is None and "outputs" in vars(cls):
-            cls.arity = annotated.arity_of(cls.outputs) or cls.arity
-        if cls.name and (cls.is_built_in() or not is_built_in_name(cls.name)):
+        if cls.name:
             _BY_NAME[cls.name] = cls
 
     def __new__(cls, *_args: Any, **_kwargs: Any) -> Self:
         cls.parameters()
         return super().__new__(cls)
 
-    @classmethod
-    def is_built_in(cls) -> bool:
-        return cls.__module__.startswith(f"{ops.__name__}.")
+    def check_inputs(self, *inputs: Any) -> None:
+        """State, with `require`, the rules for the inputs' descriptions that `inputs` does not."""
 
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec | tuple[TensorSpec, ...]:
-        """Check the inputs against the op's rules, with `require`, and describe the outputs.
-
-        An output is an input's description, maybe `with_shape`, or a shape for the first's type.
-        """
-        return inputs[0]
+    def axis_order(self, axes: Names) -> Names:
+        """A tensor's axes in the order that the parameters ask for, given the written order."""
+        return axes
 
     def default_outputs(self, *inputs: TensorSpec) -> tuple[TensorSpec, ...]:
         try:
-            given: Any = self.outputs(*inputs)
+            given = self._given_outputs(inputs)
+        except UsageError:
+            raise
         except Exception as error:
-            if self.is_built_in() or isinstance(error, InvalidConfiguration):
-                raise
             place = traceback.extract_tb(error.__traceback__)[-1]
-            problem = f"{type(self).__name__}.outputs raised {error!r}"
+            problem = f"{type(self).__name__}.{place.name} raised {error!r}"
             raise InvalidConfiguration(f"{problem} at {place.filename}:{place.lineno}") from None
         if isinstance(given, TensorSpec):
             return (given,)
         if isinstance(given, tuple) and all(isinstance(extent, Integral) for extent in given):
-            return (inputs[0].with_shape([int(extent) for extent in given]),)
+            return (inputs[self.main_input()].with_shape([int(extent) for extent in given]),)
         require(
             isinstance(given, tuple) and all(isinstance(spec, TensorSpec) for spec in given),
             f"{type(self).__name__}.outputs must give a shape, or a description for each output",
             given=given,
         )
         return tuple(given)
+
+    def _given_outputs(self, inputs: Sequence[TensorSpec]) -> Any:
+        axes = self._signature and self._signature.bind(self, [spec.shape for spec in inputs])
+        main = inputs[self.main_input()]
+        if axes and not self.second_types(main.dtype, ()):
+            self._check_types(axes, inputs, main.dtype)
+        self.check_inputs(*inputs)
+        if not (axes and isinstance(self.outputs, Mapping)):
+            return self.outputs(*inputs) if self.outputs else main
+        shapes = [(axes.output_shape(self, o), o.dtype) for o in self.outputs.values()]
+        return tuple(TensorSpec(s, dtype) if dtype else main.with_shape(s) for s, dtype in shapes)
+
+    def _check_types(self, axes: Axes, inputs: Sequence[TensorSpec], dtype: DType) -> None:
+        for index, spec in enumerate(inputs):
+            own = axes.signature.operand(index).dtype
+            if spec.dtype != (own or dtype):
+                name = axes.signature.name(index)
+                rule = f"{name} must be {own}" if own else "the inputs must have one type"
+                raise InvalidConfiguration(f"{rule} (dtype={dtype}, {name}={spec.dtype})")
+
+    @classmethod
+    @cache
+    def main_input(cls) -> int:
+        """The input whose type is the case's: the first that has none of its own."""
+        operands = cls._signature.inputs.values() if cls._signature else ()
+        return next((index for index, operand in enumerate(operands) if not operand.dtype), 0)
 
     def check_output(self, output: TensorSpec, default: TensorSpec) -> None:
         """Check a first output that was asked for in place of the default."""
@@ -126,7 +168,14 @@ class Op:
 
     def input_types(self, dtype: DType, count: int) -> Sequence[DType]:
         """The inputs' types in a dataset that gives one type for all."""
-        return [dtype] * count
+        signature = self._signature
+        return [(signature and signature.operand(i).dtype) or dtype for i in range(count)]
+
+    @classmethod
+    def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
+        """Where the second tensor, the weights or the output, may differ from the first in type:
+        the types that it has for a kernel that lists these, the plainest first."""
+        return []
 
     def usual_scale(self, *inputs: TensorSpec) -> float | None:
         """For a dataset that gives none: an output scale at which random data rarely saturates."""
@@ -136,13 +185,25 @@ class Op:
         """The shapes that a kernel's `rank`, `batch` and `multiple_of` speak of."""
         return [inputs[0].shape]
 
-    def broadcasts(self, *inputs: TensorSpec) -> bool:
-        """Whether an input is repeated to match another."""
-        return False
-
     def may_overwrite(self, index: int) -> bool:
         """Whether the output may be this input itself, given the same shape and type."""
         return False
+
+    def cut_in_two(self, *inputs: TensorSpec) -> Halves:
+        """A way to cut a large case other than along a named axis, if there is one."""
+        return ()
+
+    def operation_count(self, *tensors: TensorSpec) -> int | None:
+        """The multiplications and additions, if these bind a kernel's speed and not memory."""
+        return None
+
+    def case_traits(self, *inputs: TensorSpec) -> dict[str, bool]:
+        """For the diagnosis: statements that may set failures apart, and whether each holds."""
+        return {}
+
+    def output_regions(self, *inputs: TensorSpec) -> dict[str, Array]:
+        """For the diagnosis: places where errors may gather, as masks over the first output."""
+        return {}
 
     def arguments(self) -> dict[str, Any]:
         """The parameters' values, by name."""
@@ -190,27 +251,32 @@ def _laid_over(out: TensorInfo | TensorSpec, default: TensorSpec) -> TensorSpec:
     )
 
 
+def signature_of(op: Op | type[Op]) -> Signature | None:
+    """None for an op that has only `outputs()`."""
+    return op._signature
+
+
 @cache
-def _import_built_in_ops() -> None:
-    for module in pkgutil.iter_modules(ops.__path__):
-        importlib.import_module(f"{ops.__name__}.{module.name}")
+def built_in_classes() -> dict[str, type[Op]]:
+    """By name. Each is in the module of that name under `kernelproof.ops`."""
+    modules = (f"{ops.__name__}.{found.name}" for found in pkgutil.iter_modules(ops.__path__))
+    values = (value for name in modules for value in vars(importlib.import_module(name)).values())
+    classes = (value for value in values if isinstance(value, type) and issubclass(value, Op))
+    return dict(sorted({cls.name: cls for cls in classes if vars(cls).get("name")}.items()))
 
 
 def op_classes() -> dict[str, type[Op]]:
     """The built-in ops and those that users have defined so far, by name."""
-    _import_built_in_ops()
-    return _BY_NAME
-
-
-def is_built_in_name(name: str) -> bool:
-    return name in op_classes() and _BY_NAME[name].is_built_in()
+    built_in = built_in_classes()
+    return _BY_NAME | built_in
 
 
 def op_class(name: str) -> type[Op]:
     """The op with this name, in any letter case and with or without its underscores."""
-    if name in op_classes():
-        return _BY_NAME[name]
-    for known, cls in _BY_NAME.items():
+    classes = op_classes()
+    if name in classes:
+        return classes[name]
+    for known, cls in classes.items():
         if re.sub(r"[\s_-]", "", name.lower()) == known.replace("_", ""):
             return cls
-    raise InvalidConfiguration(unknown("op", name, _BY_NAME))
+    raise InvalidConfiguration(unknown("op", name, classes))

@@ -61,6 +61,14 @@ class TensorSpec:
     def with_shape(self, shape: Sequence[int]) -> "TensorSpec":
         return TensorSpec(shape, self.dtype, self.scale, self.zero_point, self.channel_axis)
 
+    def resized(self, shape: Sequence[int], start: int = 0) -> "TensorSpec":
+        """With another shape. Its channels are those from `start` on, over again if need be."""
+        if self.channel_axis is None:
+            return self.with_shape(shape)
+        channels = range(start, start + shape[self.channel_axis])
+        scale, zero = (tuple(q[c % len(q)] for c in channels) for q in self.quantization)
+        return TensorSpec(shape, self.dtype, scale, zero, self.channel_axis)
+
     def along_channels(self, values: Any) -> Array:
         """A scale or zero point as an array that broadcasts against the tensor."""
         if self.channel_axis is None:
@@ -195,6 +203,11 @@ class Tensor:
     @property
     def channel_axis(self) -> int | None:
         return self.spec.channel_axis
+
+    def sliced(self, axis: int, start: int, stop: int) -> "Tensor":
+        axis %= len(self.shape)
+        array = self.array[(*[slice(None)] * axis, slice(start, stop))]
+        return Tensor.of(array, self.spec.resized(array.shape, start * (axis == self.channel_axis)))
 
     def __repr__(self) -> str:
         quantization = f", scale={self.scale}, zero_point={self.zero_point}"

@@ -15,6 +15,9 @@ from kernelproof.errors import UsageError, require
 from kernelproof.notation import format_value
 from kernelproof.ops.parameters import choice, flag, integer
 
+ALL_VALUES = "all values"
+"""The key of a parameter's metadata that lists its values, if they are few."""
+
 
 def freeze(cls: type, reserved: typing.Container[str]) -> None:
     """Give the class a constructor that checks its parameters, equality and a hash."""
@@ -24,7 +27,9 @@ def freeze(cls: type, reserved: typing.Container[str]) -> None:
         raise UsageError(f"the annotations of {cls.__name__} cannot be read: {error}") from None
     fields = {
         name: attrs.field(
-            default=vars(cls).get(name, attrs.NOTHING), converter=_converter(name, kind)
+            default=vars(cls).get(name, attrs.NOTHING),
+            converter=_converter(name, kind),
+            metadata={ALL_VALUES: _all_values(kind)},
         )
         for name, kind in annotations.items()
         if name not in reserved and ClassVar not in (kind, typing.get_origin(kind))
@@ -41,6 +46,16 @@ def arity_of(outputs: Callable[..., Any]) -> tuple[int, int] | None:
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in inputs):
         return None
     return sum(parameter.default is parameter.empty for parameter in inputs), len(inputs)
+
+
+def _all_values(kind: Any) -> list[Any]:
+    """Those of a `bool` or a `Literal`, with or without None. Other types have too many."""
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        listed = _all_values(typing.get_args(kind)[0])
+        return listed and [*listed, None]
+    if typing.get_origin(kind) is Literal:
+        return list(typing.get_args(kind))
+    return [False, True] if kind is bool else []
 
 
 def _converter(name: str, kind: Any) -> Callable[[Any], Any]:

@@ -1,13 +1,14 @@
 """Concatenation."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from kernelproof.errors import require
-from kernelproof.op import Op
+from kernelproof.op import Halves, Op
 from kernelproof.ops.parameters import as_axis, integer
+from kernelproof.signature import Names, last_moved_to
 from kernelproof.tensors import Shape, TensorSpec
 
 
@@ -22,38 +23,29 @@ class Concatenate(Op):
     With `only=i`, input i is written to its slice and the rest of the output is left untouched.
     """
 
-    arity: ClassVar[tuple[int, int | None]] = (1, None)
+    inputs: ClassVar[Any] = {"*parts": "... n*"}
 
     axis: int = attrs.field(default=-1, converter=as_axis)
     only: int | None = attrs.field(default=None, converter=_as_only)
 
+    def axis_order(self, axes: Names) -> Names:
+        return last_moved_to(self.axis, axes)
+
     def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        first, rank = inputs[0], len(inputs[0].shape)
-        require(-rank <= self.axis < rank, "no such axis", axis=self.axis, shape=first.shape)
-        require(
-            self.only is None or self.only < len(inputs),
-            "only must be the index of an input",
-            only=self.only,
-            inputs=len(inputs),
+        rule = "only must be the index of an input"
+        require((self.only or 0) < len(inputs), rule, only=self.only, inputs=len(inputs))
+        shape = list(inputs[0].shape)
+        shape[self.axis] = sum(spec.shape[self.axis] for spec in inputs)
+        return inputs[0].with_shape(shape)
+
+    def cut_in_two(self, *inputs: TensorSpec) -> Halves:
+        """In the middle of the joined axis, wherever among the inputs that is."""
+        extents = [spec.shape[self.axis] for spec in inputs]
+        ends = [min(max(sum(extents) // 2 - sum(extents[:i]), 0), n) for i, n in enumerate(extents)]
+        return (
+            (self, [(self.axis, 0, end) for end in ends]),
+            (self, [(self.axis, end, n) for end, n in zip(ends, extents, strict=True)]),
         )
-        axis = self.axis % rank
-        before, after = first.shape[:axis], first.shape[axis + 1 :]
-        for other in inputs[1:]:
-            require(
-                other.dtype == first.dtype,
-                "the inputs must have one type",
-                first=first.dtype,
-                other=other.dtype,
-            )
-            require(
-                len(other.shape) == rank
-                and (other.shape[:axis], other.shape[axis + 1 :]) == (before, after),
-                "the shapes may differ only along the axis",
-                axis=self.axis,
-                first=first.shape,
-                other=other.shape,
-            )
-        return first.with_shape((*before, sum(spec.shape[axis] for spec in inputs), *after))
 
     def leading_shapes(self, *inputs: TensorSpec) -> Sequence[Shape]:
         return [spec.shape for spec in inputs]

@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import attrs
 
 from kernelproof.errors import require
 from kernelproof.ops import parameters as p
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.products import ProductOp, check_bias, check_factors
-from kernelproof.ops.window import from_nchw, image_shape, to_nchw, window_positions
+from kernelproof.ops.products import ProductOp, check_factors
+from kernelproof.ops.window import WindowOp, to_nchw, window_positions
+from kernelproof.signature import Operand
 from kernelproof.tensors import TensorSpec
 
 
+def _channels_in_a_group(c: int, o: int, groups: int) -> int:
+    rule = "input and output channels must be divisible by groups"
+    require(c % groups == o % groups == 0, rule, c=c, o=o, groups=groups)
+    return c // groups
+
+
 @attrs.frozen(cache_hash=True)
-class Conv2d(ProductOp):
+class Conv2d(ProductOp, WindowOp):
     """Cross-correlation, as in torch. The inputs are the image, the weights and optionally a bias.
 
     The weights are (O, C / groups, KH, KW), or (O, KH, KW, C / groups) for NHWC, and the bias is
@@ -26,6 +34,19 @@ class Conv2d(ProductOp):
     S32 in units of `image.scale * weights.scale`. The output has the image's type, and by default
     its scale and zero point.
     """
+
+    inputs: ClassVar[Any] = {
+        "image": "n c h w",
+        "weights": "o i kh kw",
+        "bias": Operand("o", optional=True),
+    }
+    outputs: ClassVar[Any] = {"out": "n o oh ow"}
+    computed_axes: ClassVar[Any] = {
+        "i": _channels_in_a_group,
+        "oh": lambda op, h, w, kh, kw: op.output_extent(h, w, (kh, kw)).height,
+        "ow": lambda op, h, w, kh, kw: op.output_extent(h, w, (kh, kw)).width,
+    }
+    ceil_mode = False
 
     stride: p.Pair = attrs.field(default=p.UNIT, converter=p.as_stride)
     pad: p.Pad = attrs.field(default=p.NO_PAD, converter=p.as_pad)
@@ -45,31 +66,12 @@ class Conv2d(ProductOp):
             size, p.as_kernel(kernel), self.stride, self.pad, self.dilation, ceil_mode=False
         )
 
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        image, weights, *bias = inputs
-        batch, channels, height, width = image_shape(image, self.layout)
-        order = ", ".join(from_nchw(("O", "C / groups", "KH", "KW"), self.layout))
-        require(len(weights.shape) == 4, f"the weights must be ({order})", weights=weights.shape)
-        filters, depth, *kernel = to_nchw(weights.shape, self.layout)
-        require(
-            channels % self.groups == 0 and filters % self.groups == 0,
-            "input and output channels must be divisible by groups",
-            input_channels=channels,
-            output_channels=filters,
-            groups=self.groups,
-        )
-        require(
-            depth * self.groups == channels,
-            f"the weights must be ({order})",
-            weights=weights.shape,
-            C=channels,
-            groups=self.groups,
-        )
-        check_factors(image, weights, channel_axis=0)
-        check_bias(bias, image.dtype, filters)
-        check_activation(self.activation, image.dtype)
-        extent = self.output_extent(height, width, kernel)
-        return image.with_shape(from_nchw((batch, filters, *extent), self.layout))
+    def window_of(self, *inputs: TensorSpec) -> p.Pair:
+        return self.window(inputs[1].shape)
+
+    def check_inputs(self, *inputs: TensorSpec) -> None:
+        check_factors(inputs, channel_axis=0)
+        check_activation(self.activation, inputs[0].dtype)
 
     def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
         return math.prod(weights.shape[1:])

@@ -4,10 +4,8 @@ from typing import ClassVar
 
 import attrs
 
-from kernelproof.op import Op
 from kernelproof.ops import parameters as p
-from kernelproof.ops.im2col import check_bias_column
-from kernelproof.ops.window import image_shape, window_positions
+from kernelproof.ops.im2col import PatchOp
 from kernelproof.tensors import TensorSpec
 
 
@@ -16,12 +14,12 @@ def _as_depth_multiplier(value: int) -> int:
 
 
 @attrs.frozen(cache_hash=True)
-class DepthwiseIm2Col(Op):
+class DepthwiseIm2Col(PatchOp):
     """im2col of each channel by itself: (N, C, H, W) becomes (N, C * M, P, KH * KW [+ 1])."""
 
     name: ClassVar[str] = "depthwise_im2col"
-    requantizes: ClassVar[bool] = False
-    layout: ClassVar[str] = "NCHW"
+    layout = "NCHW"
+    ceil_mode = False
 
     kernel: p.Pair = attrs.field(converter=p.as_kernel)
     stride: p.Pair = attrs.field(default=p.UNIT, converter=p.as_stride)
@@ -30,15 +28,8 @@ class DepthwiseIm2Col(Op):
     depth_multiplier: int = attrs.field(default=1, converter=_as_depth_multiplier)
     bias: bool = attrs.field(default=False, converter=p.as_bias)
 
-    def output_extent(self, height: int, width: int) -> p.Pair:
-        """How many window positions there are down and across an image of this size."""
-        size = p.Pair(height, width)
-        return window_positions(size, self.kernel, self.stride, self.pad, self.dilation, False)
-
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        (image,) = inputs
-        batch, channels, height, width = image_shape(image, self.layout)
-        check_bias_column(self.bias, image)
+    def outputs(self, image: TensorSpec) -> TensorSpec:
+        batch, channels, height, width = image.shape
         down, across = self.output_extent(height, width)
         columns = self.kernel.height * self.kernel.width + self.bias
         return image.with_shape((batch, channels * self.depth_multiplier, down * across, columns))

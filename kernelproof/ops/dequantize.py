@@ -1,6 +1,7 @@
 """From codes to floats."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import attrs
 
@@ -14,10 +15,14 @@ from kernelproof.tensors import TensorSpec
 class Dequantize(Op):
     """`(code - zero_point) * scale`, per tensor or per channel, to F32 or another float type."""
 
+    inputs: ClassVar[Any] = {"x": "... n?"}
     per_channel: ClassVar[bool] = True
 
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        (x,) = inputs
+    @classmethod
+    def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
+        return [dtype for dtype in listed if dtype.is_float] or [DType.F32]
+
+    def outputs(self, x: TensorSpec) -> TensorSpec:
         require(x.dtype.is_quantized, "dequantize needs a quantized input", dtype=x.dtype)
         return TensorSpec(x.shape, DType.F32)
 

@@ -4,19 +4,45 @@ from typing import ClassVar
 
 import attrs
 
+from kernelproof.dtypes import Array
 from kernelproof.errors import require
-from kernelproof.op import Op
 from kernelproof.ops import parameters as p
-from kernelproof.ops.window import image_shape, window_positions
+from kernelproof.ops.window import BORDER, WindowOp, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 
 
+class PatchOp(WindowOp):
+    """An op that copies each window into a row of its output."""
+
+    __slots__ = ()
+    name: ClassVar[str] = ""
+    requantizes: ClassVar[bool] = False
+    kernel: p.Pair
+    bias: bool
+
+    def window_of(self, *inputs: TensorSpec) -> p.Pair:
+        return self.kernel
+
+    def output_extent(self, height: int, width: int) -> p.Pair:
+        """How many window positions there are down and across an image of this size."""
+        size = p.Pair(height, width)
+        return window_positions(
+            size, self.kernel, self.stride, self.pad, self.dilation, self.ceil_mode
+        )
+
+    def check_inputs(self, *inputs: TensorSpec) -> None:
+        rule, dtype = "a quantized type cannot have a bias column", inputs[0].dtype
+        require(not (self.bias and dtype.is_quantized), rule, dtype=dtype)
+
+    def output_regions(self, *inputs: TensorSpec) -> dict[str, Array]:
+        return {BORDER: self._border(inputs).reshape(-1, 1)}
+
+
 @attrs.frozen(cache_hash=True)
-class Im2Col(Op):
+class Im2Col(PatchOp):
     """One row for each window position: (N, P, K), or (N, G, P, K) with several groups."""
 
     name: ClassVar[str] = "im2col"
-    requantizes: ClassVar[bool] = False
 
     kernel: p.Pair = attrs.field(converter=p.as_kernel)
     stride: p.Pair = attrs.field(default=p.UNIT, converter=p.as_stride)
@@ -27,16 +53,8 @@ class Im2Col(Op):
     layout: str = attrs.field(default="NCHW", converter=p.as_layout)
     ceil_mode: bool = attrs.field(default=False, converter=p.as_ceil_mode)
 
-    def output_extent(self, height: int, width: int) -> p.Pair:
-        """How many window positions there are down and across an image of this size."""
-        size = p.Pair(height, width)
-        return window_positions(
-            size, self.kernel, self.stride, self.pad, self.dilation, self.ceil_mode
-        )
-
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        (image,) = inputs
-        batch, channels, height, width = image_shape(image, self.layout)
+    def outputs(self, image: TensorSpec) -> TensorSpec:
+        batch, channels, height, width = to_nchw(image.shape, self.layout)
         groups = self.groups
         require(groups == 1 or self.layout == "NCHW", "groups need NCHW", groups=groups)
         require(
@@ -45,16 +63,7 @@ class Im2Col(Op):
             channels=channels,
             groups=groups,
         )
-        check_bias_column(self.bias, image)
         down, across = self.output_extent(height, width)
         columns = channels // groups * self.kernel.height * self.kernel.width + self.bias
         outer = (batch,) if groups == 1 else (batch, groups)
         return image.with_shape((*outer, down * across, columns))
-
-
-def check_bias_column(bias: bool, image: TensorSpec) -> None:
-    require(
-        not (bias and image.dtype.is_quantized),
-        "a quantized type cannot have a bias column",
-        dtype=image.dtype,
-    )

@@ -1,14 +1,14 @@
 """Matrix multiplication."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
-from kernelproof.errors import require
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.elementwise import broadcast_shape
-from kernelproof.ops.products import ProductOp, check_bias, check_factors
+from kernelproof.ops.products import ProductOp, check_factors
+from kernelproof.signature import Operand
 from kernelproof.tensors import Shape, TensorSpec
 
 
@@ -25,29 +25,24 @@ class MatMul(ProductOp):
     """
 
     name: ClassVar[str] = "matmul"
+    inputs: ClassVar[Any] = {
+        "a": Operand("... m? k", broadcast="..."),
+        "b": Operand("... k n?", broadcast="..."),
+        "bias": Operand("n", optional=True),
+    }
 
     activation: Activation | None = attrs.field(default=None, converter=as_activation)
 
     def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        a, b, *bias = inputs
-        require(a.shape and b.shape, "each operand needs at least 1 axis", a=a.shape, b=b.shape)
-        rows, columns = a.shape[-2:-1], b.shape[-1:] if len(b.shape) > 1 else ()
-        require(
-            a.shape[-1] == b.shape[-1 - len(columns)],
-            "a must have as many columns as b has rows",
-            a=a.shape,
-            b=b.shape,
-        )
-        check_factors(a, b, len(b.shape) - 1 if columns else None)
-        check_bias(bias, a.dtype, columns[0] if columns else 1)
+        a, b = inputs[:2]
+        columns = b.shape[1:][-1:]
+        check_factors(inputs, len(b.shape) - 1 if columns else None)
         check_activation(self.activation, a.dtype)
-        return a.with_shape((*broadcast_shape(a.shape[:-2], b.shape[:-2]), *rows, *columns))
+        outer = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return a.with_shape((*outer, *a.shape[-2:-1], *columns))
 
     def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
         return x.shape[-1]
 
     def leading_shapes(self, *inputs: TensorSpec) -> Sequence[Shape]:
         return [inputs[0].shape, inputs[1].shape]
-
-    def broadcasts(self, *inputs: TensorSpec) -> bool:
-        return inputs[0].shape[:-2] != inputs[1].shape[:-2]

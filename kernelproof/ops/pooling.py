@@ -6,10 +6,10 @@ import attrs
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
-from kernelproof.op import Op
+from kernelproof.op import Halves
 from kernelproof.ops import parameters as p
 from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.window import from_nchw, image_shape, window_positions
+from kernelproof.ops.window import WindowOp, from_nchw, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 
 KINDS = ("max", "avg", "l2")
@@ -32,11 +32,13 @@ def _as_indices(value: bool) -> bool:
 
 
 @attrs.frozen(cache_hash=True)
-class Pooling(Op):
+class Pooling(WindowOp):
     """The maximum, mean or root mean square of each window; `kernel=None` is the whole plane.
 
     With `indices`, a second, U32 output holds each maximum's flat position in its batch item.
     """
+
+    dilation = p.UNIT
 
     kind: str = attrs.field(converter=_as_kind)
     kernel: p.Pair | None = attrs.field(default=None, converter=_as_window)
@@ -55,6 +57,7 @@ class Pooling(Op):
     def output_extent(self, height: int, width: int) -> p.Pair:
         """The output's height and width for an image of this size."""
         if self.kernel is None:
+            require(min(height, width) > 0, "height and width must be at least 1")
             require(not any(self.pad), "global pooling takes no pad", pad=tuple(self.pad))
             return p.Pair(1, 1)
         require(
@@ -66,9 +69,14 @@ class Pooling(Op):
         size = p.Pair(height, width)
         return window_positions(size, self.kernel, self.stride, self.pad, p.UNIT, self.ceil_mode)
 
-    def outputs(self, *inputs: TensorSpec) -> tuple[TensorSpec, ...]:
-        (image,) = inputs
-        batch, channels, height, width = image_shape(image, self.layout)
+    def window_of(self, *inputs: TensorSpec) -> p.Pair:
+        return self.window(*to_nchw(inputs[0].shape, self.layout)[2:])
+
+    def cut_in_two(self, *inputs: TensorSpec) -> Halves:
+        return () if self.indices else super().cut_in_two(*inputs)  # an index counts all rows
+
+    def outputs(self, image: TensorSpec) -> tuple[TensorSpec, ...]:
+        batch, channels, height, width = to_nchw(image.shape, self.layout)
         require(
             self.kind == "max" or not image.dtype.is_integer,
             f"{self.kind} pooling needs a float or quantized type",

@@ -9,6 +9,7 @@ import numpy as np
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Op
+from kernelproof.ops.quantize import quantized_among
 from kernelproof.tensors import TensorSpec
 
 
@@ -17,7 +18,6 @@ class ProductOp(Op):
 
     __slots__ = ()
     name: ClassVar[str] = ""
-    arity: ClassVar[tuple[int, int | None]] = (2, 3)
     per_channel: ClassVar[bool] = True
 
     def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
@@ -30,6 +30,14 @@ class ProductOp(Op):
 
     def input_types(self, dtype: DType, count: int) -> Sequence[DType]:
         return [DType.S32 if i == 2 and dtype.is_quantized else dtype for i in range(count)]
+
+    @classmethod
+    def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
+        own = first if first.itemsize == 1 else DType.QSYMM8
+        return [own, *quantized_among(listed)] if first.is_quantized else []
+
+    def operation_count(self, *tensors: TensorSpec) -> int:
+        return 2 * tensors[-1].size * self.terms(*tensors[:2])
 
     def usual_scale(self, *inputs: TensorSpec) -> float | None:
         self.infer(inputs)
@@ -44,14 +52,16 @@ class ProductOp(Op):
         return float(f"{2 * reach / 256**x.dtype.itemsize:.2g}")
 
 
-def check_factors(first: TensorSpec, weights: TensorSpec, channel_axis: int | None) -> None:
+def check_factors(inputs: Sequence[TensorSpec], channel_axis: int | None) -> None:
     """`channel_axis` is the axis of the weights that becomes the output's channels."""
+    first, weights, *biases = inputs
     if not first.dtype.is_quantized:
-        rule, fits = "the inputs must have one type", weights.dtype == first.dtype
-    else:
-        rule = "a quantized input needs 8-bit quantized weights"
-        fits = weights.dtype.is_quantized and weights.dtype.itemsize == 1
-    require(fits, rule, first=first.dtype, second=weights.dtype)
+        return
+    eight_bits = weights.dtype.is_quantized and weights.dtype.itemsize == 1
+    require(eight_bits, "a quantized input needs 8-bit quantized weights", weights=weights.dtype)
+    for bias in biases:
+        rule = "a quantized bias is S32 and holds round(bias / (input scale * weight scale))"
+        require(bias.dtype == DType.S32, rule, bias=bias.dtype)
     _check_per_tensor(first)
     require(
         weights.channel_axis in (None, channel_axis),
@@ -64,19 +74,3 @@ def check_factors(first: TensorSpec, weights: TensorSpec, channel_axis: int | No
 def _check_per_tensor(spec: TensorSpec) -> None:
     rule = "only the weights may be quantized per channel"
     require(spec.channel_axis is None, rule, shape=spec.shape, channel_axis=spec.channel_axis)
-
-
-def check_bias(optional: Sequence[TensorSpec], dtype: DType, channels: int) -> None:
-    for bias in optional:
-        require(
-            bias.shape == (channels,),
-            "the bias has one axis, with one value for each output channel",
-            bias=bias.shape,
-            expected=(channels,),
-        )
-        if dtype.is_quantized:
-            rule = "a quantized bias is S32 and holds round(bias / (input scale * weight scale))"
-            require(bias.dtype == DType.S32, rule, bias=bias.dtype)
-        else:
-            rule = "the bias must have the inputs' type"
-            require(bias.dtype == dtype, rule, bias=bias.dtype, inputs=dtype)

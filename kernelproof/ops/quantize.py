@@ -1,7 +1,7 @@
 """From floats to codes."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
@@ -9,6 +9,12 @@ from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Op
 from kernelproof.tensors import TensorInfo, TensorSpec
+
+
+def quantized_among(listed: Sequence[DType]) -> list[DType]:
+    """A kernel that takes a scale for each channel also takes one for all."""
+    quantized = [dtype for dtype in listed if dtype.is_quantized]
+    return quantized + [DType.QSYMM8] * (DType.QSYMM8_PER_CHANNEL in listed)
 
 
 @attrs.frozen(cache_hash=True)
@@ -19,10 +25,14 @@ class Quantize(Op):
     defaults to QASYMM8. Infinities saturate, and NaN may give any code.
     """
 
+    inputs: ClassVar[Any] = {"x": "... n?"}
     per_channel: ClassVar[bool] = True
 
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        (x,) = inputs
+    @classmethod
+    def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
+        return quantized_among(listed) or [DType.QASYMM8]
+
+    def outputs(self, x: TensorSpec) -> TensorSpec:
         require(x.dtype.is_float, "quantize needs a float input", dtype=x.dtype)
         return TensorSpec(x.shape, DType.QASYMM8)
 

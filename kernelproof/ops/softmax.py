@@ -1,10 +1,13 @@
 """Softmax."""
 
+from typing import Any, ClassVar
+
 import attrs
 
 from kernelproof.errors import require
 from kernelproof.op import Op
 from kernelproof.ops.parameters import as_axis
+from kernelproof.signature import Names, last_moved_to
 from kernelproof.tensors import TensorSpec
 
 
@@ -17,12 +20,15 @@ class Softmax(Op):
     By default the codes of a quantized output span [0, 1): in 8 bits, steps of 1/256.
     """
 
+    inputs: ClassVar[Any] = {"x": "... n"}
+
     axis: int = attrs.field(default=-1, converter=as_axis)
 
-    def outputs(self, *inputs: TensorSpec) -> TensorSpec:
-        (x,) = inputs
-        rank, dtype = len(x.shape), x.dtype
-        require(-rank <= self.axis < rank, "no such axis", axis=self.axis, shape=x.shape)
+    def axis_order(self, axes: Names) -> Names:
+        return last_moved_to(self.axis, axes)
+
+    def outputs(self, x: TensorSpec) -> TensorSpec:
+        dtype = x.dtype
         require(not dtype.is_integer, "softmax needs a float or quantized type", dtype=dtype)
         if dtype.is_float:
             return x

@@ -7,7 +7,7 @@ import kernelproof as kp
 from kernelproof.device_impl.backends.numpy.driver import NumpyDriver
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.validation.bench import peers
-from kernelproof.validation.bench.rows import reshaped, standard_rows
+from kernelproof.validation.bench.rows import standard_rows
 from kernelproof.validation.bench.workload import Workload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantized tensor creation")
@@ -15,7 +15,7 @@ SMALLER = {1024: 24, 2048: 32, 256: 16, 192: 3, 112: 10, 64: 8, 56: 6, 35: 7, 32
 
 
 def small(case):
-    return reshaped(case, [tuple(SMALLER.get(n, n) for n in spec.shape) for spec in case.inputs])
+    return case.varied([tuple(SMALLER.get(n, n) for n in spec.shape) for spec in case.inputs])
 
 
 def prepared(module, case):

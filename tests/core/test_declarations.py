@@ -53,7 +53,7 @@ def test_huge_tier_keeps_to_the_types_of_the_other_tiers():
 def test_kernel_without_a_huge_case_is_named():
     results = kp.check(declared(kp.Softmax, where=lambda op, x, y: x.size < 1000), tier="huge")
     assert not results.passed
-    assert "mine was not tried: its declaration admits no case of the huge tier" in results.notices
+    assert "mine takes no case of the huge tier" in repr(results)
 
 
 @pytest.mark.parametrize(

@@ -100,8 +100,7 @@ def test_a_billion_rows_from_python_are_never_made():
 
 def test_network_layers_are_fitted_to_a_kernel():
     narrow = kernel(kp.Conv2d, dtypes=["QASYMM8_SIGNED"], when={"layout": "NHWC"}).constraints
-    fitted = [catalogue.adapted(case, narrow) for case in catalogue._filed("nightly").cases]
-    layers = [case for case in fitted if case]
+    layers = [case for case in catalogue.fitted_cases(narrow, "nightly") if case.name]
     assert {case.name for case in layers} == {"resnet50", "inception", "squeezenet", "mobilenet"}
     assert "1x224x224x3+64x7x7x3" in {case.fields()["shape"] for case in layers}
 

@@ -1,14 +1,10 @@
-import random
-
 import planted
 import pytest
 
 import kernelproof as kp
-from kernelproof.fixtures.draft import chooser_for
 from kernelproof.fixtures.randomness import stable_hash
 from kernelproof.validation.check.checking import check_problem
 from kernelproof.validation.check.problem import problem_of
-from kernelproof.validation.check.record import record_of
 from kernelproof.validation.diagnose.evidence import REPRODUCED
 from kernelproof.validation.session.catalogue import fitted_cases
 
@@ -29,17 +25,6 @@ def default_tier(kind, kernel):
     return sorted(cases, key=lambda c: (not needed(c), c.size > 20_000, stable_hash(c.id)))
 
 
-def default_tier_lazily(kind, kernel):
-    """Making all cases takes longer than finding a fault, so small ones are made row by row."""
-    source = record_of(kernel.constraints.op).source
-    rows = list(source.rows["precommit"])
-    for row in random.Random(0).sample(rows, len(rows)) if kind not in NEEDS else ():
-        case = source.case(row, kernel.constraints, chooser_for(row))
-        if case and case.size <= 20_000:
-            yield case
-    yield from default_tier(kind, kernel)
-
-
 @pytest.mark.parametrize("kind", planted.PLANTED)
 def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     words, (kernel, *_) = planted.PLANTED[kind]
@@ -54,7 +39,7 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
 
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
-    problems = (problem_of(case, 0) for case in default_tier_lazily(kind, kernel))
+    problems = (problem_of(case, 0) for case in default_tier(kind, kernel))
     outcomes = (check_problem(kernel, "numpy", problem, 60).outcome for problem in problems)
     first_failure = next((outcome for outcome in outcomes if outcome.failed), None)
     assert first_failure in ("mismatch", "unwritten", "out_of_bounds", "crashed")

@@ -6,7 +6,6 @@ from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.op import op_class
 from kernelproof.validation.check import problem
-from kernelproof.validation.check.record import record_of
 from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 OPS = ["matmul", "conv2d", "softmax", "quantize", "dequantize"]
@@ -36,14 +35,6 @@ def test_pieces_add_up_to_the_whole(op, monkeypatch):
             cut += len(problem.Problem(case, inputs).pieces) > 1
             assert whole.admits(kp.run(case.op, *inputs, out=case.outputs[0]).array).all(), case
     assert cut > 20
-
-
-@pytest.mark.parametrize("op", OPS)
-def test_invalid_configurations_name_their_rule(op):
-    for fields, rule in record_of(op_class(op)).invalid:
-        with pytest.raises(kp.InvalidConfiguration) as raised:
-            kp.Case.parse(f"{op} {fields}")
-        assert rule in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,14 @@
 """Finds a large case for a kernel that takes no standard row."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from kernelproof.case import DEFAULT_VALUES, Case
 from kernelproof.constraints import Constraints
 from kernelproof.errors import InvalidConfiguration
-from kernelproof.notation import format_value
-from kernelproof.tensors import Shape
-from kernelproof.validation.bench.rows import bytes_moved, operations, reshaped, standard_rows
+from kernelproof.fixtures.generating import nearest_case
+from kernelproof.validation.bench.rows import bytes_moved, operations, standard_rows
+from kernelproof.validation.check.record import axes_of, record_of
 from kernelproof.validation.session.catalogue import fitted_cases
 
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
@@ -39,28 +38,15 @@ def large_case(constraints: Constraints, least_bytes: int) -> Case | None:
 
 def _adapted_row(constraints: Constraints) -> Case | None:
     """The standard or typical row that needs the fewest changes of type and parameters."""
-    fitting = []
+
+    def changes(case: Case) -> int:
+        pinned = sum(getattr(case.op, name) not in v for name, v in constraints.pinned.items())
+        return pinned + (case.dtype not in (constraints.dtypes or [case.dtype]))
+
     usual = [*(row.case for row in standard_rows(0)), *map(Case.parse, _TYPICAL)]
-    for case in (case for case in usual if case.op.name == constraints.op.name):
-        changes: dict[str, Any] = {
-            name: format_value(values[0])
-            for name, values in constraints.pinned.items()
-            if getattr(case.op, name) not in values
-        }
-        fields: dict[str, Any] = case.fields()
-        if constraints.dtypes and case.dtype not in constraints.dtypes:
-            changes["dtype"] = constraints.dtypes[0]
-        if "dtype" in changes or constraints.same_quantization:
-            fields = {n: v for n, v in fields.items() if not n.endswith(("scale", "zero_point"))}
-        if "kernel" in changes:
-            fields.pop("pad", None)
-        try:
-            changed = Case.from_fields(fields | changes)
-        except InvalidConfiguration:
-            continue
-        if "layout" not in changes and not constraints.objection(changed):
-            fitting.append((len(changes), changed))
-    return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
+    own = sorted((case for case in usual if case.op.name == constraints.op.name), key=changes)
+    fitted = (nearest_case(record_of(constraints.op).cases, constraints, case) for case in own)
+    return next(filter(None, fitted), None)
 
 
 def _own_cases(constraints: Constraints) -> list[Case]:
@@ -86,14 +72,15 @@ def _shortfall(case: Case, least_bytes: int) -> float:
 
 
 def _widened(case: Case, constraints: Constraints) -> Case:
-    shape = case.inputs[0].shape
-    factor = math.ceil(_INNERMOST_EXTENT / shape[-1]) if shape else 1
-    return (factor > 1 and _stretched(case, len(shape) - 1, factor, constraints)) or case
+    axes = axes_of(case)
+    innermost = [axis for axis in axes.names[0][-1:] if axis in axes.free]
+    factor = math.ceil(_INNERMOST_EXTENT / axes.sizes[innermost[0]]) if innermost else 1
+    return (factor > 1 and _stretched(case, innermost[0], factor, constraints)) or case
 
 
 def _enlarged(case: Case, constraints: Constraints, least_bytes: int) -> Case:
-    """Stretch the outermost axes that allow it. Whole factors keep `multiple_of` true."""
-    for axis in range(len(case.inputs[0].shape)):
+    """Stretch the outermost axes that allow it. Whole factors keep multiples what they are."""
+    for axis in axes_of(case).free:
         start, factor = case, 1
         while (shortfall := _shortfall(case, least_bytes)) > 1:
             wanted = math.ceil(factor * shortfall)
@@ -105,29 +92,10 @@ def _enlarged(case: Case, constraints: Constraints, least_bytes: int) -> Case:
     return case
 
 
-def _stretched(case: Case, axis: int, factor: int, constraints: Constraints) -> Case | None:
-    for shapes in _followers([spec.shape for spec in case.inputs], axis, factor):
-        try:
-            larger = reshaped(case, shapes)
-        except InvalidConfiguration:
-            continue
-        if not constraints.objection(larger):
-            return larger
-    return None
-
-
-def _followers(shapes: list[Shape], axis: int, factor: int) -> Iterator[list[Shape]]:
-    """Ways for the other inputs to follow the first: as in broadcasting, not at all, anywhere."""
-    first, *others = shapes
-    extent, from_end = first[axis], axis - len(first)
-    for places in ([from_end], [], range(-max(map(len, shapes)), 0)):
-        yield [
-            (*first[:axis], extent * factor, *first[axis + 1 :]),
-            *(
-                tuple(
-                    n * factor if n == extent and i in places else n
-                    for i, n in enumerate(s, -len(s))
-                )
-                for s in others
-            ),
-        ]
+def _stretched(case: Case, axis: str, factor: int, constraints: Constraints) -> Case | None:
+    axes = axes_of(case)
+    try:
+        larger = case.varied(axes.shapes(case.op, {axis: axes.sizes[axis] * factor}))
+    except InvalidConfiguration:
+        return None
+    return None if larger.size == case.size or constraints.objection(larger) else larger

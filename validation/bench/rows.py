@@ -1,15 +1,11 @@
 """What is timed: the standard rows, sized for a device's cache."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.ops.conv2d import Conv2d
-from kernelproof.ops.matmul import MatMul
-from kernelproof.tensors import Shape
 
 _TWO_SCALES = "dtype=QASYMM8 scale=0.037+0.043 zero_point=117+135 out_zero_point=122"
 _STANDARD = {
@@ -66,13 +62,4 @@ def bytes_moved(case: Case) -> int:
 
 def operations(case: Case) -> int | None:
     """Multiplications and additions, for the ops that these bind rather than memory."""
-    if isinstance(case.op, MatMul):
-        return 2 * case.outputs[0].size * case.inputs[0].shape[-1]
-    if isinstance(case.op, Conv2d):
-        return 2 * case.outputs[0].size * math.prod(case.inputs[1].shape[1:])
-    return None
-
-
-def reshaped(case: Case, shapes: Sequence[Shape]) -> Case:
-    """The case with other input shapes. Raises `InvalidConfiguration` if they make no sense."""
-    return Case.from_fields({**case.fields(), "shape": list(shapes)})
+    return case.op.operation_count(*case.tensors)

@@ -16,17 +16,17 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array, bits_of
-from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.randomness import Random
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
-from kernelproof.validation.bench.rows import reshaped
+from kernelproof.validation.check.cutting import is_independent
 from kernelproof.validation.check.judging import Verdict, judge
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import EXACT, Problem
-from kernelproof.validation.check.question import Question, sliced
+from kernelproof.validation.check.question import Question
+from kernelproof.validation.check.record import axes_of, record_of
 
 _JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
 _BLOCK_ELEMENTS = 1 << 19
@@ -135,46 +135,24 @@ def _whole(case: Case, seed: int) -> tuple[_Block, Exercise]:
 
 
 def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
-    if case.data or case.size <= _JUDGED_WHOLE or not case.outputs[0].shape:
+    """The batch is the first axis of the first input, if it is also that of every output."""
+    if case.data or case.size <= _JUDGED_WHOLE:
         return None
-    batch = case.outputs[0].shape[0]
+    axes = axes_of(case)
+    axis = (*axes.names[0], "")[0]
+    places = [names.index(axis) if axis in names else None for names in axes.names]
+    if axis not in axes.free or any(places) or not is_independent(record_of(case.op), case, axis):
+        return None
+    batch = axes.sizes[axis]
     size = max(_LEAST_BLOCK, _BLOCK_ELEMENTS * batch // case.size)
-    if size >= batch:
+    several = case.varied(axes.shapes(case.op, {axis: size}))
+    if size >= batch or any(spec.shape[:1] != (size,) for spec in several.outputs):
         return None
-    matching = tuple(spec.shape[:1] == (batch,) for spec in case.inputs)
-    for batched in dict.fromkeys([matching, matching[:1] + (False,) * (len(matching) - 1)]):
-        several, single = (_with_batch(case, batched, count) for count in (size, 1))
-        if not (several and single):
-            continue
-        block = _Block(several, inputs_of(several, seed))
-        outputs = block.exact_outputs()
-        if _items_are_independent(block, outputs, single, batched):
-            keys = Random(f"{seed} order").bits((batch // size, size))
-            order = np.concatenate([np.arange(size), keys.argsort().ravel()])[:batch]
-            inputs = [tensor.array for tensor in block.question.inputs]
-            return block, Exercise(case, Repetition(batched, order), inputs, outputs)
-    return None
-
-
-def _with_batch(case: Case, batched: Sequence[bool], count: int) -> Case | None:
-    """The case with this many items, if its outputs then have as many."""
-    pairs = zip(case.inputs, batched, strict=True)
-    try:
-        smaller = reshaped(case, [(count, *s.shape[1:]) if b else s.shape for s, b in pairs])
-    except InvalidConfiguration:
-        return None
-    wanted = [(count, *spec.shape[1:]) for spec in case.outputs]
-    return smaller if [spec.shape for spec in smaller.outputs] == wanted else None
-
-
-def _items_are_independent(
-    block: Problem, outputs: Sequence[Array], single: Case, batched: Sequence[bool]
-) -> bool:
-    """Whether, by the reference, the last item gives the same result when it stands alone."""
-    last = len(outputs[0]) - 1
-    pairs = zip(block.question.inputs, batched, strict=True)
-    alone = Problem(single, [sliced(t, 0 if b else None, last, last + 1) for t, b in pairs])
-    return all(
-        np.all(expected.admits(outputs[index][last:][piece.window]) | expected.untouched)
-        for piece, index, expected in alone.expectations(EXACT)
+    block = _Block(several, inputs_of(several, seed))
+    keys = Random(f"{seed} order").bits((batch // size, size))
+    order = np.concatenate([np.arange(size), keys.argsort().ravel()])[:batch]
+    batched = tuple(
+        few.shape != all_.shape for few, all_ in zip(several.inputs, case.inputs, strict=True)
     )
+    inputs = [tensor.array for tensor in block.question.inputs]
+    return block, Exercise(case, Repetition(batched, order), inputs, block.exact_outputs())

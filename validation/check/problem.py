@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
+import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
@@ -11,6 +12,7 @@ from kernelproof.dtypes import Array
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
+from kernelproof.validation.check.cutting import pieces_of
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.question import Question
 from kernelproof.validation.check.record import OpRecord, record_of
@@ -26,7 +28,7 @@ class Problem:
         self.case = case
         self.question = Question(case.op, tuple(inputs), case.outputs)
         self.record = record_of(case.op)
-        self.pieces = list(self._cut(self.question))
+        self.pieces = pieces_of(self.record, case, self.question, _PIECE_ELEMENTS)
         self._kept: dict[Arithmetic, dict[int, tuple[Expected, ...]]] = {}
 
     def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Question, int, Expected]]:
@@ -39,7 +41,8 @@ class Problem:
             expected = kept.get(number) or self.record.expected(piece, arithmetic, values)
             if len(self.pieces) == 1 or self.case.size <= _KEPT_ELEMENTS:
                 kept[number] = expected
-            yield from ((piece, index, output) for index, output in enumerate(expected))
+            for index, output in enumerate(expected):
+                yield attrs.evolve(piece, output=index) if index else piece, index, output
 
     def blank_outputs(self) -> list[Array]:
         return [np.empty(spec.shape, spec.dtype.storage) for spec in self.case.outputs]
@@ -66,14 +69,6 @@ class Problem:
                 mismatch = Mismatch(piece, index, expected, results[index], wrong)
                 return f"by the reference, the oracle is wrong: {mismatch.first()}"
         return None
-
-    def _cut(self, question: Question) -> Iterator[Question]:
-        halve = self.record.halve
-        halves = halve(question) if halve and question.size > _PIECE_ELEMENTS else None
-        if halves is None:
-            yield question
-        for half in halves or ():
-            yield from self._cut(half)
 
 
 def problem_of(case: Case, seed: int) -> Problem:

@@ -1,45 +1,51 @@
 """Everything that the framework knows about an op, in one record."""
 
 import importlib
-import pkgutil
+import importlib.util
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import attrs
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.case import FIELDS, Case
+from kernelproof.case import FIELDS, YIELDING_FIELDS, Case
+from kernelproof.constraints import read_sizes
 from kernelproof.errors import InvalidConfiguration, UsageError, unknown
+from kernelproof.fixtures.building import OpCases
+from kernelproof.fixtures.choices import Table
 from kernelproof.fixtures.combinators import Rows, as_dataset
-from kernelproof.fixtures.draft import Draft
-from kernelproof.fixtures.fitting import CaseSource
-from kernelproof.fixtures.written import draft_as_written
-from kernelproof.op import Op, is_built_in_name
+from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.quantization import Scales
+from kernelproof.op import Op, built_in_classes, signature_of
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.validation import ops
-from kernelproof.validation.check.definitions import by_reference, guarded_oracle
-from kernelproof.validation.check.question import Halves, Question
+from kernelproof.signature import Axes, Signature, implied_signature
+from kernelproof.validation.check.definitions import DefinitionError, by_reference, guarded_oracle
+from kernelproof.validation.check.question import Question
+from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.session.options import TIERS
+
+Reference: TypeAlias = Callable[..., Any]
+KnownBugs: TypeAlias = Mapping[str, Reference | Sequence[Reference]]
 
 
 @attrs.frozen(eq=False)
 class OpRecord:
     op: type[Op]
-    reference: Callable[..., Any]
+    reference: Reference
     oracle: Callable[..., Any] | None
-    source: CaseSource
+    cases: OpCases
     invalid: Sequence[tuple[str, str]]
-    halve: Callable[[Question], Halves] | None
-    rivals: Mapping[str, Callable[..., Any]]
+    known_bugs: KnownBugs
 
     def expected(
         self, question: Question, arithmetic: Arithmetic, values: str | None = None
     ) -> tuple[Expected, ...]:
         """The legal outputs. `values` is the generator that the inputs came from, if any."""
-        calc = Calculator(arithmetic, question.inputs[0].dtype, values)
+        calc = Calculator(arithmetic, question.inputs[self.op.main_input()].dtype, values)
         return by_reference(self.reference, calc, question)
 
 
@@ -49,41 +55,46 @@ _RECORDS: dict[str, OpRecord] = {}
 def define_op(
     op: type[Op],
     *,
-    reference: Callable[..., Any],
-    cases: Rows | Mapping[str, Rows],
+    reference: Reference,
     oracle: Callable[..., Any] | None = None,
-    draft: Callable[[Draft], None] = draft_as_written,
+    cases: Rows | Mapping[str, Rows] | None = None,
+    choices: Table | None = None,
+    sizes: Mapping[str, Any] | None = None,
+    scales: Scales | None = None,
     invalid: Iterable[tuple[str, str]] = (),
-    halve: Callable[[Question], Halves] | None = None,
-    rivals: Mapping[str, Callable[..., Any]] | None = None,
+    known_bugs: KnownBugs | None = None,
 ) -> None:
     """Make an op known, so that kernels can be checked against it.
 
     Args:
         reference: `reference(calc, op, *inputs, *outputs)` gives, for each output, a result of
             `calc` or, for an integer or quantized type, an array of the exact stored values.
-        cases: rows of dataset fields, or such rows by the tier that adds them.
         oracle: `oracle(op, *inputs)` does the same work in torch, on real values in float64.
-        draft: completes a case from a row of hints, where rows are not whole cases.
+        cases: rows beside the generated ones, or such rows by the tier that adds them.
+        choices: for a parameter, an axis, `dtype` or `values`, the options that cases draw from.
+        sizes: by axis, the extents that are worth generating, if not all are.
+        scales: fits the scales of a generated case's quantized tensors to the op.
         invalid: pairs of a case id without the op's name and a part of the error it must raise.
-        halve: cuts a large case in two, so that judging it takes little memory.
-        rivals: wrong definitions by the words that describe them, for the diagnosis.
+        known_bugs: wrong references, by the words that follow "a definition that" in a diagnosis.
     """
     _check_class(op)
     for role, function in (("reference", reference), ("oracle", oracle or reference)):
         if not callable(function):
             raise UsageError(f"the {role} of {op.name} must be a function, not {function!r}")
+    if cases is None and not signature_of(op):
+        raise UsageError(f"{op.__name__} needs `inputs = {{...}}`, or else `cases` to go by")
     by_tier = isinstance(cases, Mapping) and "shape" not in cases
-    rows: Any = cases if by_tier else {"precommit": cases}
+    rows: Any = cases if by_tier else {"precommit": () if cases is None else cases}
     for tier in rows:
         if tier not in TIERS:
             raise UsageError(unknown("tier", tier, TIERS))
     invalid = tuple(invalid)
-    for fields, rule in () if op.is_built_in() else invalid:
+    for fields, rule in invalid:
         _require_refusal(f"{op.name} {fields}", rule)
-    source = CaseSource({tier: as_dataset(rows[tier]) for tier in rows}, draft)
+    datasets = {tier: as_dataset(rows[tier]) for tier in rows}
+    source = OpCases(op, datasets, choices or {}, read_sizes(op, sizes), scales, axes_of)
     oracle = oracle and guarded_oracle(oracle)
-    _RECORDS[op.name] = OpRecord(op, reference, oracle, source, invalid, halve, rivals or {})
+    _RECORDS[op.name] = OpRecord(op, reference, oracle, source, invalid, known_bugs or {})
 
 
 def _require_refusal(case_id: str, rule: str) -> None:
@@ -99,28 +110,79 @@ def _require_refusal(case_id: str, rule: str) -> None:
 def _check_class(op: type[Op]) -> None:
     if not (isinstance(op, type) and issubclass(op, Op)):
         raise UsageError(f"define_op takes a subclass of kp.Op first, not {op!r}")
-    if not op.is_built_in() and is_built_in_name(op.name):
+    if built_in_classes().get(op.name, op) is not op:
         raise UsageError(f'{op.name} is a built-in op; give {op.__name__} another `name = "..."`')
     if not re.fullmatch(r"[a-z][a-z0-9_]*", op.name):
         raise UsageError(f"an op's name is a lower-case word such as rms_norm, not {op.name!r}")
     for name in op.parameters():
-        if name in FIELDS or hasattr(Op, name):
+        if (name in FIELDS and name not in YIELDING_FIELDS) or name in dir(Op):
             raise UsageError(
                 f"the parameter {name} of {op.__name__} needs another name, "
                 f"since every {'case' if name in FIELDS else 'op'} already has a `{name}`"
             )
 
 
-@cache
 def built_in_ops() -> tuple[str, ...]:
-    names = tuple(module.name for module in pkgutil.iter_modules(ops.__path__))
-    for name in names:
-        importlib.import_module(f"{ops.__name__}.{name}")
-    return names
+    return tuple(built_in_classes())
 
 
 def record_of(op: Op | type[Op]) -> OpRecord:
-    built_in_ops()
-    if op.name not in _RECORDS or _RECORDS[op.name].op.is_built_in() != op.is_built_in():
+    cls = op if isinstance(op, type) else type(op)
+    if op.name not in _RECORDS and built_in_classes().get(op.name) is cls:
+        _define_from_files(cls)
+    if op.name not in _RECORDS or built_in_classes().get(op.name, cls) is not cls:
         raise UsageError(f"the op {op.name} has no reference; give it one with kp.define_op")
     return _RECORDS[op.name]
+
+
+def file_of(package: str, op_name: str) -> dict[str, Any]:
+    """The contents of an op's module in a package of ours; nothing if it has none there."""
+    module = f"kernelproof.{package}.{op_name}"
+    return vars(importlib.import_module(module)) if importlib.util.find_spec(module) else {}
+
+
+def _define_from_files(op: type[Op]) -> None:
+    given = file_of("fixtures.ops", op.name) | file_of("validation.diagnose.known_bugs", op.name)
+    optional = ("CASES", "CHOICES", "SIZES", "SCALES", "INVALID", "KNOWN_BUGS")
+    define_op(
+        op,
+        reference=file_of("reference.ops", op.name)[op.name],
+        oracle=built_in_oracle(op.name),
+        **{name.lower(): given[name] for name in optional if name in given},
+    )
+
+
+def axes_of(case: Case) -> Axes:
+    """By the op's signature or, if it has none, by the one that its written cases imply."""
+    if case.axes:
+        return case.axes
+    shapes = [spec.shape for spec in case.inputs]
+    with suppress(InvalidConfiguration):
+        if implied := _implied(record_of(case.op), tuple(map(len, shapes))):
+            return implied.bind(case.op, shapes)
+    return implied_signature([shapes]).bind(case.op, shapes)
+
+
+@cache
+def _implied(record: OpRecord, ranks: tuple[int, ...]) -> Signature | None:
+    """An axis that the written cases never vary stays as it is if the reference takes no other."""
+    examples = [c for c in record.cases.examples if tuple(len(s.shape) for s in c.inputs) == ranks]
+    shapes = [[spec.shape for spec in example.inputs] for example in examples]
+    if not examples:
+        return None
+    example = min(examples, key=lambda case: case.size)
+    axes = implied_signature(shapes).bind(example.op, [spec.shape for spec in example.inputs])
+    fails = partial(_reference_fails, record, example, axes)
+    return implied_signature(shapes, fixed=[axis for axis in axes.free if fails(axis)])
+
+
+def _reference_fails(record: OpRecord, example: Case, axes: Axes, axis: str) -> bool:
+    for extent in (axes.sizes[axis] + 1, axes.sizes[axis] // 2 or 3):
+        try:
+            case = example.varied(axes.shapes(example.op, {axis: extent}))
+            record.expected(Question(case.op, inputs_of(case, 0), case.outputs), Arithmetic())
+        except DefinitionError:
+            return True
+        except UsageError:
+            continue
+    return False

@@ -1,6 +1,6 @@
 """What all failing cases have in common that tells them from the passing ones."""
 
-import math
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,14 +11,14 @@ from kernelproof.case import Case
 from kernelproof.errors import UsageError
 from kernelproof.notation import format_value
 from kernelproof.ops.activation import Activation
-from kernelproof.ops.parameters import UNIT, Pad, Pair
-from kernelproof.ops.window import span, to_nchw
+from kernelproof.ops.parameters import Pad, Pair
 from kernelproof.validation.session.results import Result
 
 _MOST_CONDITIONS = 3
 _LEAST_EXCLUDED = 5
 _CHANCE = 1e-4  # low, since some hundred traits are tried
 _LANES = (2, 4, 8, 16, 32, 64)
+_LENGTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
 
 def conditions(failures: Sequence[Result], passes: Sequence[Result]) -> list[str]:
@@ -56,7 +56,8 @@ def _traits_of_id(case_id: str) -> tuple[str, ...]:
         case = Case.parse(case_id)
     except UsageError:  # a stored result of an op that is not defined here
         return ()
-    flags = {**_of_memory(case), **_of_quantization(case), **_of_windows(case), **_of_sizes(case)}
+    flags = _of_memory(case) | _of_quantization(case) | case.op.case_traits(*case.inputs)
+    flags |= _of_sizes(case)
     named = (trait for trait, holds in flags.items() if holds)
     family = (
         "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
@@ -82,7 +83,7 @@ def _of_parameters(op: Any) -> Iterator[str]:
 
 
 def _of_memory(case: Case) -> dict[str, bool]:
-    broadcasts = case.op.broadcasts(*case.inputs)
+    broadcasts = case.broadcasts
     smaller = [broadcasts and spec.size < case.outputs[0].size for spec in case.inputs]
     return {
         "a tensor is empty": any(spec.size == 0 for spec in case.tensors),
@@ -107,45 +108,37 @@ def _of_quantization(case: Case) -> dict[str, bool]:
     }
 
 
-def _of_windows(case: Case) -> dict[str, bool]:
-    op: Any = case.op
-    if not (op.is_built_in() and hasattr(op, "layout")):  # a user's may mean something else
-        return {}
-    batch, channels, *size = to_nchw(case.inputs[0].shape, op.layout)
-    traits = {
-        "the batch is larger than 1": batch > 1,
-        "there is more than one channel": channels > 1,
-        "the image's height and width differ": size[0] != size[1],
-        "batch times channels passes 65,535": batch * channels > 65535,
-    }
-    if hasattr(op, "kernel"):
-        cells = math.prod(op.kernel or size)
-        traits |= {f"the window has more than {n} cells": cells > n for n in (256, 128)}
-    if getattr(op, "kernel", None) is None:
-        return traits
-    reach = list(map(span, op.kernel, getattr(op, "dilation", UNIT)))
-    rooms = [size[i] + sum(op.pad[2 * i : 2 * i + 2]) - reach[i] for i in range(2)]
-    by_ceil = [math.ceil(room / step) + 1 for room, step in zip(rooms, op.stride, strict=True)]
-    extent = list(op.output_extent(*size))
-    ceil_mode = getattr(op, "ceil_mode", False)
-    return traits | {
-        "ceil mode would add a window that starts past the input": ceil_mode and by_ceil != extent,
-        "the image is smaller than the window": size[0] < reach[0] or size[1] < reach[1],
-        "the output is narrower than the padding": extent[1] < op.pad.left + op.pad.right,
-    }
-
-
 def _of_sizes(case: Case) -> dict[str, bool]:
     traits = {
         "a tensor has more than 2^31 elements": any(s.size > 2**31 for s in case.tensors),
         "an axis is longer than 65,535": any(max(s.shape, default=0) > 65535 for s in case.tensors),
         "a tensor has more than 65,535 elements": any(s.size > 65535 for s in case.tensors),
     }
-    for role, spec in (("output", case.outputs[0]), ("input", case.inputs[0])):
-        width = spec.shape[-1] if spec.shape else 1
+    output = case.outputs[0]
+    width, extents = (output.shape or (1,))[-1], _extents(case)
+    traits |= {f"the output's last axis is shorter than {n}": width < n for n in _LANES}
+    for axis, extent in (extents | {"the output's last axis": width}).items():
+        traits |= {f"{axis} is 1": extent == 1, f"{axis} is more than 1": extent > 1}
         for lanes in _LANES:
-            traits[f"the {role}'s last axis is shorter than {lanes}"] = width < lanes
-            traits[f"the {role}'s last axis is no multiple of {lanes}"] = width % lanes > 0
-            traits[f"the {role}'s last axis is longer than {lanes}"] = width > lanes
-            traits[f"the {role}'s size is no multiple of {lanes}"] = spec.size % lanes > 0
-    return traits
+            traits[f"{axis} is a multiple of {lanes}"] = extent % lanes == 0
+            traits[f"{axis} is no multiple of {lanes}"] = extent % lanes > 0
+        for length in _LENGTHS:
+            traits[f"{axis} is less than {length}"] = extent < length
+            traits[f"{axis} is more than {length}"] = extent > length
+            traits[f"{axis} is at least {length}"] = extent >= length
+    for first, second in itertools.combinations(extents, 2):
+        traits[f"{first} equals {second}"] = extents[first] == extents[second]
+    return traits | {
+        f"the output's size is no multiple of {n}": output.size % n > 0 for n in _LANES
+    }
+
+
+def _extents(case: Case) -> dict[str, int]:
+    """By the name of each axis that has one, and by its place for the first input's others."""
+    sizes = case.axes.sizes if case.axes else {}
+    named = {axis: extent for axis, extent in sizes.items() if axis.isidentifier()}
+    shape = case.inputs[0].shape
+    unnamed = (
+        i for i in range(-len(shape), 0) if not case.axes or case.axes.names[0][i] not in named
+    )
+    return named | {f"axis {place} of input 0": shape[place] for place in unnamed}

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.dtypes import Array
-from kernelproof.ops.parameters import UNIT
-from kernelproof.ops.window import from_nchw, span, to_nchw
 from kernelproof.validation.check.mismatch import Mismatch
 
 CONFINED = "wrong only "
@@ -38,23 +35,9 @@ def _places(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:
     yield "past the first 65,535 elements", flat >= 65535
     if len(mismatch.question.outputs) > 1:
         yield "in the second output", mismatch.output == 1
-    yield "on the border, where windows reach past the image", _border(mismatch)
-
-
-def _border(mismatch: Mismatch) -> Any:
-    op, shape = mismatch.question.op, mismatch.wrong.shape
-    if getattr(op, "kernel", None) is None or not hasattr(op, "output_extent"):
-        return True
-    size = to_nchw(mismatch.question.inputs[0].shape, op.layout)[2:]
-    outside = []
-    for axis, count in enumerate(op.output_extent(*size)):
-        starts = np.arange(count) * op.stride[axis] - op.pad[2 * axis]
-        reach = span(op.kernel[axis], getattr(op, "dilation", UNIT)[axis])
-        outside.append((starts < 0) | (starts + reach > size[axis]))
-    border: Array = np.logical_or.outer(*outside)
-    if not op.requantizes:  # the im2col ops, which have a row for each window
-        return border.reshape(shape[-2], 1)
-    return border.reshape(from_nchw((1, 1, *border.shape), op.layout))
+    if mismatch.output == 0:
+        question = mismatch.question
+        yield from question.op.output_regions(*(t.spec for t in question.inputs)).items()
 
 
 def _contents(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:

@@ -14,13 +14,14 @@ from kernelproof.case import Case
 from kernelproof.constraints import Constraints
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import UsageError, unknown
-from kernelproof.fixtures.adapting import adapted
 from kernelproof.fixtures.entries import Entry, Expansion, Limits, expand
 from kernelproof.fixtures.files.project import project_datasets
 from kernelproof.fixtures.files.reading import entries_of, files_in
+from kernelproof.fixtures.generating import generated_cases
 from kernelproof.fixtures.registry import Registered, python_entries, registered
+from kernelproof.fixtures.searching import drawn_cases
 from kernelproof.op import op_class
-from kernelproof.validation.check.record import built_in_ops, record_of
+from kernelproof.validation.check.record import record_of
 from kernelproof.validation.session.options import TIERS, Options
 
 _DEFAULT_TIER = "precommit"
@@ -44,13 +45,18 @@ def register_dataset(name: str, rows: Iterable[Any], tier: str | None = _DEFAULT
     )
 
 
-def fitted_cases(constraints: Constraints, tier: str) -> list[Case]:
-    """The tier's cases of one op, generated to fit a kernel."""
-    generated = record_of(constraints.op).source.cases(constraints, tier)
+def fitted_cases(constraints: Constraints, tier: str, widths: Iterable[int] = ()) -> list[Case]:
+    """The tier's cases of one op, generated to fit a kernel.
+
+    `widths` are those that the kernel is known to work in, besides its `tile`.
+    """
     filed = [case for case in _filed(tier).cases if case.op.name == constraints.op.name]
-    return list(
-        dict.fromkeys([*generated, *filter(None, (adapted(c, constraints) for c in filed))])
-    )
+    return generated_cases(record_of(constraints.op).cases, constraints, tier, widths, filed)
+
+
+def random_cases(constraints: Constraints, key: str) -> Iterator[Case]:
+    """Distinct cases that the kernel takes, drawn by this key, until no new ones turn up."""
+    return drawn_cases(record_of(constraints.op).cases, constraints, key)
 
 
 @cache
@@ -74,7 +80,6 @@ def added_cases(options: Options) -> Expansion:
 
 def given_cases(rows: Any, options: Options) -> Expansion:
     """Cases that are passed directly. The `huge` tier's must replay, so memory is the limit."""
-    built_in_ops()
     limits = Limits(memory_bytes(), options.max_cases, "that is all the memory of this machine")
     return expand(python_entries("cases", rows), limits)
 
@@ -88,7 +93,6 @@ def _within(tier: str) -> Sequence[str]:
 def _filed(tier: str) -> Expansion:
     """The files in `fixtures/TIER/`. One anywhere else under `fixtures/` is of the default tier."""
     root = Path(fixtures.__file__).parent
-    built_in_ops()
     tier_of = {file: file.relative_to(root).parts[0] for file in files_in(root)[0]}
     files = [f for f, t in tier_of.items() if (t if t in TIERS else _DEFAULT_TIER) in _within(tier)]
     limits = Limits(cases=Options.max_cases)
@@ -113,7 +117,6 @@ def _source_named(name: str) -> Path | Registered:
 
 
 def _expanded(sources: Sequence[Path | Registered], options: Options) -> Expansion:
-    built_in_ops()  # they register value generators
     limits = Limits(options.max_case_bytes, options.max_cases)
     passed_over: list[str] = []
 

@@ -1,19 +1,13 @@
 """Random search: a kernel meets drawn cases for its share of the time."""
 
-import os
 import time
-from collections.abc import Iterator
 
 import attrs
 
-from kernelproof.case import Case
-from kernelproof.constraints import Constraints
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.processes import xdist_workers
-from kernelproof.device_impl.toolchain.cache import cache_folder
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.check.record import built_in_ops, record_of
-from kernelproof.validation.session.catalogue import fitted_cases
+from kernelproof.validation.session.catalogue import fitted_cases, random_cases
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 
@@ -51,12 +45,3 @@ class Search:
         # A `where` so narrow that chance never met it.
         fitted = fitted_cases(constraints, "precommit")
         return [runner.result(self.kernel, self.target, case) for case in fitted]
-
-
-def random_cases(constraints: Constraints, key: str) -> Iterator[Case]:
-    # Hypothesis would otherwise leave a folder in the working directory.
-    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder("hypothesis")))
-    from kernelproof.fixtures.searching import drawn_cases
-
-    op = constraints.op
-    return drawn_cases(record_of(op).source, constraints, key, op.name in built_in_ops())

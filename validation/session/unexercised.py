@@ -2,6 +2,7 @@
 
 from kernelproof.constraints import Constraints
 from kernelproof.notation import format_value
+from kernelproof.signature import describe_extents
 from kernelproof.validation.session.catalogue import shared_cases
 
 
@@ -16,7 +17,7 @@ def unexercised(constraints: Constraints) -> list[str]:
         if any(getattr(case.op, name) not in values for case in cases)
     ]
     quantized = any(dtype.is_quantized for dtype in constraints.dtypes)
-    broadcasts = any(op.broadcasts(case.op, *case.inputs) for case in cases)
+    broadcasts = any(case.broadcasts for case in cases)
     overwrites = any(case.op.may_overwrite(0) for case in cases)
     others = {
         "strided tensors": not constraints.strided,
@@ -27,6 +28,8 @@ def unexercised(constraints: Constraints) -> list[str]:
         f"ranks other than {_joined(constraints.rank)}": constraints.rank,
         f"batches other than {_joined(constraints.batch)}": constraints.batch,
         **{f"axis {a} off multiples of {n}": True for a, n in constraints.multiple_of.items()},
+        **{f"{a} other than {describe_extents(n)}": True for a, n in constraints.sizes.items()},
+        **{f"values of {name} outside {ends}": True for name, ends in constraints.within.items()},
         "unequal height and width parameters": constraints.square,
         "asymmetric pads": constraints.symmetric_pad,
         "requantization": constraints.same_quantization and quantized,

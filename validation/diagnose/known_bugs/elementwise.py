@@ -1,36 +1,38 @@
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kernelproof.ops.elementwise import KINDS, kind_takes
-from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.ops.elementwise import elementwise
 from kernelproof.tensors import Tensor
-from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+from kernelproof.validation.diagnose.known_bugs.variants import (
+    Arguments,
+    on_other_arguments,
+    with_values,
+)
 
 
-def _of_integers(parameter: str, value: str, trial: Trial) -> Expected | None:
-    applies = trial.output.dtype.is_integer and getattr(trial.op, parameter) != value
-    return trial.redo(trial.op.replace(**{parameter: value})) if applies else None
+def _of_integers(parameter: str, value: str, op: Any, x: Tensor, y: Tensor) -> Arguments:
+    applies = x.dtype.is_integer and getattr(op, parameter) != value
+    return (op.replace(**{parameter: value}), x, y) if applies else None
 
 
-def _of_kind(kind: str, trial: Trial) -> Expected | None:
-    applies = kind != trial.op.kind and kind_takes(kind, trial.output.dtype)
-    return trial.redo(trial.op.replace(kind=kind)) if applies else None
+def _of_kind(kind: str, op: Any, x: Tensor, y: Tensor) -> Arguments:
+    return (op.replace(kind=kind), x, y) if kind != op.kind and kind_takes(kind, x.dtype) else None
 
 
-def _swaps_quantization(trial: Trial) -> Expected | None:
-    x, y = trial.inputs
-    swapped = [Tensor.of(x.array, y.spec), Tensor.of(y.array, x.spec)]
-    return trial.redo(inputs=swapped) if x.dtype.is_quantized else None
+def _swaps_quantization(op: Any, x: Tensor, y: Tensor) -> Arguments:
+    return (op, with_values(y, x.array), with_values(x, y.array)) if x.dtype.is_quantized else None
 
 
-def _tiles(trial: Trial) -> Expected:
-    tiled = [Tensor.of(np.resize(t.array, trial.output.shape), t.spec) for t in trial.inputs]
-    return trial.redo(inputs=tiled)
+def _tiles(op: Any, *inputs: Tensor) -> Arguments:
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
+    return op, *(with_values(tensor, np.resize(tensor.array, shape)) for tensor in inputs)
 
 
-RIVALS: Rivals = {
-    "swaps its operands": lambda t: t.redo(inputs=t.inputs[::-1]),
+_CHANGES = {
+    "swaps its operands": lambda op, x, y: (op, y, x),
     "swaps the operands' scales and zero points": _swaps_quantization,
     "repeats a broadcast operand end to end, not along its size-1 axes": _tiles,
     "wraps where it should saturate": partial(_of_integers, "overflow", "wrap"),
@@ -39,3 +41,4 @@ RIVALS: Rivals = {
     "truncates a quotient that it should floor": partial(_of_integers, "int_division", "trunc"),
     **{f"computes {kind}": partial(_of_kind, kind) for kind in KINDS},
 }
+KNOWN_BUGS = on_other_arguments(elementwise, _CHANGES)

@@ -1,17 +1,22 @@
 """Tries the known bugs on a kernel's wrong output."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
+import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.errors import UsageError
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.check.definitions import DefinitionError
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.record import OpRecord
 from kernelproof.validation.diagnose.known_bugs import numeric
-from kernelproof.validation.diagnose.known_bugs.trial import Rival, Trial
+from kernelproof.validation.diagnose.known_bugs.trial import Trial
 
 _CHEAP_ELEMENTS = 20_000
 # A bug's score falls by one for each failure that contradicts it.
@@ -40,7 +45,7 @@ class BugMatcher:
 
     def _worth_trying(self, problem: Problem) -> list[str]:
         """The best come first, and a large case is spent only on those that have matched."""
-        bugs = dict.fromkeys([*problem.record.rivals, *numeric.RIVALS])
+        bugs = dict.fromkeys([*problem.record.known_bugs, *numeric.BUGS])
         least = 1 if problem.case.size > _CHEAP_ELEMENTS and self._scores else _RETIRED
         return sorted((b for b in bugs if self._scores[b] >= least), key=lambda b: -self._scores[b])
 
@@ -49,15 +54,12 @@ def reproduces(
     bug: str, problem: Problem, mismatch: Mismatch | None, arithmetic: Arithmetic
 ) -> bool | None:
     """Whether a bug gives the kernel's output; None if it is no different from the reference."""
-    if mismatch is None or mismatch.output or not mismatch.wrong.size:
+    if mismatch is None or not mismatch.wrong.size:
         return None
-    right = mismatch.expected
-    trial = Trial(mismatch.question, arithmetic, right, mismatch.actual, problem.record.expected)
-    rivals: list[Rival] = [r[bug] for r in (problem.record.rivals, numeric.RIVALS) if bug in r]
-    differs = False
-    # A user's reference need not be able to do what a rival asks of it.
+    right, differs = mismatch.expected, False
+    # A reference need not be able to do what a bug asks of it.
     with np.errstate(all="ignore"), suppress(UsageError):
-        for result in (rival(trial) for rival in rivals):
+        for result in _results(bug, problem.record, mismatch, arithmetic):
             differs = differs or result is False
             for variant in [result] if isinstance(result, Expected) else result or []:
                 admitted = variant.admits(mismatch.actual) | right.untouched | right.free
@@ -65,6 +67,20 @@ def reproduces(
                     return True
                 differs = differs or _differ(variant, right)
     return False if differs else None
+
+
+def _results(
+    bug: str, record: OpRecord, mismatch: Mismatch, arithmetic: Arithmetic
+) -> Iterator[Any]:
+    """What each form of the bug gives, in the manner of a `Rival`."""
+    question, own = mismatch.question, record.known_bugs.get(bug, ())
+    for reference in own if isinstance(own, Sequence) else [own]:
+        with suppress(DefinitionError):  # it gives None where it does not apply
+            wrong = attrs.evolve(record, reference=reference)
+            yield wrong.expected(question, arithmetic)[mismatch.output]
+    if bug in numeric.BUGS:
+        trial = Trial(question, arithmetic, mismatch.expected, mismatch.actual, record.expected)
+        yield numeric.BUGS[bug](trial)
 
 
 def _differ(variant: Expected, right: Expected) -> bool:

@@ -1,43 +1,51 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.ops.matmul import matmul
+from kernelproof.tensors import Tensor
 from kernelproof.validation.diagnose.known_bugs import products
-from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+from kernelproof.validation.diagnose.known_bugs.variants import (
+    Arguments,
+    on_other_arguments,
+    with_values,
+)
 
-_STEPS = (2, 4, 8, 16, 32, 64)
 
-
-def _stopping_at(trial: Trial, ends: set[int]) -> list[Expected]:
-    a, b = trial.inputs[:2]
+def _stopping_at(
+    end: Callable[[int], int], op: Any, a: Tensor, b: Tensor, *bias: Tensor
+) -> Arguments:
     k = np.arange(a.shape[-1]).reshape(-1, *[1] * (len(b.shape) > 1))
-    return [products.without_weights(trial, k >= end) for end in ends if 0 <= end < k.size]
+    lost = k >= end(k.size)
+    return (op, a, products.without(b, lost), *bias) if lost.any() else None
 
 
-def _drops_the_remainder(trial: Trial) -> list[Expected]:
-    depth = trial.inputs[0].shape[-1]
-    return _stopping_at(trial, {depth - depth % step for step in _STEPS})
-
-
-def _reads_transposed(trial: Trial) -> Expected | None:
-    b = trial.inputs[1].array
-    if b.ndim < 2:
+def _reads_transposed(op: Any, a: Tensor, b: Tensor, *bias: Tensor) -> Arguments:
+    if len(b.shape) < 2:
         return None
-    stored_by_column = b.reshape(*b.shape[:-2], b.shape[-1], b.shape[-2])
-    return products.with_input(trial, 1, stored_by_column.swapaxes(-1, -2))
+    by_column = b.array.reshape(*b.shape[:-2], b.shape[-1], b.shape[-2])
+    return op, a, with_values(b, by_column.swapaxes(-1, -2)), *bias
 
 
-def _repeats_the_first_matrix(trial: Trial) -> list[Expected]:
-    return [
-        products.with_input(trial, i, np.broadcast_to(t.array[(0,) * (len(t.shape) - 2)], t.shape))
-        for i, t in enumerate(trial.inputs[:2])
-        if len(t.shape) > 2
-    ]
+def _repeats_the_first_matrix(index: int, op: Any, *inputs: Tensor) -> Arguments:
+    batch = inputs[index]
+    first = with_values(
+        batch, np.broadcast_to(batch.array[(0,) * (len(batch.shape) - 2)], batch.shape)
+    )
+    return (op, *inputs[:index], first, *inputs[index + 1 :]) if len(batch.shape) > 2 else None
 
 
-RIVALS: Rivals = {
-    "drops the last term of K": lambda t: _stopping_at(t, {t.inputs[0].shape[-1] - 1}),
-    "drops the terms after the last whole step of K": _drops_the_remainder,
+_CHANGES = {
+    "drops the last term of K": partial(_stopping_at, lambda k: k - 1),
+    "drops the terms after the last whole step of K": [
+        partial(_stopping_at, lambda k, step=step: k - k % step)
+        for step in (2, 4, 8, 16, 32, 64)  # type: ignore[misc]
+    ],
     "reads b as if it were stored transposed": _reads_transposed,
-    "reads one operand's first matrix for the whole batch": _repeats_the_first_matrix,
-    **products.RIVALS,
+    "reads one operand's first matrix for the whole batch": [
+        partial(_repeats_the_first_matrix, index) for index in (0, 1)
+    ],
 }
+KNOWN_BUGS = on_other_arguments(matmul, _CHANGES | products.CHANGES)

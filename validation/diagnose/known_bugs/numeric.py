@@ -1,7 +1,7 @@
-"""Rivals in rounding, quantization and precision. They are tried for every op."""
+"""Bugs in rounding, quantization and precision. They are tried for every op."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import numpy as np
@@ -10,8 +10,8 @@ from kernelproof.dtypes import Array, DType
 from kernelproof.ops.activation import Activation
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.tensors import Tensor
-from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+from kernelproof.tensors import Tensor, TensorSpec
+from kernelproof.validation.diagnose.known_bugs.trial import Rival, Trial
 
 
 def _rounded_by(trial: Trial, rule: Callable[[Array], Array]) -> Expected | None:
@@ -68,7 +68,7 @@ def _with_output(trial: Trial, **changes: Any) -> Expected | None:
 
 
 def _without_activation(trial: Trial) -> Expected | None:
-    fused = isinstance(getattr(trial.op, "activation", None), Activation)
+    fused = isinstance(trial.op.arguments().get("activation"), Activation)
     return trial.redo(trial.op.replace(activation=None)) if fused else None
 
 
@@ -102,7 +102,29 @@ def _flushes(trial: Trial) -> Expected | None:
     return trial.redo(flushed=frozenset(FORMATS)) if trial.inputs[0].dtype.is_float else None
 
 
-RIVALS: Rivals = {
+def _as_first_channel(spec: TensorSpec, field: str) -> TensorSpec:
+    values = getattr(spec, field)
+    if spec.channel_axis is None:
+        return spec
+    return attrs.evolve(spec, **{field: values[:1] * len(values)})
+
+
+def _reads_first_channel(trial: Trial, field: str) -> Expected | None:
+    specs = [*(tensor.spec for tensor in trial.inputs), trial.output]
+    *inputs, output = changed = [_as_first_channel(spec, field) for spec in specs]
+    tensors = [Tensor.of(t.array, spec) for t, spec in zip(trial.inputs, inputs, strict=True)]
+    return trial.redo(inputs=tensors, output=output) if changed != specs else None
+
+
+def _multiplies_in_tf32(trial: Trial) -> Expected | Literal[False] | None:
+    wide = trial.inputs[0].dtype in (DType.F32, DType.F64) and not trial.arithmetic.multiply
+    return trial.narrowed(multiply="TF32") if wide else None
+
+
+BUGS: dict[str, Rival] = {
+    "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
+    "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
+    "multiplies in TF32 (see `multiply`)": _multiplies_in_tf32,
     "truncates where it should round": _truncates,
     "rounds down where it should round to nearest": lambda t: _rounded_by(t, np.floor),
     "rounds up where it should round to nearest": lambda t: _rounded_by(t, np.ceil),

@@ -1,53 +1,59 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kernelproof.ops.window import to_nchw
-from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.ops.pooling import mean_pooling
-from kernelproof.tensors import Tensor
+from kernelproof.ops.parameters import NO_PAD
+from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.ops.pooling import mean_pooling, pooling
+from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.diagnose.known_bugs import windows
-from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+from kernelproof.validation.diagnose.known_bugs.variants import (
+    Arguments,
+    on_other_arguments,
+    with_values,
+)
 
 
-def _with_exclusion(trial: Trial, exclude_padding: bool) -> Expected | None:
-    applies = trial.op.kind != "max" and trial.op.exclude_padding != exclude_padding
-    return trial.redo(trial.op.replace(exclude_padding=exclude_padding)) if applies else None
+def _with_exclusion(exclude_padding: bool, op: Any, image: Tensor) -> Arguments:
+    applies = op.kind != "max" and op.exclude_padding != exclude_padding
+    return (op.replace(exclude_padding=exclude_padding), image) if applies else None
 
 
-def _counts_the_overhang(trial: Trial) -> Expected | None:
-    op, (image,) = trial.op, trial.inputs
+def _counts_the_overhang(calc: Calculator, op: Any, image: Tensor, output: TensorSpec) -> Any:
     if op.kind == "max" or not op.ceil_mode:
         return None
-    height, width = op.window(*to_nchw(image.shape, op.layout)[2:])
-    return mean_pooling(trial.calc, op, image, trial.output, np.array(float(height * width)))
+    height, width = op.window_of(image.spec)
+    return mean_pooling(calc, op, image, output, np.array(float(height * width)))
 
 
-def _starting_at(trial: Trial, *starts: Any) -> list[Expected]:
-    (image,) = trial.inputs
-    floors = [np.asarray(start).astype(image.dtype.storage) for start in starts]
-    raised = [Tensor.of(np.maximum(image.array, floor), image.spec) for floor in floors]
-    return [trial.redo(inputs=[tensor]) for tensor in raised] if trial.op.kind == "max" else []
+def _pads_the_maximum(op: Any, image: Tensor) -> Arguments:
+    padded = windows.padded(op, image, op.pad, image.zero_point)
+    return (windows.Bent(op, image, pad=NO_PAD), padded) if op.kind == "max" else None
 
 
-def _starts_near_zero(trial: Trial) -> list[Expected]:
-    dtype = trial.inputs[0].dtype
-    if not dtype.is_float:
-        return _starting_at(trial, 0, trial.inputs[0].zero_point)
-    least_positive = (info.smallest_normal for info in (dtype.finfo, np.finfo(np.float32)))
-    return _starting_at(trial, 0, *least_positive)
+def _starting_at(start: Callable[[Tensor], Any], op: Any, image: Tensor) -> Arguments:
+    floor = np.asarray(start(image)).astype(image.dtype.storage)
+    return (op, with_values(image, np.maximum(image.array, floor))) if op.kind == "max" else None
 
 
-RIVALS: Rivals = {
-    **windows.RIVALS,
-    "counts the padding in the divisor": lambda t: _with_exclusion(t, False),
-    "leaves the padding out of the divisor": lambda t: _with_exclusion(t, True),
-    "divides by the whole window where ceil mode makes it overhang": _counts_the_overhang,
-    "counts the padding as zeros in the maximum": lambda t: (
-        windows.padded_with(t, t.inputs[0].zero_point) if t.op.kind == "max" else None
+_NEAR_ZERO: list[Callable[[Tensor], Any]] = [
+    lambda _: 0,
+    lambda image: image.dtype.finfo.smallest_normal if image.dtype.is_float else image.zero_point,
+    lambda _: np.finfo(np.float32).smallest_normal,
+]
+_CHANGES = windows.CHANGES | {
+    "counts the padding in the divisor": partial(_with_exclusion, False),
+    "leaves the padding out of the divisor": partial(_with_exclusion, True),
+    "counts the padding as zeros in the maximum": _pads_the_maximum,
+    "starts the maximum at or near zero, not at the lowest value": [
+        partial(_starting_at, start) for start in _NEAR_ZERO
+    ],
+    "starts the maximum at the lowest finite value, not at -inf": partial(
+        _starting_at, lambda image: image.dtype.limits[0]
     ),
-    "starts the maximum at or near zero, not at the lowest value": _starts_near_zero,
-    "starts the maximum at the lowest finite value, not at -inf": lambda t: _starting_at(
-        t, t.inputs[0].dtype.limits[0]
-    ),
+}
+KNOWN_BUGS = on_other_arguments(pooling, _CHANGES) | {
+    "divides by the whole window where ceil mode makes it overhang": _counts_the_overhang
 }

@@ -1,38 +1,42 @@
+from functools import partial
+from typing import Any
+
 import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array
-from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.formats import F32
-from kernelproof.validation.diagnose.known_bugs.trial import Rivals, Trial
+from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.ops.softmax import softmax
+from kernelproof.tensors import Tensor, TensorSpec
 
 
-def _nan_at(trial: Trial, nan: Array, inexact: Array) -> Expected:
-    right = trial.expected
+def _nan_at(right: Any, nan: Array, inexact: Array) -> Any:
     lo, hi = np.where(inexact, 0, np.asarray(right.lo)), np.where(inexact, 1, np.asarray(right.hi))
     value, lo, hi = (np.where(nan, np.nan, end) for end in (right.value.astype(float), lo, hi))
     return attrs.evolve(right, value=value.astype(right.value.dtype), lo=lo, hi=hi, nan=nan)
 
 
-def _shifted_by(trial: Trial, global_maximum: bool) -> Expected | None:
+def _shifted(by_maximum: bool, calc: Calculator, op: Any, x: Tensor, output: TensorSpec) -> Any:
     """Right, except in the lines whose exponentials leave the range of F32."""
-    if not trial.output.dtype.is_float:
+    if not output.dtype.is_float:
         return None
-    x = trial.inputs[0].array.astype(np.float32)
-    powers = np.exp(x - x.max() if global_maximum else x)
-    total = powers.sum(trial.op.axis, keepdims=True)
-    troubled = (total < F32.unit_roundoff) | ~np.isfinite(total)
-    return _nan_at(trial, np.isnan(powers / total), troubled)
+    logits = x.array.astype(np.float32)
+    powers = np.exp(logits - logits.max() if by_maximum else logits)
+    total = powers.sum(op.axis, keepdims=True)
+    troubled = (total < 2.0**-24) | ~np.isfinite(total)
+    return _nan_at(softmax(calc, op, x, output), np.isnan(powers / total), troubled)
 
 
-def _stumbles_over_a_mask(trial: Trial) -> Expected | None:
-    first = np.isneginf(trial.inputs[0].array.astype(float).take([0], trial.op.axis))
-    return _nan_at(trial, first, first) if first.any() else None
+def _stumbles_over_a_mask(calc: Calculator, op: Any, x: Tensor, output: TensorSpec) -> Any:
+    first = np.isneginf(x.array.astype(float).take([0], op.axis))
+    return _nan_at(softmax(calc, op, x, output), first, first) if first.any() else None
 
 
-RIVALS: Rivals = {
-    "does not subtract the maximum": lambda t: _shifted_by(t, global_maximum=False),
-    "subtracts the whole tensor's maximum, not each line's": lambda t: _shifted_by(t, True),
+KNOWN_BUGS = {
+    "does not subtract the maximum": partial(_shifted, False),
+    "subtracts the whole tensor's maximum, not each line's": partial(_shifted, True),
     "takes exp(-inf - -inf) where a line starts with a mask": _stumbles_over_a_mask,
-    "works along the last axis": lambda t: t.redo(t.op.replace(axis=-1)),
+    "works along the last axis": lambda calc, op, x, out: softmax(
+        calc, op.replace(axis=-1), x, out
+    ),
 }

@@ -1,6 +1,6 @@
-"""What a rival definition works with."""
+"""What the bugs that hold for every op work with. Unlike an op's own, they see the wrong output."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import attrs
@@ -8,7 +8,6 @@ import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
-from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.check.question import Question
@@ -20,7 +19,7 @@ _ENOUGH_ERRORS = 16
 
 @attrs.frozen(eq=False)
 class Trial:
-    """A failed case, with the right first output and the kernel's."""
+    """A failed case, with the right output and the kernel's."""
 
     question: Question
     arithmetic: Arithmetic
@@ -38,11 +37,7 @@ class Trial:
 
     @property
     def output(self) -> TensorSpec:
-        return self.question.outputs[0]
-
-    @property
-    def calc(self) -> Calculator:
-        return Calculator(self.arithmetic, self.inputs[0].dtype)
+        return self.question.outputs[self.question.output]
 
     def redo(
         self,
@@ -52,9 +47,10 @@ class Trial:
         **facts: Any,
     ) -> Expected:
         """The reference's result for another op, other tensors or other facts of arithmetic."""
-        outputs = (output or self.output, *self.question.outputs[1:])
-        question = Question(op or self.op, tuple(inputs or self.inputs), outputs)
-        return self.reference(question, self.arithmetic.overridden(facts))[0]
+        outputs, index = list(self.question.outputs), self.question.output
+        outputs[index] = output or self.output
+        question = Question(op or self.op, tuple(inputs or self.inputs), tuple(outputs))
+        return self.reference(question, self.arithmetic.overridden(facts))[index]
 
     def narrowed(self, **facts: Any) -> Expected | Literal[False] | None:
         """For a type of 11 bits. Its wide bounds admit any small error, but explain none."""
@@ -80,4 +76,3 @@ def _is_unlike_rounding(relative_errors: Array) -> bool:
 
 Rival: TypeAlias = Callable[[Trial], Expected | list[Expected] | Literal[False] | None]
 """Gives its results, False if the output rules it out, or None if it does not apply."""
-Rivals: TypeAlias = Mapping[str, Rival]

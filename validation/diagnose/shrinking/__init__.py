@@ -7,6 +7,7 @@ from itertools import takewhile
 import attrs
 
 from kernelproof.case import DEFAULT_VALUES, Case
+from kernelproof.fixtures.domains import is_legal
 from kernelproof.notation import format_numbers
 from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import Problem, problem_of
@@ -27,7 +28,9 @@ def shrink(
         key = candidate.case.id, *(hash(t.array.tobytes()) for t in candidate.question.inputs)
         new = key not in tried
         tried.add(key)
-        return new and fails_alike(candidate) is not None
+        inputs = enumerate(candidate.question.inputs)
+        legal = new and all(is_legal(candidate.case, index, tensor) for index, tensor in inputs)
+        return legal and fails_alike(candidate) is not None
 
     def exhaust(problem: Problem, step: shapes.Step) -> Problem:
         while True:
@@ -43,7 +46,7 @@ def shrink(
         for step in shapes.STEPS:
             smallest = exhaust(smallest, step)
     if _fits_a_line(smallest):
-        counted = next(filter(fails_alike, values.counted(smallest)), None)
+        counted = next(filter(is_new_failure, values.counted(smallest)), None)
         smallest = counted or exhaust(smallest, values.plainer)
     for case in _spelled_out(smallest):
         final = problem_of(case, seed)

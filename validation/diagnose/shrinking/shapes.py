@@ -1,50 +1,62 @@
 """Steps toward plainer memory, parameters, shapes and quantization. They hold for any op."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
+import numpy as np
 
-from kernelproof.case import Case
 from kernelproof.errors import InvalidConfiguration
+from kernelproof.fixtures.domains import confined
+from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.randomness import Random
 from kernelproof.ops.parameters import NO_PAD, Pad, Pair
-from kernelproof.tensors import Tensor, TensorInfo
+from kernelproof.tensors import Tensor
 from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.question import sliced
+from kernelproof.validation.check.record import axes_of
 
 Step: TypeAlias = Callable[[Problem], Iterator[Problem | None]]
 """Gives simpler problems, the boldest first, and None for each that turns out invalid."""
 
 
-def varied(
-    problem: Problem, inputs: Sequence[Tensor] | None = None, out: Any = None, **changes: Any
+def _varied(
+    problem: Problem, tensors: Sequence[Tensor] | None = None, **changes: Any
 ) -> Problem | None:
-    """With other inputs, another first output or other fields of the case, if that is valid."""
-    case, inputs = attrs.evolve(problem.case, data=(), **changes), inputs or problem.question.inputs
-    specs = tuple(tensor.spec for tensor in inputs)
-    out = out or case.outputs[0]
+    """With other inputs or other attributes of the case, if that is valid."""
+    tensors = tensors or problem.question.inputs
     try:
-        shape = () if out.channel_axis is None else case.op.default_outputs(*specs)[0].shape
-        scale, zero = (q[: shape[out.channel_axis]] if shape else q for q in out.quantization)
-        info = TensorInfo(None, out.dtype, scale, zero, out.channel_axis)
-        outputs = case.op.infer(specs, info if case.op.requantizes else None)
-        pads = (case.memory_pad * 2)[: len(specs) + len(outputs)]
-        draft = attrs.evolve(case, inputs=specs, outputs=outputs, memory_pad=pads)
-        return Problem(Case.parse(draft.id), inputs)
-    except (InvalidConfiguration, IndexError):
+        case = problem.case.varied(inputs=tuple(tensor.spec for tensor in tensors), **changes)
+    except InvalidConfiguration:
         return None
+    return Problem(case, [confined(case, i, t, Random("shrunk")) for i, t in enumerate(tensors)])
+
+
+def _shortened(problem: Problem, sizes: Mapping[str, int], ends: bool = False) -> Problem | None:
+    """With the starts or the ends of some axes. An integer parameter counts as an axis too."""
+    op, axes = problem.case.op, axes_of(problem.case)
+    try:
+        op = op.replace(**{name: n for name, n in sizes.items() if name in op.parameters()})
+        shapes = axes.shapes(op, {name: n for name, n in sizes.items() if name in axes.sizes})
+    except InvalidConfiguration:
+        return None
+    tensors = list(problem.question.inputs)
+    for index, shape in enumerate(shapes):
+        for axis, (old, new) in enumerate(zip(tensors[index].shape, shape, strict=True)):
+            start = max(old - new, 0) * ends
+            tensors[index] = tensors[index].sliced(axis, start, start + new)
+    return _varied(problem, tensors, op=op)
 
 
 def _plainer_memory(problem: Problem) -> Iterator[Problem | None]:
     pads = problem.case.memory_pad
     if problem.case.in_place is not None:
-        yield varied(problem, in_place=None)
+        yield _varied(problem, in_place=None)
     if pads:
-        yield varied(problem, memory_pad=())
+        yield _varied(problem, memory_pad=())
     for index, pad in enumerate(pads):
         for smaller in (NO_PAD, *_smaller(pad)) if any(pad) else ():
-            yield varied(problem, memory_pad=(*pads[:index], smaller, *pads[index + 1 :]))
+            yield _varied(problem, memory_pad=(*pads[:index], smaller, *pads[index + 1 :]))
 
 
 def _smaller(value: Any) -> Iterator[Any]:
@@ -70,60 +82,67 @@ def _plainer_parameters(problem: Problem) -> Iterator[Problem | None]:
             except InvalidConfiguration:
                 continue
             if plainer != op:
-                yield varied(problem, op=plainer)
+                yield _varied(problem, op=plainer)
+
+
+def _free_sizes(problem: Problem) -> dict[str, int]:
+    """The longest first."""
+    axes = axes_of(problem.case)
+    return {axis: axes.sizes[axis] for axis in sorted(axes.free, key=lambda a: -axes.sizes[a])}
 
 
 def _capped(problem: Problem) -> Iterator[Problem | None]:
     """All axes at once, since each step may cost a crash or a deadline."""
-    longest = max(max(spec.shape, default=0) for spec in problem.case.inputs)
-    for cap in (cap for cap in (1, 2, 3, 5, 9, 17) if cap < longest):
-        inputs = list(problem.question.inputs)
-        for index, tensor in enumerate(inputs):
-            for axis in range(len(tensor.shape)):
-                inputs[index] = sliced(inputs[index], axis, 0, cap)
-        yield varied(problem, inputs)
+    sizes = _free_sizes(problem)
+    for cap in (1, 2, 3, 5, 9, 16, 17):
+        if longer := [axis for axis, extent in sizes.items() if extent > cap]:
+            yield _shortened(problem, dict.fromkeys(longer, cap))
 
 
 def _shorter_axes(problem: Problem) -> Iterator[Problem | None]:
-    inputs = problem.question.inputs
-    for extent, group in _axis_groups(problem):
-        cuts = [extent - 1, *(extent >> power for power in range(1, extent.bit_length()))]
-        for cut in dict.fromkeys(cuts):
-            for start, stop in ((0, extent - cut), (cut, extent)):
-                shorter = list(inputs)
-                for index, axis in group:
-                    shorter[index] = sliced(shorter[index], axis, start, stop)
-                yield varied(problem, shorter)
+    for axis, extent in _free_sizes(problem).items():
+        # Powers of two keep an axis aligned, and a long one gets short in few steps.
+        powers = [1 << power for power in range(extent.bit_length())]
+        cuts = [*(extent >> power for power in range(1, extent.bit_length())), *powers[::-1]]
+        for length in dict.fromkeys(
+            [*powers, *(p + 1 for p in powers[3:]), *(extent - c for c in cuts)]
+        ):
+            for ends in (False, True) if 0 < length < extent else ():
+                yield _shortened(problem, {axis: length}, ends)
 
 
-def _axis_groups(problem: Problem) -> list[tuple[int, tuple[tuple[int, int], ...]]]:
-    """Axes of one extent that may have to stay equal: aligned from the end, or in two inputs."""
-    by_extent: dict[int, list[tuple[int, int]]] = {}
-    for index, spec in enumerate(problem.case.inputs):
-        for axis in range(-len(spec.shape), 0):
-            by_extent.setdefault(spec.shape[axis], []).append((index, axis))
-    groups = []
-    for extent in sorted((extent for extent in by_extent if extent > 1), reverse=True):
-        axes = by_extent[extent]
-        aligned = [tuple(a for a in axes if a[1] == axis) for _, axis in axes]
-        pairs = [pair for pair in itertools.combinations(axes[:6], 2) if pair[0][0] != pair[1][0]]
-        choices = dict.fromkeys([*aligned, *((axis,) for axis in axes), *pairs, tuple(axes)])
-        groups += [(extent, group) for group in choices]
-    return groups
+def _shorter_together(problem: Problem) -> Iterator[Problem | None]:
+    """Sizes that must stay equal to another, or multiples of it, as channels are of `groups`."""
+    counts = {name: n for name, n in problem.case.op.arguments().items() if type(n) is int}
+    sizes = {name: n for name, n in (_free_sizes(problem) | counts).items() if n > 1}
+    for unit in dict.fromkeys(sizes.values()):
+        multiples = {name: n // unit for name, n in sizes.items() if n % unit == 0}
+        for smaller in dict.fromkeys((1, unit // 2, unit - 1)) if len(multiples) > 1 else ():
+            yield _shortened(problem, {name: n * smaller for name, n in multiples.items()})
+
+
+def _shorter_with_new_values(problem: Problem) -> Iterator[Problem | None]:
+    """The values that a failure needs may lie far apart. Drawn anew, they may lie close."""
+    for axis, extent in _free_sizes(problem).items() if problem.case.axes else ():
+        shorter = _shortened(problem, {axis: extent // 2}) if extent > 1 else None
+        for values, seed in itertools.product((problem.case.values, "repeated"), range(3)):
+            case = shorter and attrs.evolve(shorter.case, values=values)
+            yield case and Problem(case, inputs_of(case, seed))
 
 
 def _fewer_inputs_and_axes(problem: Problem) -> Iterator[Problem | None]:
-    inputs, op = problem.question.inputs, problem.case.op
-    if len(inputs) > op.arity[0]:
+    inputs, axes = problem.question.inputs, axes_of(problem.case)
+    if len(inputs) > problem.case.op.arity[0]:
         for index in reversed(range(len(inputs))):
-            yield varied(problem, inputs[:index] + inputs[index + 1 :])
-    if any(tensor.channel_axis is not None for tensor in inputs):
+            within = problem.case.within[:index] + problem.case.within[index + 1 :]
+            yield _varied(problem, inputs[:index] + inputs[index + 1 :], within=within)
+    if any(t.channel_axis is not None for t in inputs) or max(map(len, axes.names)) < 2:
         return
-    rank = max(len(tensor.shape) for tensor in inputs)
-    for axis in range(-rank, 0) if rank > 1 else ():
-        if all(tensor.shape[axis] == 1 for tensor in inputs if len(tensor.shape) >= -axis):
-            arrays = [t.array.squeeze(axis) if len(t.shape) >= -axis else t.array for t in inputs]
-            yield varied(problem, list(map(Tensor.of, arrays, problem.case.inputs)))
+    for axis in (axis for axis, extent in axes.sizes.items() if extent == 1):
+        places = [tuple(i for i, name in enumerate(names) if name == axis) for names in axes.names]
+        arrays = (np.squeeze(t.array, place) for t, place in zip(inputs, places, strict=True))
+        if any(places):
+            yield _varied(problem, list(map(Tensor.of, arrays, problem.case.inputs)))
 
 
 def _plainer_quantization(problem: Problem) -> Iterator[Problem | None]:
@@ -138,14 +157,16 @@ def _plainer_quantization(problem: Problem) -> Iterator[Problem | None]:
                 for index, spec in enumerate(specs)
             )
             arrays = (tensor.array for tensor in problem.question.inputs)
-            yield varied(problem, list(map(Tensor.of, arrays, changed)), out)
+            yield _varied(problem, list(map(Tensor.of, arrays, changed)), out=out)
 
 
 STEPS: tuple[Step, ...] = (
     _capped,
     _plainer_memory,
     _shorter_axes,
+    _shorter_together,
     _plainer_parameters,
     _fewer_inputs_and_axes,
     _plainer_quantization,
+    _shorter_with_new_values,
 )
