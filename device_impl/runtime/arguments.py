@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.runtime.device import DeviceTensor, LocalMemory, Struct
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.dtypes import DType
 
 

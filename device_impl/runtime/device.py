@@ -11,7 +11,8 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from kernelproof.device_impl.runtime.driver import AdapterError, BoundLaunch, DeviceInfo, Driver
+from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation, Placement, Role
 from kernelproof.device_impl.runtime.launch import Launch, SourceLike, program_of
 from kernelproof.dtypes import Array, DType, as_dtype, bits_of
@@ -76,7 +77,7 @@ class DeviceTensor:
     @property
     def array(self) -> Any:
         """On the backends numpy and torch: a writable view of the fenced memory."""
-        return self._driver.array(self)
+        return self._driver.array(self.allocation, self.host, self.offset)
 
     @array.setter
     def array(self, values: Any) -> None:

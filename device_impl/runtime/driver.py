@@ -1,18 +1,16 @@
-"""What a backend implements. A driver lives in a worker process, one for each target."""
+"""What a backend implements. A driver lives in a worker process, for one kernel."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.outcomes import Outcome
-
-if TYPE_CHECKING:
-    from kernelproof.device_impl.runtime.device import DeviceTensor
-    from kernelproof.device_impl.runtime.fences import Allocation, Breach
-    from kernelproof.device_impl.runtime.launch import Launch
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError, Fault  # noqa: F401
+from kernelproof.device_impl.runtime.fences import Allocation
+from kernelproof.device_impl.runtime.launch import Launch
+from kernelproof.dtypes import Array
 
 BoundLaunch: TypeAlias = Callable[[], Any]
 
@@ -37,56 +35,26 @@ class DeviceInfo:
     """Optional abilities that a kernel may need, such as "fp16" and "subgroups"."""
 
 
-class Fault(Exception):
-    """Ends a run with a failing outcome. After a `fatal` one the worker is replaced."""
-
-    def __init__(
-        self,
-        outcome: Outcome,
-        message: str,
-        fatal: bool = False,
-        breach: "Breach | None" = None,
-    ) -> None:
-        super().__init__(message)
-        self.outcome = outcome
-        self.fatal = fatal
-        self.breach = breach
-
-
-class BuildError(Fault):
-    def __init__(self, log: str) -> None:
-        super().__init__(Outcome.BUILD_FAILED, log.strip())
-
-
-class AdapterError(Fault):
-    def __init__(self, message: str) -> None:
-        super().__init__(Outcome.ADAPTER_ERROR, message)
-
-
 class Driver:
-    """One open device.
-
-    A device with memory of its own keeps a copy of each allocation that a launch has used, fences
-    included, and implements `download`, `upload` and `release`.
-    """
+    """One open device. One with memory of its own is a `CopyingDriver`."""
 
     info: DeviceInfo
 
-    def bind(self, launch: "Launch") -> BoundLaunch:
+    def bind(self, launch: Launch) -> BoundLaunch:
         """Build the source and check and convert the arguments. Calling the result runs it."""
         raise AdapterError("this backend has no launch; the function does the work on t.array")
 
-    def array(self, tensor: "DeviceTensor") -> Any:
-        """The tensor as an array of the backend's library, on the same memory."""
+    def array(self, allocation: Allocation, host: Array, offset: int) -> Any:
+        """A view of the allocation, `offset` elements in, as an array of the backend's library."""
         raise AdapterError("t.array exists on the backends numpy and torch; use t.read() here")
 
     def finish(self) -> None:
         """Wait for all launches, and raise any `Fault` that the device reports."""
 
-    def download(self, allocation: "Allocation") -> None:
+    def download(self, allocation: Allocation) -> None:
         """Bring the allocation's host memory up to date."""
 
-    def upload(self, allocation: "Allocation") -> None:
+    def upload(self, allocation: Allocation) -> None:
         """Take note that the allocation's host memory has changed."""
 
     def release(self) -> None:

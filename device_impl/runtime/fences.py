@@ -10,6 +10,7 @@ from typing import Literal
 import attrs
 import numpy as np
 
+from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.dtypes import Array
 from kernelproof.ops.parameters import Pad
@@ -47,37 +48,6 @@ class Placement:
     alignment: int = 1
     overread: int = 0
     """Bytes after each tensor that the kernel may read."""
-
-
-@attrs.frozen
-class Breach:
-    """An access outside a tensor's elements."""
-
-    tensor: str
-    role: Role
-    offset: int
-    """In bytes from the first element."""
-    extent: int
-    """The bytes from the first element to the end of the last."""
-    access: Literal["read", "write"] | None = None
-    """None where the device does not tell."""
-    written_bytes: int = 0
-
-    @property
-    def side(self) -> Literal["before", "after", "between"]:
-        return "before" if self.offset < 0 else "after" if self.offset >= self.extent else "between"
-
-    def __str__(self) -> str:
-        side = {
-            "before": "before its start",
-            "after": f"past its end ({self.extent} bytes)",
-            "between": "in the padding between its rows",
-        }[self.side]
-        place = f"byte offset {self.offset} of {self.tensor}, {side}"
-        if self.written_bytes:
-            return f"wrote {self.written_bytes} bytes outside a tensor; the first is at {place}"
-        verb = {"read": "read", "write": "wrote", None: "accessed"}[self.access]
-        return f"{verb} {place}"
 
 
 def protect(address: int, length: int, protection: int) -> None:
@@ -147,7 +117,7 @@ class Allocation:
     def breach(self, address: int, access: Literal["read", "write"] | None = None) -> Breach:
         """An access to this address, which lies outside the elements."""
         offset = address - self.address - self.start
-        return Breach(self.name, self.role, offset, self.end - self.start, access)
+        return Breach(self.name, self.role is Role.INPUT, offset, self.end - self.start, access)
 
     def broken_fence(self) -> Breach | None:
         """What was written outside the elements, if anything."""

@@ -10,8 +10,8 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from kernelproof.device_impl.runtime.driver import Fault
-from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation, Breach, protect
+from kernelproof.device_impl.runtime.faults import Breach, Fault, OutOfBounds
+from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation, protect
 from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.outcomes import Outcome
 
@@ -71,6 +71,6 @@ class GuardTrap:
                     protect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
                     return
         if self.breach:
-            self._die(Fault(Outcome.OUT_OF_BOUNDS, str(self.breach), True, self.breach))
+            self._die(OutOfBounds(self.breach, fatal=True))
         where = f" at address {address:#x}" if info.contents.code in _ADDRESS_CODES else ""
         self._die(Fault(Outcome.CRASHED, f"died of SIGSEGV{where}", fatal=True))

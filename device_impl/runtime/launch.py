@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.used_files import note_used
 
 

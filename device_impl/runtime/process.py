@@ -11,11 +11,11 @@ import sys
 import threading
 from collections.abc import Mapping
 from functools import lru_cache
-from io import FileIO
 from pathlib import Path
 
 import kernelproof
 from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.device_impl.runtime.protocol import Channel
 
 _KEPT_OUTPUT_BYTES = 4096
@@ -27,7 +27,7 @@ class _ForkServer:
     """It ends when the last process that holds this object lets go of it."""
 
     def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
-        self.log = _memory_file()
+        self.log = memory_file()
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         command = [sys.executable, "-P", "-u", "-m", f"{__package__}.forkserver", backend]
         with theirs:
@@ -73,7 +73,7 @@ class WorkerProcess:
             if _fork_server(*key).is_dead:
                 _fork_server.cache_clear()
             self._server = _fork_server(*key)
-        self._log, self._used = _memory_file(), _memory_file()
+        self._log, self._used = memory_file(), memory_file()
         self._lifeline, their_lifeline = socket.socketpair()
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
@@ -128,7 +128,3 @@ class WorkerProcess:
             while len(self._told) <= index and (word := self._lifeline.recv(8)):
                 self._told.append(int.from_bytes(word, signed=True))
         return self._told[index] if index < len(self._told) else None
-
-
-def _memory_file() -> FileIO:
-    return FileIO(os.memfd_create("kernelproof"), "r+")

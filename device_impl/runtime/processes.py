@@ -10,7 +10,9 @@ import re
 import signal
 from functools import cache
 from pathlib import Path
+from typing import IO
 
+_CLOSE_ON_EXEC = 1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -38,6 +40,11 @@ def host_features() -> frozenset[str]:
 
 def memory_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_file() -> IO[bytes]:
+    """Python's own `memfd_create` is missing from conda's builds."""
+    return os.fdopen(libc.memfd_create(b"kernelproof", _CLOSE_ON_EXEC), "r+b", buffering=0)
 
 
 def xdist_workers() -> int:

@@ -10,7 +10,8 @@ import attrs
 import cloudpickle
 import numpy as np
 
-from kernelproof.device_impl.runtime.fences import Breach, Placement
+from kernelproof.device_impl.runtime.faults import Breach
+from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
 from kernelproof.op import Op
 from kernelproof.ops.parameters import Pad

@@ -12,6 +12,7 @@ from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Launch
+from kernelproof.dtypes import Array
 
 _SAMPLE_SECONDS = 1e-3  # short calls are timed in runs this long, so that the clock's cost fades
 _MOST_REPEATS = 16
@@ -40,8 +41,8 @@ class _WatchedDriver(Driver):
     def bind(self, launch: Launch) -> BoundLaunch:
         return self._driver.bind(launch)
 
-    def array(self, tensor: DeviceTensor) -> Any:
-        return self._driver.array(tensor)
+    def array(self, allocation: Allocation, host: Array, offset: int) -> Any:
+        return self._driver.array(allocation, host, offset)
 
     def finish(self) -> None:
         self._driver.finish()

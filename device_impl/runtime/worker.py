@@ -16,8 +16,9 @@ from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime import patches, used_files
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
-from kernelproof.device_impl.runtime.driver import AdapterError, Driver, Fault
-from kernelproof.device_impl.runtime.fences import Breach, Role
+from kernelproof.device_impl.runtime.driver import Driver
+from kernelproof.device_impl.runtime.faults import AdapterError, Breach, Fault
+from kernelproof.device_impl.runtime.fences import Role
 from kernelproof.device_impl.runtime.guard_trap import GuardTrap
 from kernelproof.device_impl.runtime.loading import users_traceback
 from kernelproof.device_impl.runtime.processes import libc

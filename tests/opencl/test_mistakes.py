@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelproof.device_impl.runtime.client import worker_for
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 
 
 @pytest.mark.parametrize(

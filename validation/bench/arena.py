@@ -25,7 +25,7 @@ from kernelproof.validation.bench.results import Absence, Timing
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
-from kernelproof.validation.check.judging import Verdict
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.replay import replay_line
 
 CACHE_MULTIPLE = 4

@@ -10,16 +10,17 @@ import numpy as np
 
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Execution, Worker, worker_for
-from kernelproof.device_impl.runtime.fences import Breach, Placement
+from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.protocol import raw_bytes
 from kernelproof.dtypes import bits_of
 from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.validation.check.judging import Verdict, judge
+from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.verdict import Verdict
 
 # An element that kept only one of the two poisons was written, so that is a mismatch.
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
@@ -27,16 +28,9 @@ _ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this sl
 _WIDEST_ALIGNMENT = 128
 
 
-@attrs.frozen
-class Interrupted(Verdict):
-    skip: Skip | None = None
-    signal: int | None = None
-    breach: Breach | None = None
-
-
 def unavailable(reason: Unavailable) -> Verdict:
     skip = Skip.NO_COMPILER if isinstance(reason, MissingCompiler) else None
-    return Interrupted(Outcome.UNAVAILABLE, str(reason), skip=skip)
+    return Verdict(Outcome.UNAVAILABLE, str(reason), skip=skip)
 
 
 def check_problem(kernel: Kernel, target: str, problem: Problem, timeout: float) -> Verdict:
@@ -79,7 +73,7 @@ class _Check:
 
     def verdict(self) -> Verdict:
         verdict = self._of_both_runs()
-        deliberate = getattr(verdict, "signal", None) in (signal.SIGABRT, signal.SIGKILL)
+        deliberate = verdict.signal in (signal.SIGABRT, signal.SIGKILL)
         may_be_misaligned = verdict.outcome is Outcome.CRASHED and not deliberate
         if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
             with suppress(Unavailable):  # the crash may have taken the device down
@@ -179,12 +173,13 @@ class _Check:
     def _interrupted(self, execution: Execution) -> Verdict:
         reply = execution.reply
         if reply.modified_input is None:
-            told: dict[str, Any] = {
-                "skip": reply.skip,
-                "signal": reply.signal,
-                "breach": reply.breach,
-            }
-            return Interrupted(reply.outcome, reply.message, **told)
+            return Verdict(
+                reply.outcome,
+                reply.message,
+                breach=reply.breach,
+                signal=reply.signal,
+                skip=reply.skip,
+            )
         given, after = self._problem.question.inputs[reply.modified_input], execution.arrays[0]
         changed = bits_of(given.array) != bits_of(after)
         found = Mismatch(

@@ -1,59 +1,21 @@
 """Holds a kernel's outputs against the reference's legal results."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.case import Case
-from kernelproof.device_impl.declaration import Kernel
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.notation import format_number
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.statistics import StatisticalFailure
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.session.results import Result
+from kernelproof.validation.check.verdict import Verdict
 
 INCONSISTENT_TIES = "equal operands give different codes"
-
-
-@attrs.frozen
-class Verdict:
-    outcome: Outcome
-    message: str = ""
-    mismatch: Mismatch | None = None
-    """The wrong elements; of a case judged in pieces, those of the first piece that has any."""
-    statistical: StatisticalFailure | None = None
-    """The test that the errors failed together, though no element is wrong."""
-    bound_used: float | None = None
-    weak: bool = False
-    """Whether an output of zeros would have passed."""
-    partial: bool = False
-    """On a pass: whether part of an output had to stay as it was."""
-    clues: tuple[str, ...] = ()
-    """What further runs have shown about the cause."""
-    variant: str = ""
-    printed: str = ""
-
-    def as_result(self, case: Case, declared: Kernel | None, **circumstances: Any) -> Result:
-        return Result(
-            case=case.id,
-            op=case.op.name,
-            dtype=case.dtype.value,
-            outcome=self.outcome,
-            message=self.message,
-            variant=self.variant,
-            bound_used=self.bound_used,
-            weak=self.weak,
-            tolerance=declared.facts.get("tolerance") if declared else None,
-            printed=self.printed,
-            **circumstances,
-        )
 
 
 def judge(

@@ -1,20 +1,19 @@
 """The statements about its cause that one failure bears out or contradicts."""
 
-import re
-
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.check.judging import INCONSISTENT_TIES, Verdict
+from kernelproof.validation.check.judging import INCONSISTENT_TIES
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.elements import patterns
 from kernelproof.validation.diagnose.known_bugs import matching
 
 REPRODUCED = "reproduced by a definition that "
 """Starts each statement about a rival definition."""
-_STRAYED = re.compile(r"(wrote)?.*? byte offset -?\d+ of (.+?), (before its start|past its end|in)")
 
 
 class Witness:
@@ -28,7 +27,7 @@ class Witness:
     ) -> dict[str, bool]:
         found = dict.fromkeys(verdict.clues, True)
         if verdict.outcome is Outcome.OUT_OF_BOUNDS:
-            return found | _of_a_breach(verdict.message)
+            return found | (_of_a_breach(verdict.breach) if verdict.breach else {})
         mismatch = verdict.mismatch
         if mismatch is None or verdict.outcome is Outcome.UNSTABLE:
             return found
@@ -49,14 +48,15 @@ def reproduces(
     return matching.reproduces(bug, problem, verdict.mismatch, arithmetic)
 
 
-def _of_a_breach(message: str) -> dict[str, bool]:
-    match = _STRAYED.match(message)
-    if not match:
-        return {}
-    wrote, tensor, side = match.groups()
-    place = {"in": "in the padding between the rows of", "past its end": "past the end of"}
-    verb = "writes" if wrote else "reads" if "input" in tensor else "reads or writes"
-    return {f"{verb} {place.get(side, 'before the start of')} {tensor}": True}
+def _of_a_breach(breach: Breach) -> dict[str, bool]:
+    reads = breach.access == "read" or breach.of_input
+    verb = "writes" if breach.access == "write" else "reads" if reads else "reads or writes"
+    place = {
+        "before": "before the start of",
+        "after": "past the end of",
+        "between": "in the padding between the rows of",
+    }[breach.side]
+    return {f"{verb} {place} {breach.tensor}": True}
 
 
 def _of_a_large_case(problem: Problem, mismatch: Mismatch) -> dict[str, bool]:

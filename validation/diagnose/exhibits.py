@@ -5,8 +5,8 @@ from typing import Any
 
 from kernelproof.dtypes import Array
 from kernelproof.notation import format_number
-from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.results import Exhibit, Grid
 
 _VALUES_WINDOW = (8, 12)

@@ -12,8 +12,9 @@ from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.judging import INCONSISTENT_TIES, Verdict
+from kernelproof.validation.check.judging import INCONSISTENT_TIES
 from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.confirming import needed_history
 from kernelproof.validation.diagnose.evidence import REPRODUCED, Witness, reproduces
 from kernelproof.validation.diagnose.exhibits import exhibit

@@ -17,10 +17,11 @@ from kernelproof.errors import UsageError
 from kernelproof.fixtures.entries import placed
 from kernelproof.outcomes import Outcome
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.check.judging import Verdict, judge
+from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.check.record import record_of
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.evidence import REPRODUCED, Witness
 from kernelproof.validation.diagnose.exhibits import exhibit
 from kernelproof.validation.export.exporting import arithmetic_of, users_kernels

@@ -14,7 +14,7 @@ from typing import cast
 
 import attrs
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.errors import Unavailable, UsageError
 from kernelproof.validation.mutation.mutants import Mutant, mutants_of

@@ -15,8 +15,8 @@ from kernelproof.errors import Unavailable
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.mutation.copies import mutated_copy
 from kernelproof.validation.mutation.interception import InterceptedWorker, Substitute
 from kernelproof.validation.mutation.mutants import Mutant
@@ -168,9 +168,7 @@ class Laboratory:
         verdict = self._verdict(check)
         # A crash that did not recur may be an earlier mutant's doing, and a late answer the load's.
         passing_crash = verdict.outcome is Outcome.CRASHED and verdict.clues
-        if passing_crash or (
-            verdict.outcome is Outcome.TIMED_OUT and not getattr(verdict, "signal", None)
-        ):
+        if passing_crash or (verdict.outcome is Outcome.TIMED_OUT and not verdict.signal):
             verdict = self._verdict(check, patience=_SECOND_PATIENCE)
         return verdict.outcome
 

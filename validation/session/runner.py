@@ -17,9 +17,9 @@ from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome, Skip
-from kernelproof.validation.check.checking import Interrupted, check_case, unavailable
-from kernelproof.validation.check.judging import Verdict
+from kernelproof.validation.check.checking import check_case, unavailable
 from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
@@ -108,7 +108,6 @@ class Runner:
             seed=self.seed,
             seconds=round(time.perf_counter() - start, 4),
             emulated=bool(device and device.emulated),
-            skip=verdict.skip if isinstance(verdict, Interrupted) else None,
         )
         if not (kernel and problem and result.outcome.ran):
             return result
@@ -140,7 +139,7 @@ class Runner:
         if objection := kernel.constraints.objection(case) or _lack_of_memory(case):
             return Verdict(Outcome.UNSUPPORTED, objection)
         given_up = self._costly[kernel, target].reason_to_give_up
-        return Interrupted(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP) if given_up else None
+        return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP) if given_up else None
 
 
 def _lack_of_memory(case: Case) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from kernelproof.device_impl.backends.gles.interface import Interface
 from kernelproof.device_impl.runtime.arguments import Parameter, converted
 from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 
 Storage: TypeAlias = DeviceTensor | Struct | None
 

@@ -6,9 +6,9 @@ from typing import Self
 
 from kernelproof.device_impl.backends.gles.api import gl
 from kernelproof.device_impl.runtime.copies import Buffer
-from kernelproof.device_impl.runtime.driver import Fault
+from kernelproof.device_impl.runtime.faults import Fault
 from kernelproof.dtypes import Array
-from kernelproof.errors import Unsupported
+from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
 
 
@@ -16,7 +16,7 @@ def raise_gl_error() -> None:
     """Raise what the driver has objected to since it was last asked."""
     code = gl.glGetError()
     if code == gl.GL_OUT_OF_MEMORY:
-        raise Unsupported("the device is out of memory")
+        raise MissingFeature("the device is out of memory")
     if code != gl.GL_NO_ERROR:
         raise Fault(Outcome.CRASHED, f"the driver reports GL error {code:#06x}", fatal=True)
 

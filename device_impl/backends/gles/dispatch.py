@@ -20,12 +20,8 @@ from kernelproof.device_impl.backends.gles.probes import Findings, Stray
 from kernelproof.device_impl.backends.gles.shader import Shader
 from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
 from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
-from kernelproof.device_impl.runtime.driver import (
-    AdapterError,
-    BoundLaunch,
-    DeviceInfo,
-    Fault,
-)
+from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo
+from kernelproof.device_impl.runtime.faults import AdapterError, Fault, OutOfBounds
 from kernelproof.device_impl.runtime.launch import Launch, Program, Source
 from kernelproof.errors import MissingFeature, Unsupported
 from kernelproof.outcomes import Outcome
@@ -178,7 +174,7 @@ class GlesDriver(CopyingDriver[GlBuffer]):
                 "passes, so it cannot tell a long loop from an endless one; a GPU can"
             )
         if stray:
-            raise Fault(Outcome.OUT_OF_BOUNDS, _described(stray, dispatch))
+            raise _fault_of(stray, dispatch)
         if capped:
             passes = f"{loop_cap.RAISED:,} passes"
             raise Fault(Outcome.TIMED_OUT, f"{dispatch.shader.name} still looped after {passes}")
@@ -228,14 +224,15 @@ def _extent(layout: BlockLayout | None, given: Storage) -> _Extent:
     )
 
 
-def _described(stray: Stray, dispatch: _Dispatch) -> str:
+def _fault_of(stray: Stray, dispatch: _Dispatch) -> Fault:
     block = dispatch.shader.open_arrays[stray.array]
     layout, given = dispatch.shader.layouts[block], dispatch.storage[block.binding]
     array = ".".join(filter(None, (block.instance, block.open_array)))
     access = f"{dispatch.shader.name} read or wrote {array}[{stray.at}]"
     if not (layout and layout.stride and isinstance(given, DeviceTensor)):
-        return f"{access}, outside what the adapter passes"
+        return Fault(Outcome.OUT_OF_BOUNDS, f"{access}, outside what the adapter passes")
     address = given.address + layout.repeated[0].offset + stray.at * layout.stride
     if stray.at < 0 and address >= given.allocation.address + given.allocation.start:
-        return f"{access}, before the start of its view of {given.allocation.name}"
-    return f"{access}, at {given.allocation.locate(address)}"
+        place = f"before the start of its view of {given.allocation.name}"
+        return Fault(Outcome.OUT_OF_BOUNDS, f"{access}, {place}")
+    return OutOfBounds(attrs.evolve(given.allocation.breach(address), expression=access))

@@ -12,7 +12,7 @@ import numpy as np
 import pcpp
 
 from kernelproof.device_impl.runtime.arguments import Parameter
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 
 _SCALARS: dict[str, np.dtype[Any]] = {
     "float": np.dtype("f4"),

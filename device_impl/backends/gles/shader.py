@@ -16,7 +16,7 @@ from kernelproof.device_impl.backends.gles.block_layout import layout_of
 from kernelproof.device_impl.backends.gles.context import Context
 from kernelproof.device_impl.backends.gles.interface import Interface, Uniform, layout_value
 from kernelproof.device_impl.backends.gles.source import Listing
-from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, source_name
 from kernelproof.errors import MissingFeature, Unsupported
 

@@ -7,7 +7,7 @@ import attrs
 
 from kernelproof.device_impl.backends.opencl.features import INTEL_CPU
 from kernelproof.device_impl.backends.opencl.programs import Entry
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.launch import Launch
 from kernelproof.errors import MissingFeature
 

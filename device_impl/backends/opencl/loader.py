@@ -5,10 +5,8 @@ import os
 import warnings
 from importlib import metadata
 from pathlib import Path
-from typing import IO
 
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
-from kernelproof.device_impl.runtime.processes import libc
 
 # Drivers cache their own builds. pyopencl's cache on top would lose the kernels' argument info.
 os.environ["PYOPENCL_NO_CACHE"] = "1"
@@ -25,7 +23,6 @@ PYOPENCL_HEADERS = Path(cl.__file__).with_name("cl")
 os.environ["PYOPENCL_HOME"] = os.devnull
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
-_CLOSE_ON_EXEC = 1
 _ListPlatforms = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -34,11 +31,6 @@ def configure_pocl(threads: int) -> None:
     os.environ["POCL_CACHE_DIR"] = str(pocl_cache().folder)
     for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # renamed in PoCL 4
         os.environ.setdefault(name, str(threads))
-
-
-def memory_file() -> IO[bytes]:
-    """Python's own `memfd_create` is missing from conda's builds."""
-    return os.fdopen(libc.memfd_create(b"kernelproof", _CLOSE_ON_EXEC), "r+b", buffering=0)
 
 
 def is_pocl(device: cl.Device) -> bool:

@@ -7,14 +7,10 @@ from functools import cache
 from pathlib import Path
 
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.loader import (
-    cl,
-    memory_file,
-    system_devices,
-    wheel_devices,
-)
+from kernelproof.device_impl.backends.opencl.loader import cl, system_devices, wheel_devices
 from kernelproof.device_impl.backends.opencl.sources import with_real_paths
-from kernelproof.device_impl.runtime.driver import Fault
+from kernelproof.device_impl.runtime.faults import Fault
+from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
 

@@ -10,13 +10,14 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl, memory_file
+from kernelproof.device_impl.backends.opencl.loader import cl, is_pocl
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.backends.opencl.sources import Sources
 from kernelproof.device_impl.runtime.arguments import Parameter
 from kernelproof.device_impl.runtime.device import Struct
-from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.dtypes import Array
 from kernelproof.errors import MissingFeature, Unsupported, unknown
 

@@ -26,12 +26,8 @@ from kernelproof.device_impl.backends.opencl.structs import packed
 from kernelproof.device_impl.runtime.arguments import Parameter, converted
 from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
 from kernelproof.device_impl.runtime.device import DeviceTensor, LocalMemory, Struct
-from kernelproof.device_impl.runtime.driver import (
-    AdapterError,
-    BoundLaunch,
-    DeviceInfo,
-    Fault,
-)
+from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo
+from kernelproof.device_impl.runtime.faults import AdapterError, Fault
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Launch
 from kernelproof.errors import MissingFeature

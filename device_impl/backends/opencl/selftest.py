@@ -8,7 +8,7 @@ from kernelproof.device_impl.backends.opencl import oclgrind
 from kernelproof.device_impl.backends.opencl.loader import cl
 from kernelproof.device_impl.backends.opencl.runner import OpenClDriver
 from kernelproof.device_impl.runtime.device import Device
-from kernelproof.device_impl.runtime.driver import Fault
+from kernelproof.device_impl.runtime.faults import Fault
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.launch import Source
 from kernelproof.errors import Unavailable, Unsupported

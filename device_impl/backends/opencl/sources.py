@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelproof.device_impl.backends.opencl import pocl_macros
-from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS, memory_file
+from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS
 from kernelproof.device_impl.runtime.launch import Program, Source, source_text
+from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.device_impl.runtime.used_files import note_used
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*(?:"([^"\n\0]{1,255})"|<([^>\n\0]{1,255})>)')

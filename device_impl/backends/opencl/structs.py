@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelproof.device_impl.runtime.arguments import Parameter, untyped
 from kernelproof.device_impl.runtime.device import Struct
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.dtypes import Array
 
 

@@ -7,8 +7,9 @@ import torch
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.runtime.copies import Buffer, Copies, CopyingDriver, View
-from kernelproof.device_impl.runtime.device import DeviceTensor
-from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver, Fault
+from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver
+from kernelproof.device_impl.runtime.faults import Fault
+from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
@@ -20,8 +21,8 @@ class CpuDriver(Driver):
     def __init__(self) -> None:
         self.info = DeviceInfo(f"torch on {platform.machine()}", f"torch {torch.__version__}")
 
-    def array(self, tensor: DeviceTensor) -> torch.Tensor:
-        return _view(torch.from_numpy(tensor.allocation.memory), tensor)
+    def array(self, allocation: Allocation, host: Array, offset: int) -> torch.Tensor:
+        return _view(torch.from_numpy(allocation.memory), host, offset)
 
 
 class _CudaBuffer(Buffer):
@@ -47,8 +48,8 @@ class CudaDriver(CopyingDriver[_CudaBuffer]):
         )
         self.copies = Copies(_CudaBuffer)
 
-    def array(self, tensor: DeviceTensor) -> torch.Tensor:
-        return _view(self.copies.buffer(View.of(tensor)).bytes, tensor)
+    def array(self, allocation: Allocation, host: Array, offset: int) -> torch.Tensor:
+        return _view(self.copies.buffer(View(allocation, 0)).bytes, host, offset)
 
     def finish(self) -> None:
         try:
@@ -68,9 +69,9 @@ class CudaDriver(CopyingDriver[_CudaBuffer]):
         return float(start.elapsed_time(end)) / 1000
 
 
-def _view(memory: torch.Tensor, tensor: DeviceTensor) -> torch.Tensor:
-    stored = memory.view(getattr(torch, tensor.dtype.storage.name))
-    return stored.as_strided(tensor.shape, tensor.strides, tensor.offset)
+def _view(memory: torch.Tensor, host: Array, offset: int) -> torch.Tensor:
+    strides = [stride // host.itemsize for stride in host.strides]
+    return memory.view(getattr(torch, host.dtype.name)).as_strided(host.shape, strides, offset)
 
 
 def open_driver(selector: str, threads: int) -> Driver:

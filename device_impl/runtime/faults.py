@@ -1,0 +1,69 @@
+"""What ends a kernel's run early, as data. It becomes words only when it is printed."""
+
+from typing import Literal
+
+import attrs
+
+from kernelproof.outcomes import Outcome
+
+
+@attrs.frozen
+class Breach:
+    """An access outside a tensor's elements."""
+
+    tensor: str
+    of_input: bool
+    offset: int
+    """In bytes from the first element."""
+    extent: int
+    """The bytes from the first element to the end of the last."""
+    access: Literal["read", "write"] | None = None
+    """None where the device does not tell."""
+    written_bytes: int = 0
+    expression: str = ""
+    """The access in the kernel's source, where the device tells."""
+
+    @property
+    def side(self) -> Literal["before", "after", "between"]:
+        return "before" if self.offset < 0 else "after" if self.offset >= self.extent else "between"
+
+    def __str__(self) -> str:
+        side = {
+            "before": "before its start",
+            "after": f"past its end ({self.extent} bytes)",
+            "between": "in the padding between its rows",
+        }[self.side]
+        place = f"byte offset {self.offset} of {self.tensor}, {side}"
+        if self.written_bytes:
+            return f"wrote {self.written_bytes} bytes outside a tensor; the first is at {place}"
+        if self.expression:
+            return f"{self.expression}, at {place}"
+        verb = {"read": "read", "write": "wrote", None: "accessed"}[self.access]
+        return f"{verb} {place}"
+
+
+class Fault(Exception):
+    """Ends a run with a failing outcome. After a `fatal` one the worker is replaced."""
+
+    breach: Breach | None = None
+
+    def __init__(self, outcome: Outcome, message: str, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.fatal = fatal
+
+
+class OutOfBounds(Fault):
+    def __init__(self, breach: Breach, fatal: bool = False) -> None:
+        super().__init__(Outcome.OUT_OF_BOUNDS, str(breach), fatal)
+        self.breach = breach
+
+
+class BuildError(Fault):
+    def __init__(self, log: str) -> None:
+        super().__init__(Outcome.BUILD_FAILED, log.strip())
+
+
+class AdapterError(Fault):
+    def __init__(self, message: str) -> None:
+        super().__init__(Outcome.ADAPTER_ERROR, message)

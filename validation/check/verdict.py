@@ -1,0 +1,52 @@
+"""What one check has found, before it is put into a result."""
+
+from typing import Any
+
+import attrs
+
+from kernelproof.case import Case
+from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.faults import Breach
+from kernelproof.outcomes import Outcome, Skip
+from kernelproof.reference.bounds.statistics import StatisticalFailure
+from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.session.results import Result
+
+
+@attrs.frozen
+class Verdict:
+    outcome: Outcome
+    message: str = ""
+    mismatch: Mismatch | None = None
+    """The wrong elements; of a case judged in pieces, those of the first piece that has any."""
+    statistical: StatisticalFailure | None = None
+    """The test that the errors failed together, though no element is wrong."""
+    bound_used: float | None = None
+    weak: bool = False
+    """Whether an output of zeros would have passed."""
+    partial: bool = False
+    """On a pass: whether part of an output had to stay as it was."""
+    clues: tuple[str, ...] = ()
+    """What further runs have shown about the cause."""
+    breach: Breach | None = None
+    signal: int | None = None
+    """The one that ended the worker."""
+    skip: Skip | None = None
+    variant: str = ""
+    printed: str = ""
+
+    def as_result(self, case: Case, declared: Kernel | None, **circumstances: Any) -> Result:
+        return Result(
+            case=case.id,
+            op=case.op.name,
+            dtype=case.dtype.value,
+            outcome=self.outcome,
+            message=self.message,
+            skip=self.skip,
+            variant=self.variant,
+            bound_used=self.bound_used,
+            weak=self.weak,
+            tolerance=declared.facts.get("tolerance") if declared else None,
+            printed=self.printed,
+            **circumstances,
+        )
