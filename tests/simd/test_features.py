@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.backends.simd.levels import host_features
+from kernelproof.device_impl.runtime.processes import host_features
 
 LOOP = "for (int i = 0; i < n; i++) z[i] = x[i] + y[i];"
 ARM = {

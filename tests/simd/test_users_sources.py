@@ -163,3 +163,11 @@ def test_a_library_whose_dependency_the_adapter_has_loaded(check, tmp_path):
         device.launch(tmp_path / "add.so", "add", args=[x, y, z, z.size])
 
     assert_passed(check(add, "simd"))
+
+
+def test_an_empty_grid_calls_nothing(target, check):
+    def add(device, op, x, y, z):
+        device.launch(kp.Source(ARGUMENTS), "ranges", args=[None] * 4, grid=0)
+        z.write(x.read() + y.read())
+
+    assert_passed(check(add, target))

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from kernelproof.device_impl.backends.simd.levels import host_features, host_name
 from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.device_impl.toolchain.cache import cached
 from kernelproof.device_impl.toolchain.compiler import CPP_SUFFIXES, Compiler
 from kernelproof.device_impl.toolchain.inputs import Inputs

@@ -25,7 +25,7 @@ from kernelproof.device_impl.backends.simd.building import (
 )
 from kernelproof.device_impl.backends.simd.emulator import Emulator
 from kernelproof.device_impl.backends.simd.host import Host
-from kernelproof.device_impl.backends.simd.levels import host_name, select_level
+from kernelproof.device_impl.backends.simd.levels import select_level
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.backends.simd.packing import (
     Layout,
@@ -52,6 +52,7 @@ from kernelproof.device_impl.runtime.driver import (
     Driver,
 )
 from kernelproof.device_impl.runtime.launch import Launch, Program, Source
+from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.device_impl.runtime.used_files import note_used
 from kernelproof.device_impl.toolchain.compilers import compiler_for
 from kernelproof.errors import MissingFeature
@@ -113,8 +114,8 @@ class SimdDriver(Driver):
         except UndefinedSymbol as used:
             raise self._once(self._undefined, program, function.symbol, used.name) from None
         call = partial(self._share, calls, threads) if callee.ends else calls[0]
-        result = callee.result.from_address(blocks[0] + trampolines.RESULT_OFFSET)
-        unpack = callee.unpack
+        unpack, room = callee.unpack, callee.result
+        result = room.from_address(blocks[0] + trampolines.RESULT_OFFSET) if unpack else room()
 
         def run() -> Any:
             try:

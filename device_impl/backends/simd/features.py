@@ -5,7 +5,7 @@ import platform
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from kernelproof.device_impl.backends.simd.levels import host_features, host_name
+from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.errors import MissingFeature
 
 

@@ -1,14 +1,14 @@
 """The instruction sets that kernels are built for, and which of them the host runs."""
 
 import platform
-import re
-from functools import cache
-from pathlib import Path
 
 import attrs
 
+from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.errors import Unavailable
+
+__all__ = ["BASELINE", "EMULATED_NEON", "Level", "host_name", "select_level"]
 
 
 @attrs.frozen
@@ -29,21 +29,6 @@ _NATIVE = {  # the widest first
     "avx2": Level("AVX2", "x86_64", ("-march=x86-64-v3",), _V3),
     "neon": Level("NEON", "aarch64", ("-mcpu=native",), frozenset(("asimd",))),
 }
-
-
-@cache
-def _cpu_info(*fields: str) -> str:
-    pattern = rf"^(?:{'|'.join(fields)})\s*:\s*(.*)$"
-    found = re.search(pattern, Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else ""
-
-
-def host_name() -> str:
-    return _cpu_info("model name") or platform.machine()
-
-
-def host_features() -> frozenset[str]:
-    return frozenset(_cpu_info("flags", "Features").split())
 
 
 def select_level(selector: str) -> Level:

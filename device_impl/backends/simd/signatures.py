@@ -7,11 +7,11 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
+from kernelproof.dtypes import DType
 
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 _RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
@@ -93,7 +93,7 @@ VOID = CType("void", "opaque")
 
 @cache
 def scalar_type(dtype: np.dtype[Any]) -> CType:
-    name = "__bf16" if dtype == ml_dtypes.bfloat16 else dtype.name
+    name = "__bf16" if dtype.name == "bfloat16" else dtype.name
     name = "long double" if dtype == np.longdouble else name
     encoding = {"b": _BOOLEAN, "c": _COMPLEX, "f": _FLOAT, "i": 5, "u": 7}.get(dtype.kind, 0)
     return _base_type(name, encoding, dtype.itemsize, is_native=False)
@@ -208,7 +208,7 @@ def _type(die: Any, depth: int) -> CType:
 
 def _base_type(name: str, encoding: int, size: int, is_native: bool) -> CType:
     if name == "__bf16":
-        return CType(name, "scalar", size, np.dtype(ml_dtypes.bfloat16), name)
+        return CType(name, "scalar", size, DType.BF16.storage, name)
     if name == "long double" and is_native:  # numpy has the host's own
         return CType(name, "scalar", size, np.dtype(np.longdouble), name)
     if encoding == _FLOAT and size in _FLOATS:
