@@ -15,7 +15,7 @@ from typing import IO, TypeAlias
 
 import platformdirs
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.used_files import note_used
 from kernelproof.device_impl.toolchain.inputs import Inputs, digest_of
 from kernelproof.errors import CacheError

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import FULL_DISK, unusable
 from kernelproof.device_impl.toolchain.inputs import Inputs

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import scratch_folder
 from kernelproof.device_impl.toolchain.compiler import CLANG_OPTIONS, Compiler

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import cached, scratch_folder
 from kernelproof.device_impl.toolchain.compiler import CLANG_OPTIONS, CPP_SUFFIXES, Compiler

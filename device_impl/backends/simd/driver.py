@@ -45,12 +45,11 @@ from kernelproof.device_impl.backends.simd.signatures import (
 )
 from kernelproof.device_impl.runtime.arguments import untyped
 from kernelproof.device_impl.runtime.driver import (
-    AdapterError,
     BoundLaunch,
-    BuildError,
     DeviceInfo,
     Driver,
 )
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Launch, Program, Source
 from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.device_impl.runtime.used_files import note_used

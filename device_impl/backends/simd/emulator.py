@@ -20,7 +20,7 @@ from kernelproof.device_impl.backends.simd.processor import (
     UndefinedSymbols,
 )
 from kernelproof.device_impl.backends.simd.source_lines import source_line
-from kernelproof.device_impl.runtime.driver import AdapterError, BuildError, Fault
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError, Fault
 from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.device_impl.toolchain.compilers import compiler_for

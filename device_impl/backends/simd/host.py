@@ -18,7 +18,7 @@ from kernelproof.device_impl.backends.simd.processor import (
     UndefinedSymbol,
     UndefinedSymbols,
 )
-from kernelproof.device_impl.runtime.driver import BuildError, Fault
+from kernelproof.device_impl.runtime.faults import BuildError, Fault
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.device_impl.toolchain.compiler import Compiler

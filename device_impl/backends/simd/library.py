@@ -8,7 +8,7 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain.elf import LOCAL, WEAK, symbols_of
 
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}

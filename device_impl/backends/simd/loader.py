@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from kernelproof.device_impl.backends.simd.library import Library
-from kernelproof.device_impl.runtime.driver import BuildError
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.used_files import note_used
 from kernelproof.device_impl.toolchain.elf import UNIQUE, Symbol, symbols_in
 from kernelproof.device_impl.toolchain.inputs import is_users

@@ -12,7 +12,7 @@ from kernelproof.device_impl.backends.simd.signatures import POINTER, CType, Mem
 from kernelproof.device_impl.backends.simd.trampolines import slot_size
 from kernelproof.device_impl.runtime.arguments import Parameter, converted, untyped
 from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation
 
 _CODES = {"l": "q", "L": "Q"} | {code: code for code in "bBhHiIqQefd"}  # numpy's, and struct's

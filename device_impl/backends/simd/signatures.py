@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.backends.simd.library import Library
-from kernelproof.device_impl.runtime.driver import AdapterError, BuildError
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.dtypes import DType
 
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")

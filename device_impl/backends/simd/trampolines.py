@@ -7,7 +7,7 @@ then room for the result, then the arguments, each of which starts at a multiple
 from collections.abc import Iterator, Sequence
 
 from kernelproof.device_impl.backends.simd.signatures import VOID, CType, Member
-from kernelproof.device_impl.runtime.driver import AdapterError
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.launch import Source
 
 SYMBOL = "trampoline"
