@@ -1,6 +1,6 @@
 import pytest
 
-from kernelproof.validation.session.garbage import collect_rarely
+from kernelproof.validation.session.gc_tuning import collect_rarely
 
 # An installed package registers the plugin by itself; a bare checkout needs this.
 pytest_plugins = ["kernelproof.validation.plugin"]

@@ -1,12 +1,11 @@
 """Finds the backends: each is a folder here whose `__init__` defines `BACKEND`.
 
-Its `driver.open_driver(selector, threads)` is imported in workers only, and raises `Unavailable`
-with the way to mend that. The modules of its `kernels` package declare the built-in kernels.
+Its other parts are found by name too; docs/architecture.md lists them.
 """
 
 import importlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -24,12 +23,18 @@ class Backend:
     """The targets that `kernelproof devices` tries."""
     selectors: tuple[str, ...] | None = None
     """What may follow the colon; None for any part of a device's name."""
+    beyond_processor: Callable[[], list[str]] = list
+    """Gives the targets whose instructions this processor lacks, whatever is installed."""
 
 
 @cache
 def backends() -> Mapping[str, Backend]:
     folders = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
     return {n: importlib.import_module(f"{__name__}.{n}").BACKEND for n in folders}
+
+
+def beyond_processor() -> list[str]:
+    return [target for backend in backends().values() for target in backend.beyond_processor()]
 
 
 def as_target(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.device_impl.runtime.faults import AdapterError, BuildError, Fault  # noqa: F401
+from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Launch
 from kernelproof.dtypes import Array

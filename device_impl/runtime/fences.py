@@ -104,16 +104,6 @@ class Allocation:
         last = sum((n - 1) * stride for n, stride in zip(spec.shape, byte_strides, strict=True))
         self.end = self.start + last + itemsize if spec.size else self.start
 
-    def locate(self, address: int) -> str:
-        """In words, where an address outside the elements lies."""
-        offset = address - self.address - self.start
-        where = f"byte offset {offset} of {self.name}"
-        if offset < 0:
-            return f"{where}, before its start"
-        if address >= self.address + self.end:
-            return f"{where}, past its end ({self.end - self.start} bytes)"
-        return f"{where}, in the padding between its rows"
-
     def breach(self, address: int, access: Literal["read", "write"] | None = None) -> Breach:
         """An access to this address, which lies outside the elements."""
         offset = address - self.address - self.start

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -41,6 +42,7 @@ class _Log:
         self._seen = set(_mapped_files())
         self._started = time.time_ns()
         caches = [platformdirs.user_cache_dir(), os.path.expanduser("~/.triton")]  # noqa: PTH111
+        caches.append(f"{tempfile.gettempdir()}/kernelproof-{os.getuid()}")
         caches += filter(None, [sys.pycache_prefix, *map(os.environ.get, _CACHE_VARIABLES)])
         self._foreign = (*_SYSTEM, *_SHARED_DATA, *(f"{Path(c).absolute()}/" for c in caches))
         self.may_have_new_libraries = False

@@ -9,8 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelproof.device_impl.runtime.faults import BuildError
+from kernelproof.device_impl.runtime.launch import Source
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import FULL_DISK, unusable
 from kernelproof.device_impl.toolchain.inputs import Inputs
@@ -146,6 +148,15 @@ class Compiler(ABC):
             _require_room(folder, log)
             raise BuildError(log)
         return str(done.stdout)
+
+
+class Unit(NamedTuple):
+    """Sources that are preprocessed together, and how."""
+
+    compiler: Compiler
+    sources: Sequence[Path | Source]
+    options: Sequence[str]
+    is_cpp: bool = False
 
 
 def _require_output(folder: Path, options: Sequence[str]) -> None:

@@ -16,8 +16,6 @@ from kernelproof.device_impl.toolchain.inputs import Inputs
 from kernelproof.device_impl.toolchain.zig import Zig
 from kernelproof.errors import MissingCompiler
 
-__all__ = ["Zig", "compiler_for"]
-
 _GCC = ("-fno-gnu-unique",)  # or two builds of one source share the statics of inline functions
 # A tool gets only the variables that are in the cache's key. These differ from run to run.
 _PASSING_VARIABLES = re.compile(

@@ -11,7 +11,7 @@ import typer
 
 from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
 from kernelproof.errors import UsageError
-from kernelproof.validation.session.garbage import collect_rarely
+from kernelproof.validation.session.gc_tuning import collect_rarely
 
 _FIRST = ("check", "replay", "new", "devices")
 

@@ -10,19 +10,20 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.device_impl.backends import backend_of
+from kernelproof.case import Case
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.device_impl.runtime.loading import kernels_of
 from kernelproof.device_impl.runtime.protocol import Reply
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.bench import copies
 from kernelproof.validation.bench.peers import Entry, Peer, peers_on
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.results import Absence, Timing
-from kernelproof.validation.bench.rows import Row, bytes_moved, operations
+from kernelproof.validation.bench.rows import Row, bytes_moved, operations, sized
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
 from kernelproof.validation.check.verdict import Verdict
@@ -82,7 +83,7 @@ class Arena:
         if not self.gpu:
             return "torch:cpu"
         with suppress(Unavailable):
-            if self.gpu.startswith(self.crew.worker(_CUDA, copies.torch_copy).info.name):
+            if self.gpu.startswith(self.crew.worker(_CUDA, _copy_kernels(_CUDA)[0]).info.name):
                 return _CUDA
         return None
 
@@ -93,7 +94,7 @@ class Arena:
             return _host_cache() or _ASSUMED_CACHE
         if not self.torch_target:
             return _ASSUMED_CACHE
-        worker = self.crew.worker(_CUDA, copies.torch_copy)
+        worker = self.crew.worker(_CUDA, _copy_kernels(_CUDA)[0])
         return worker.call(_cuda_cache, self.settings.timeout).value or _ASSUMED_CACHE
 
     @property
@@ -109,7 +110,7 @@ class Arena:
     def _copies(self) -> list[Contender]:
         """They stay ready for the whole run."""
         targets = [*(self.devices if self.gpu else ["simd"]), self.torch_target]
-        workload = Workload(copies.copy_case(self.row_bytes), self.settings.seed)
+        workload = Workload(_copy_case(self.row_bytes), self.settings.seed)
 
         def ready(kernel: Kernel, worker: Worker) -> Contender:
             try:
@@ -123,7 +124,7 @@ class Arena:
         pending = [
             self.background.submit(ready, kernel, self.crew.worker(target, kernel))
             for target in dict.fromkeys(filter(None, targets))
-            for kernel in copies.BY_BACKEND[backend_of(target)]
+            for kernel in _copy_kernels(target)
         ]
         return [future.result() for future in pending]
 
@@ -165,7 +166,7 @@ class Arena:
         teams = [copiers, *(e.contenders for e in entries.values()), *([c] for _, c in checked)]
         copy, *winners = race(teams, self.settings.rounds, timeout)
         best = {name: winner for name, winner in zip(entries, winners, strict=False) if winner}
-        copied = bytes_moved(copies.copy_case(self.row_bytes))
+        copied = bytes_moved(_copy_case(self.row_bytes))
         described = partial(
             Timing,
             name=row.name,
@@ -207,6 +208,16 @@ class Arena:
     ) -> Absence:
         replay = replay_line(kernel, target, row.case, self.settings.seed) if outcome.failed else ""
         return Absence(row.name, target, kernel.name, outcome, message, replay)
+
+
+def _copy_kernels(target: str) -> list[Kernel]:
+    """They are checked and timed like any other kernel."""
+    module = part_of(target, "benchmark")
+    return kernels_of(module) if module else []
+
+
+def _copy_case(least_bytes: int) -> Case:
+    return sized(f"concatenate shape={{N}}x{1 << 16} dtype=U8", least_bytes)
 
 
 def _host_cache() -> int:

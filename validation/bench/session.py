@@ -11,10 +11,10 @@ import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
-from kernelproof.device_impl.backends.simd.levels import host_name
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.errors import Unavailable, UsageError, unknown
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench import display

@@ -6,18 +6,12 @@ from statistics import geometric_mean
 
 import attrs
 
-from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.driver import DeviceInfo
-from kernelproof.validation.bench.peers import COMPILED, EAGER
 from kernelproof.validation.bench.results import Timing
 from kernelproof.validation.bench.rows import MEMORY_BOUND
 
 SHARE, FASTER_PEER = "share of copy bandwidth", "the faster peer"
-# For each measure, the target of the mean and that of every row.
-_Targets = Mapping[str, tuple[float, float | None]]
-_OPENCL_GPU: _Targets = {SHARE: (0.85, 0.65), EAGER: (2.0, None), COMPILED: (1.0, None)}
-_OPENCL_CPU: _Targets = {SHARE: (0.35, None), EAGER: (1.0, None)}
-_SIMD: _Targets = {SHARE: (0.70, 0.40), FASTER_PEER: (1.5, 0.9)}
 
 
 @attrs.frozen
@@ -68,7 +62,7 @@ def _measures(timing: Timing) -> dict[str, float]:
     return measures | ratios | ({FASTER_PEER: min(ratios.values())} if ratios else {})
 
 
-def _targets(target: str, device: DeviceInfo) -> _Targets:
-    if backend_of(target) == "opencl":
-        return _OPENCL_GPU if device.is_gpu else _OPENCL_CPU
-    return _SIMD if backend_of(target) == "simd" else {}
+def _targets(target: str, device: DeviceInfo) -> Mapping[str, tuple[float, float | None]]:
+    """For each measure, the target of the mean and that of every row."""
+    stated = getattr(part_of(target, "benchmark"), "speed_targets", None)
+    return stated(device) if stated else {}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.preprocessing import Origin
@@ -46,8 +46,7 @@ def mutated_copy(
         if isinstance(path, Path) and not (copy := mirrored(path)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(text_of(path).encode(errors="surrogateescape"))
-    # Otherwise __FILE__, as in an assert, would make each copy's code differ.
-    same_names = [f"-fmacro-prefix-map={root}="] if backend_of(entry.target) == "simd" else []
+    same_names = [o.format(root=root) for o in part_of(entry.target, "mutation").COPY_OPTIONS]
     return Program(
         tuple(map(source, program.sources)),
         program.defines,

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import platform
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,23 +10,15 @@ from typing import TypeAlias
 
 import attrs
 
-from kernelproof.device_impl.backends import backend_of
-from kernelproof.device_impl.backends.simd.compilers import (
-    CPP_SUFFIXES,
-    Compiler,
-    Zig,
-    compiler_for,
-)
-from kernelproof.device_impl.backends.simd.levels import Level, select_level
+from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.toolchain.compiler import Unit
 from kernelproof.validation.mutation.tokens import Token, tokens_of
 
 Origin: TypeAlias = Path | Source
 
 _LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
 _SYSTEM_HEADER = "3"
-_NOT_C = re.compile(r"\.(so(\.\d+)*|[oasS])$")
-_DRIVERS_MACRO = re.compile(r"__\w+|cl_\w+|CL_\w+|FP_FAST_\w+")
 
 
 @attrs.define
@@ -44,41 +35,27 @@ def expansion_of(target: str, program: Program) -> Expansion:
     """Raises `BuildError` if the preprocessor fails."""
     options = [f"-D{name}={body}" for name, body in program.defines]
     options += [f"-I{folder}" for folder in program.includes]
-    expansion = Expansion()
-    if backend_of(target) == "simd":
-        compiler = compiler_for(select_level(target.partition(":")[2]))
-        for source in program.sources:
-            if not _NOT_C.search(source.name):
-                is_cpp = Path(source.name).suffix in CPP_SUFFIXES
-                expansion.is_cpp |= is_cpp
-                _expand(expansion, compiler, [source], [*options, *program.options], is_cpp)
-        return expansion
-    compiler = Zig(Level("OpenCL C", platform.machine(), ("-undef",)))
-    options += [option for option in program.options if re.match(r"-[DIU]|[^-]", option)]
-    _expand(expansion, compiler, program.sources, options)
-    # Only the driver knows its own macros, so the lines of both choices count as built.
-    if asked := _drivers_macros(expansion):
-        _expand(expansion, compiler, program.sources, [*(f"-D{n}=999" for n in asked), *options])
+    expansion, language = Expansion(), part_of(target, "mutation")
+    for unit in language.units(target, program):
+        expansion.is_cpp |= unit.is_cpp
+        _expand(expansion, unit, options)
+        # Only the driver knows its own macros, so the lines of both choices count as built.
+        if language.DRIVERS_MACRO and (asked := _tested(expansion, language.DRIVERS_MACRO)):
+            _expand(expansion, unit, [*(f"-D{name}=999" for name in asked), *options])
     return expansion
 
 
-def _drivers_macros(expansion: Expansion) -> set[str]:
-    conditional = (text for text in expansion.files.values() if _DRIVERS_MACRO.search(text))
+def _tested(expansion: Expansion, macro: re.Pattern[str]) -> set[str]:
     return {
         token.text
-        for text in conditional
+        for text in filter(macro.search, expansion.files.values())
         for token in tokens_of(text)
-        if token.directive.startswith(("if", "elif")) and _DRIVERS_MACRO.fullmatch(token.text)
+        if token.directive.startswith(("if", "elif")) and macro.fullmatch(token.text)
     }
 
 
-def _expand(
-    expansion: Expansion,
-    compiler: Compiler,
-    sources: Sequence[Origin],
-    options: Sequence[str],
-    is_cpp: bool = False,
-) -> None:
+def _expand(expansion: Expansion, what: Unit, first_options: Sequence[str]) -> None:
+    compiler, sources, options, is_cpp = what
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         given = {
@@ -89,7 +66,7 @@ def _expand(
                 path.write_text(source.text, encoding="utf-8")
         unit, output = folder / ("unit.cpp" if is_cpp else "unit.c"), folder / "unit.i"
         unit.write_bytes(b"".join(b'#include "%s"\n' % os.fsencode(path) for path in given))
-        compiler.compile(folder, unit, [*options, "-E", "-dD", f"-o{output}"])
+        compiler.compile(folder, unit, [*first_options, *options, "-E", "-dD", f"-o{output}"])
         for path, line, text in _passages(_read(output)):
             if path != unit and path.is_absolute() and path.is_file():
                 origin = given.get(path, path)

@@ -197,8 +197,7 @@ class Laboratory:
         self._builds = 0
         for worker in self._workers.values():
             worker.stop()
-            for builds in ("pocl", "simd"):
-                shutil.rmtree(worker.cache_folder / builds, ignore_errors=True)
+            shutil.rmtree(worker.cache_folder, ignore_errors=True)
 
 
 def _without_overlaps(mutants: Sequence[Mutant]) -> list[list[Mutant]]:

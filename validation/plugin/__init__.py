@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pytest
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.session.garbage import collect_rarely
+from kernelproof.validation.session.gc_tuning import collect_rarely
 from kernelproof.validation.session.options import Options
 
 if TYPE_CHECKING:

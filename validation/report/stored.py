@@ -10,8 +10,9 @@ import attrs
 from attrs import converters
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
+from kernelproof.device_impl import backends
+from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.errors import UsageError
-from kernelproof.validation.report import hardware
 from kernelproof.validation.report.documents import RUN_FORMAT, document, known_fields
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
@@ -79,8 +80,8 @@ class RunInfo:
         factory=dict, validator=_table(_table(_text))
     )
     devices: list[Device] = attrs.field(factory=list)
-    processor: str = attrs.field(factory=hardware.processor, validator=_text)
-    beyond_processor: list[str] = attrs.field(factory=hardware.beyond_processor, validator=_texts)
+    processor: str = attrs.field(factory=host_name, validator=_text)
+    beyond_processor: list[str] = attrs.field(factory=backends.beyond_processor, validator=_texts)
 
     @property
     def asked(self) -> Options:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import cached
-from kernelproof.device_impl.toolchain.compilers import Zig
+from kernelproof.device_impl.toolchain.zig import Zig
 from kernelproof.errors import MissingCompiler
 
 USUAL = 65_535

@@ -20,7 +20,7 @@ from kernelproof.device_impl.backends.simd.processor import (
     UndefinedSymbols,
 )
 from kernelproof.device_impl.backends.simd.source_lines import source_line
-from kernelproof.device_impl.runtime.faults import AdapterError, BuildError, Fault
+from kernelproof.device_impl.runtime.faults import AdapterError, BuildError, Fault, OutOfBounds
 from kernelproof.device_impl.runtime.fences import GUARD_BYTES, Allocation
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.device_impl.toolchain.compilers import compiler_for
@@ -176,7 +176,8 @@ class Emulator:
         if is_unknown and (missing := missing_on_emulator(state.address)):
             raise missing
         fault = self._fault(stop, state.address, state.size)
-        raise Fault(fault.outcome, f"{fault}{self._place_in_source()}")
+        fault.args = (f"{fault}{self._place_in_source()}",)
+        raise fault
 
     def _place_in_source(self) -> str:
         state = self._state
@@ -198,7 +199,7 @@ class Emulator:
             return Fault(Outcome.CRASHED, f"ran into {cause}")
         verb = stop.name.lower()
         if nearest := _nearest(self._allocations, address):
-            return Fault(Outcome.OUT_OF_BOUNDS, f"{verb} {nearest.locate(address)}")
+            return OutOfBounds(nearest.breach(address, "write" if stop is _Stop.WROTE else "read"))
         return Fault(Outcome.CRASHED, f"{verb} address {address:#x}, which is in no tensor")
 
 

@@ -8,8 +8,6 @@ from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.errors import Unavailable
 
-__all__ = ["BASELINE", "EMULATED_NEON", "Level", "host_name", "select_level"]
-
 
 @attrs.frozen
 class Level(Target):
@@ -29,6 +27,12 @@ _NATIVE = {  # the widest first
     "avx2": Level("AVX2", "x86_64", ("-march=x86-64-v3",), _V3),
     "neon": Level("NEON", "aarch64", ("-mcpu=native",), frozenset(("asimd",))),
 }
+
+
+def beyond_processor() -> list[str]:
+    emulated = ["neon"] * (platform.machine() == BASELINE.machine)
+    lacking = (name for name, level in _NATIVE.items() if level.features - host_features())
+    return sorted(f"simd:{name}" for name in lacking if name not in emulated)
 
 
 def select_level(selector: str) -> Level:
