@@ -43,8 +43,8 @@ class Conv2d(ProductOp, WindowOp):
     outputs: ClassVar[Any] = {"out": "n o oh ow"}
     computed_axes: ClassVar[Any] = {
         "i": _channels_in_a_group,
-        "oh": lambda op, h, w, kh, kw: op.output_extent(h, w, (kh, kw)).height,
-        "ow": lambda op, h, w, kh, kw: op.output_extent(h, w, (kh, kw)).width,
+        "oh": lambda op, h, w, kh, kw: op.output_extent(h, w, p.Pair(kh, kw)).height,
+        "ow": lambda op, h, w, kh, kw: op.output_extent(h, w, p.Pair(kh, kw)).width,
     }
     ceil_mode = False
 

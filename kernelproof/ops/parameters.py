@@ -52,12 +52,16 @@ def _integers(name: str, value: Any, least: int) -> list[int]:
 
 
 def pair(name: str, value: int | Sequence[int]) -> Pair:
+    if type(value) is Pair and min(value) > 0:
+        return value  # planning comes here a million times
     items = _integers(name, value, least=1)
     require(len(items) in (1, 2), f"{name} is one integer or (height, width)", **{name: value})
     return Pair(items[0], items[-1])
 
 
 def as_pad(value: int | Sequence[int]) -> Pad:
+    if type(value) is Pad and min(value) >= 0:
+        return value
     items = _integers("pad", value, least=0)
     require(
         len(items) in (1, 2, 4),
