@@ -158,9 +158,10 @@ def _module_being_imported(frame: FrameType | None) -> str | None:
 def _limited_to_signature(constraints: Constraints, adapter: Callable[..., Any]) -> Constraints:
     """Where an op takes several numbers of inputs, an adapter without *args takes just one."""
     least, greatest = constraints.op.arity
+    outputs = len(named) if isinstance(named := constraints.op.outputs, Mapping) else 1
     parameters = inspect.signature(adapter).parameters.values()
     kinds = [parameter.kind for parameter in parameters if parameter.default is parameter.empty]
-    inputs = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) - len(("device", "op", "output"))
+    inputs = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) - len(("device", "op")) - outputs
     fixed = inspect.Parameter.VAR_POSITIONAL not in kinds and not constraints.inputs
     if fixed and least != greatest and least <= inputs <= (greatest or inputs):
         return attrs.evolve(constraints, inputs=(inputs,))

@@ -72,7 +72,7 @@ class Case:
     def axes(self) -> Axes | None:
         """The inputs' named axes, if the op has a signature."""
         signature = signature_of(self.op)
-        return signature and signature.bind(self.op, [spec.shape for spec in self.inputs])
+        return signature.bind(self.op, [s.shape for s in self.inputs]) if signature else None
 
     @property
     def broadcasts(self) -> bool:

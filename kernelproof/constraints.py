@@ -12,7 +12,6 @@ from kernelproof.errors import UsageError, unknown
 from kernelproof.notation import format_value, is_list, parse_numbers, parse_value
 from kernelproof.op import Op, signature_of
 from kernelproof.ops.parameters import Pad, Pair, choice, flag, integer
-from kernelproof.ops.window import SQUARE_WINDOW
 from kernelproof.signature import Extents, as_extents, as_interval, describe_extents, written_name
 from kernelproof.tensors import TensorSpec
 
@@ -116,13 +115,13 @@ class Constraints:
             return f"does not take {len(case.inputs)} inputs"
         if not self.broadcast and case.broadcasts:
             return "does not broadcast"
-        if self.square and not case.op.case_traits(*case.inputs).get(SQUARE_WINDOW, True):
+        sizes = case.axes.sizes if case.axes else {}
+        if self.square and sizes.get("kh") != sizes.get("kw"):
             return "needs a square window"
-        if self.sizes and case.axes:
-            missing = dict.fromkeys(self.sizes.keys() - set(map(written_name, case.axes.sizes)), 1)
-            for axis, extent in sorted({**case.axes.sizes, **missing}.items()):
-                if extent not in self.sizes.get(name := written_name(axis), (extent,)):
-                    return f"needs {name} to be {describe_extents(self.sizes[name])}"
+        for name, allowed in self.sizes.items():
+            extents = [n for axis, n in sizes.items() if written_name(axis) == name] or [1]
+            if not all(extent in allowed for extent in extents):
+                return f"needs {name} to be {describe_extents(allowed)}"
         for shape in case.op.leading_shapes(*case.inputs):
             if self.rank and len(shape) not in self.rank:
                 return f"does not take rank {len(shape)}"
@@ -143,21 +142,28 @@ class Constraints:
         return None
 
     def _objection_to_values(self, case: Case) -> str | None:
-        for index, (spec, ends) in enumerate(zip(case.inputs, self.ranges(case), strict=False)):
+        for index, ends in enumerate(self._ranges(case)):
+            values: Sequence[float] = case.inputs[index].dtype.limits
             if case.data and is_list(case.data[index]):
                 values = parse_numbers(case.data[index])
-            else:
-                values = (not case.data and case.within and case.within[index]) or spec.dtype.limits
+            elif case.within and not case.data:
+                values = case.within[index] or values
             if ends and not all(ends[0] <= value <= ends[1] for value in values):
                 return f"needs the values of input {index} within [{ends[0]},{ends[1]}]"
         return None
 
-    def ranges(self, case: Case) -> tuple[Within, ...]:
-        """What the kernel's `within` asks of each input, as a case's `within`."""
+    def narrowed(self, case: Case) -> Case:
+        """The case with generated values that stay within what the kernel takes."""
+        if type(case.op) is self.op and not case.data and self._objection_to_values(case):
+            own = case.within or [None] * len(case.inputs)
+            pairs = zip(self._ranges(case), own, strict=True)
+            case = attrs.evolve(case, within=tuple(asked or given for asked, given in pairs))
+        return case.checked()
+
+    def _ranges(self, case: Case) -> list[Within]:
         signature = signature_of(self.op)
-        if not (signature and self.within):
-            return ()
-        return tuple(self.within.get(signature.name(i)) for i in range(len(case.inputs)))
+        indices = range(len(case.inputs) if self.within else 0)
+        return [self.within.get(signature.name(index)) for index in indices] if signature else []
 
     def _objection_of_where(self, case: Case) -> str | None:
         if self.where is None:

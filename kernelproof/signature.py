@@ -30,7 +30,10 @@ def leading_axis(level: int) -> str:
 class Multiple:
     """In `sizes`: any extent that is a multiple of `factor`."""
 
-    factor: int = attrs.field(converter=lambda value: integer("a multiple", value, least=1))
+    factor: int
+
+    def __attrs_post_init__(self) -> None:
+        integer("the factor of a multiple", self.factor, least=1)
 
     def __contains__(self, extent: int) -> bool:
         return extent % self.factor == 0

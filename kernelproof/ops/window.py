@@ -14,7 +14,6 @@ from kernelproof.signature import Names
 from kernelproof.tensors import TensorSpec
 
 T = TypeVar("T")
-SQUARE_WINDOW = "the window is square"
 BORDER = "on the border, where windows reach past the image"
 
 
@@ -110,7 +109,6 @@ class WindowOp(Op):
             ),
             "the image is smaller than the window": size[0] < reach[0] or size[1] < reach[1],
             "the output is narrower than the padding": extent[1] < self.pad.left + self.pad.right,
-            SQUARE_WINDOW: window.height == window.width,
         }
 
     def output_regions(self, *inputs: TensorSpec) -> dict[str, Array]:
@@ -122,7 +120,7 @@ class WindowOp(Op):
         size, reach, extent = self._geometry(inputs)
         starts = [np.arange(extent[i]) * self.stride[i] - self.pad[2 * i] for i in range(2)]
         outside = [(starts[i] < 0) | (starts[i] + reach[i] > size[i]) for i in range(2)]
-        return np.logical_or.outer(outside[0], outside[1])
+        return np.asarray(np.logical_or.outer(*outside))
 
     def _geometry(self, inputs: Sequence[TensorSpec]) -> tuple[Pair, Pair, Pair]:
         """The image's size, the dilated window's, and the number of positions."""

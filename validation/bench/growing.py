@@ -7,19 +7,13 @@ from kernelproof.case import DEFAULT_VALUES, Case
 from kernelproof.constraints import Constraints
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.generating import nearest_case
-from kernelproof.validation.bench.rows import bytes_moved, operations, standard_rows
+from kernelproof.validation.bench.rows import bytes_moved, operations, usual_cases
 from kernelproof.validation.check.record import axes_of, record_of
 from kernelproof.validation.session.catalogue import fitted_cases
 
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
 _MOST_OPERATIONS = 2 * 1024**3  # those of the standard matmul
 _SEEDS = 8
-# Layers as networks have them, for the ops that have no standard row.
-_TYPICAL = (
-    "conv2d shape=1x64x56x56+64x64x3x3 pad=1",
-    "conv2d shape=1x56x56x64+64x3x3x64 pad=1 layout=NHWC",
-    "softmax shape=1x1024",
-)
 
 
 def large_case(constraints: Constraints, least_bytes: int) -> Case | None:
@@ -43,8 +37,7 @@ def _adapted_row(constraints: Constraints) -> Case | None:
         pinned = sum(getattr(case.op, name) not in v for name, v in constraints.pinned.items())
         return pinned + (case.dtype not in (constraints.dtypes or [case.dtype]))
 
-    usual = [*(row.case for row in standard_rows(0)), *map(Case.parse, _TYPICAL)]
-    own = sorted((case for case in usual if case.op.name == constraints.op.name), key=changes)
+    own = sorted(usual_cases(constraints.op.name), key=changes)
     fitted = (nearest_case(record_of(constraints.op).cases, constraints, case) for case in own)
     return next(filter(None, fitted), None)
 

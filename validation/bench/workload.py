@@ -22,11 +22,12 @@ from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
 from kernelproof.validation.check.cutting import is_independent
-from kernelproof.validation.check.judging import Verdict, judge
+from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import EXACT, Problem
 from kernelproof.validation.check.question import Question
 from kernelproof.validation.check.record import axes_of, record_of
+from kernelproof.validation.check.verdict import Verdict
 
 _JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
 _BLOCK_ELEMENTS = 1 << 19

@@ -16,18 +16,17 @@ from kernelproof.case import Case
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Formulations, Ready
-from kernelproof.validation.bench.peers.patches import patch_index
+from kernelproof.validation.check.record import file_of
 
-_MICROSOFT = "com.microsoft"
-_OPSETS = (helper.make_opsetid("", 19), helper.make_opsetid(_MICROSOFT, 1))
+MICROSOFT = "com.microsoft"
+_OPSETS = (helper.make_opsetid("", 19), helper.make_opsetid(MICROSOFT, 1))
 _IR_VERSION = 9
 _FATAL_ONLY = 4
 _SPOILT = 0x5B
-_BINARY = {"power": "Pow", "prelu": "PRelu"}
 _ACTIVATIONS = {"relu": "Relu", "logistic": "Sigmoid", "abs": "Abs", "hard_swish": "HardSwish"}
 
 
-class _Graph:
+class Graph:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.op: Any = case.op
@@ -45,22 +44,22 @@ class _Graph:
     def reals(self) -> list[str]:
         """The optimiser fuses these nodes and `stored` into quantized operators where it can."""
         return [
-            self.node("DequantizeLinear", name, *_quantization(spec)) if self.quantized else name
+            self.node("DequantizeLinear", name, *quantization(spec)) if self.quantized else name
             for name, spec in zip(self.inputs, self.case.inputs, strict=True)
         ]
 
     def stored(self, real: str) -> str | None:
-        if activation := getattr(self.op, "activation", None):
+        if activation := self.op.arguments().get("activation"):
             if activation.name not in _ACTIVATIONS:
                 return None
             real = self.node(_ACTIVATIONS[activation.name], real)
         spec = self.case.outputs[0]
-        return self.node("QuantizeLinear", real, *_quantization(spec)) if self.quantized else real
+        return self.node("QuantizeLinear", real, *quantization(spec)) if self.quantized else real
 
     def with_quantization(self) -> list[str | Array]:
         """Each input, followed by its scale and zero point."""
         pairs = zip(self.inputs, self.case.inputs, strict=True)
-        return [item for name, spec in pairs for item in (name, *_quantization(spec))]
+        return [item for name, spec in pairs for item in (name, *quantization(spec))]
 
     def serialised(self, output: str) -> bytes:
         *inputs, result = (
@@ -78,102 +77,8 @@ class _Graph:
         return str(self._constants[-1].name)
 
 
-def _quantization(spec: TensorSpec) -> tuple[Array, Array]:
+def quantization(spec: TensorSpec) -> tuple[Array, Array]:
     return np.array(spec.scale, np.float32), np.array(spec.zero_point, spec.dtype.storage)
-
-
-def _binary(g: _Graph) -> str | None:
-    return g.stored(g.node(_BINARY.get(g.op.kind, g.op.kind.title()), *g.reals()))
-
-
-def _qlinear_binary(g: _Graph) -> str | None:
-    if not g.quantized or g.op.activation:
-        return None
-    operands = *g.with_quantization(), *_quantization(g.case.outputs[0])
-    return g.node(f"QLinear{g.op.kind.title()}", *operands, domain=_MICROSOFT)
-
-
-def _window(op: Any) -> dict[str, Any]:
-    pads = [op.pad.top, op.pad.left, op.pad.bottom, op.pad.right]
-    return {
-        "kernel_shape": op.kernel,
-        "strides": op.stride,
-        "pads": pads,
-        "ceil_mode": op.ceil_mode,
-    }
-
-
-def _pool(g: _Graph) -> str | None:
-    op, nhwc = g.op, g.op.layout == "NHWC"
-    if op.kind == "l2":
-        return None
-    (x,) = g.reals()
-    x = g.node("Transpose", x, perm=[0, 3, 1, 2]) if nhwc else x
-    kind = "MaxPool" if op.kind == "max" else "AveragePool"
-    counting = {"count_include_pad": not op.exclude_padding} if op.kind == "avg" else {}
-    y = g.node(kind, x, **_window(op), **counting) if op.kernel else g.node(f"Global{kind}", x)
-    return g.stored(g.node("Transpose", y, perm=[0, 2, 3, 1]) if nhwc else y)
-
-
-def _nhwc_max_pool(g: _Graph) -> str | None:
-    fits = g.quantized and g.op.kernel and (g.op.kind, g.op.layout) == ("max", "NHWC")
-    return g.node("NhwcMaxPool", *g.inputs, domain=_MICROSOFT, **_window(g.op)) if fits else None
-
-
-def _reduction(g: _Graph) -> str | None:
-    if g.op.kernel or g.op.kind == "l2":
-        return None
-    axes = np.array([g.op.layout.index("H"), g.op.layout.index("W")])
-    return g.stored(g.node("ReduceMax" if g.op.kind == "max" else "ReduceMean", *g.reals(), axes))
-
-
-def _gather(g: _Graph, kind: str) -> str | None:
-    op, spec = g.op, g.case.inputs[0]
-    margins = np.zeros((2, 4), np.int64)
-    margins[:, op.layout.index("H")], margins[:, op.layout.index("W")] = op.pad[:2], op.pad[2:]
-    image = g.node("Pad", *g.inputs, margins.ravel(), np.array(spec.zero_point, spec.dtype.storage))
-    shape, index = patch_index(op, tuple(np.add(spec.shape, margins.sum(axis=0))))
-    index = index.astype(np.int32)
-    if kind == "GatherElements":
-        if shape[2] > 1:
-            return None
-        shape, index = shape[:2], np.tile(index, (shape[0], 1))
-    rows = g.node(kind, g.node("Reshape", image, np.array(shape)), index, axis=1)
-    return g.node("Reshape", rows, np.array(g.case.outputs[0].shape))
-
-
-def _concat(g: _Graph) -> str | None:
-    return g.stored(g.node("Concat", *g.reals(), axis=g.op.axis))
-
-
-def _qlinear_concat(g: _Graph) -> str | None:
-    if not g.quantized:
-        return None
-    operands = *_quantization(g.case.outputs[0]), *g.with_quantization()
-    return g.node("QLinearConcat", *operands, axis=g.op.axis, domain=_MICROSOFT)
-
-
-def _matmul(g: _Graph) -> str | None:
-    a, b, *bias = g.reals()
-    product = g.node("MatMul", a, b)
-    return g.stored(g.node("Add", product, *bias) if bias else product)
-
-
-def _softmax(g: _Graph) -> str | None:
-    return g.stored(g.node("Softmax", *g.reals(), axis=g.op.axis))
-
-
-_Formulation = Callable[[_Graph], str | None]
-_GATHERS = {f"Pad, {kind}": partial(_gather, kind=kind) for kind in ("Gather", "GatherElements")}
-_BY_OP: dict[str, dict[str, _Formulation]] = {
-    "elementwise": {"standard operators": _binary, "QLinear operator": _qlinear_binary},
-    "pooling": {"standard pool": _pool, "NhwcMaxPool": _nhwc_max_pool, "reduction": _reduction},
-    "im2col": {**_GATHERS},
-    "depthwise_im2col": {**_GATHERS},
-    "concatenate": {"Concat": _concat, "QLinearConcat": _qlinear_concat},
-    "matmul": {"MatMul": _matmul},
-    "softmax": {"Softmax": _softmax},
-}
 
 
 def formulations(case: Case, inputs: Sequence[Array], _device: str, threads: int) -> Formulations:
@@ -184,8 +89,8 @@ def formulations(case: Case, inputs: Sequence[Array], _device: str, threads: int
     options.add_session_config_entry("session.force_spinning_stop", "1")
     out = np.empty(case.outputs[0].shape, case.outputs[0].dtype.storage)
 
-    def set_up(formulation: _Formulation) -> Ready | None:
-        graph = _Graph(case)
+    def set_up(formulation: Callable[[Graph], str | None]) -> Ready | None:
+        graph = Graph(case)
         if (output := formulation(graph)) is None:
             return None
         model = graph.serialised(output)
@@ -207,4 +112,5 @@ def formulations(case: Case, inputs: Sequence[Array], _device: str, threads: int
 
         return Ready(call, result)
 
-    return {title: partial(set_up, f) for title, f in _BY_OP.get(case.op.name, {}).items()}
+    own = file_of("validation.bench.peers.onnx_ops", case.op.name).get("FORMULATIONS", {})
+    return {title: partial(set_up, formulation) for title, formulation in own.items()}

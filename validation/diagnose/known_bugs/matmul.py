@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,11 +13,10 @@ from kernelproof.validation.diagnose.known_bugs.variants import (
 )
 
 
-def _stopping_at(
-    end: Callable[[int], int], op: Any, a: Tensor, b: Tensor, *bias: Tensor
-) -> Arguments:
+def _stopping_at(step: int | None, op: Any, a: Tensor, b: Tensor, *bias: Tensor) -> Arguments:
+    """After the last whole step of K, or without a step before its last term."""
     k = np.arange(a.shape[-1]).reshape(-1, *[1] * (len(b.shape) > 1))
-    lost = k >= end(k.size)
+    lost = k >= k.size - (k.size % step if step else 1)
     return (op, a, products.without(b, lost), *bias) if lost.any() else None
 
 
@@ -38,10 +36,9 @@ def _repeats_the_first_matrix(index: int, op: Any, *inputs: Tensor) -> Arguments
 
 
 _CHANGES = {
-    "drops the last term of K": partial(_stopping_at, lambda k: k - 1),
+    "drops the last term of K": partial(_stopping_at, None),
     "drops the terms after the last whole step of K": [
-        partial(_stopping_at, lambda k, step=step: k - k % step)
-        for step in (2, 4, 8, 16, 32, 64)  # type: ignore[misc]
+        partial(_stopping_at, step) for step in (2, 4, 8, 16, 32, 64)
     ],
     "reads b as if it were stored transposed": _reads_transposed,
     "reads one operand's first matrix for the whole batch": [

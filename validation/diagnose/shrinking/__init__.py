@@ -9,8 +9,8 @@ import attrs
 from kernelproof.case import DEFAULT_VALUES, Case
 from kernelproof.fixtures.domains import is_legal
 from kernelproof.notation import format_numbers
-from kernelproof.validation.check.judging import Verdict
 from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.shrinking import shapes, values
 
 _SECONDS = 6

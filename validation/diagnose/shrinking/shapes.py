@@ -126,8 +126,9 @@ def _shorter_with_new_values(problem: Problem) -> Iterator[Problem | None]:
     for axis, extent in _free_sizes(problem).items() if problem.case.axes else ():
         shorter = _shortened(problem, {axis: extent // 2}) if extent > 1 else None
         for values, seed in itertools.product((problem.case.values, "repeated"), range(3)):
-            case = shorter and attrs.evolve(shorter.case, values=values)
-            yield case and Problem(case, inputs_of(case, seed))
+            if shorter:
+                case = attrs.evolve(shorter.case, values=values)
+                yield Problem(case, inputs_of(case, seed))
 
 
 def _fewer_inputs_and_axes(problem: Problem) -> Iterator[Problem | None]:
