@@ -4,11 +4,8 @@ import kernelproof as kp
 
 
 class RMSNorm(kp.Op):
+    inputs = {"x": "... n", "weight": "n"}  # noqa: RUF012
     epsilon: float = 1e-5
-
-    def outputs(self, x, weight):
-        kp.require(len(x.shape) > 0 and weight.shape == x.shape[-1:], "one weight for each column")
-        return x
 
 
 def reference(calc, op, x, weight, out):
@@ -23,14 +20,7 @@ def oracle(op, x, weight):
     return rms_norm(x, weight.shape, weight, op.epsilon)
 
 
-kp.define_op(
-    RMSNorm,
-    reference=reference,
-    oracle=oracle,
-    cases=kp.axis("shape", "5+5", "3x64+64", "2x3x35+35", "2x4099+4099")
-    * kp.axis("epsilon", 1e-5, 0.5)
-    * kp.axis("values", "uniform", "small", "wide"),
-)
+kp.define_op(RMSNorm, reference=reference, oracle=oracle, choices={"epsilon": [1e-5, 0.5]})
 
 
 @kp.kernel(RMSNorm, backend="simd", dtypes=["F32"])

@@ -7,12 +7,11 @@ import pytest
 from kernelproof.cli import main
 from kernelproof.fixtures import values
 from kernelproof.fixtures.registry import registered
-from kernelproof.validation.check.record import built_in_ops
 
 
 @pytest.fixture(autouse=True)
 def _own_folder_and_registries(tmp_path, monkeypatch):
-    built_in_ops()
+    values.generator_named("halfway")  # loads the built-in ones, which must outlive the test
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(values, "_GENERATORS", dict(values._GENERATORS))
     monkeypatch.setattr(sys, "path", list(sys.path))
