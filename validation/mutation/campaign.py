@@ -1,38 +1,44 @@
 """Runs `kernelproof mutate`: the unmutated kernels first, then a sample of their mutants."""
 
 import multiprocessing
-import os
 import random
 import signal
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import Any, TypeVar
 
 import attrs
+import psutil
 
-from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.launch import Program
-from kernelproof.errors import Unavailable, UsageError
+from kernelproof.errors import Unavailable
+from kernelproof.validation.mutation.interception import Launched
 from kernelproof.validation.mutation.mutants import Mutant, mutants_of
 from kernelproof.validation.mutation.ordering import Ordering
-from kernelproof.validation.mutation.progress import Meter
-from kernelproof.validation.mutation.reach import Entry, Reach, reaches
+from kernelproof.validation.mutation.progress import meter
+from kernelproof.validation.mutation.reach import EntryPoint, Reach, reaches
 from kernelproof.validation.mutation.score import Score, survivors_in
 from kernelproof.validation.mutation.selection import selected_checks
-from kernelproof.validation.mutation.trials import Ending, Fate, Laboratory, Original, Survey, Trial
+from kernelproof.validation.mutation.trials import (
+    MutantStatus,
+    NoScore,
+    Original,
+    Trial,
+    TrialResult,
+    TrialRunner,
+)
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.plan import Check
-from kernelproof.validation.session.replay import replay_line
 from kernelproof.validation.session.status import Status
 
-_VALUES_SEED = 0  # as in a run of `check`; the campaign's seed only draws the sample
 _FEW_BUILDS = 20  # a mutant in more of them is too slow to sweep alone
-_CLOSE = signal.SIGUSR1  # the usual ones reach the whole process group, and are for its head
-_laboratory: Laboratory
+_Returned = TypeVar("_Returned")
+_runner: TrialRunner  # in each process of the pool
 
 
 @attrs.frozen(kw_only=True)
@@ -42,10 +48,6 @@ class Settings:
     workers: int
     json: Path | None
     retry: Path | None
-
-
-class _Stopped(Exception):
-    """No score can be had. The text says why."""
 
 
 def run_campaign(options: Options, settings: Settings) -> Status:
@@ -59,7 +61,7 @@ def run_campaign(options: Options, settings: Settings) -> Status:
     try:
         with _pool(score.checks, options.timeout, settings.workers) as pool:
             _Campaign(pool, score, settings).run(wanted)
-    except (_Stopped, Unavailable) as reason:
+    except (NoScore, Unavailable) as reason:
         print(reason)
         return Status.FAILED
     except KeyboardInterrupt:
@@ -72,9 +74,19 @@ def run_campaign(options: Options, settings: Settings) -> Status:
 class _Campaign:
     def __init__(self, pool: ProcessPoolExecutor, score: Score, settings: Settings) -> None:
         self._pool, self._score, self._settings = pool, score, settings
-        self._survey = self._run_unmutated()
-        self._reached = self._read_sources()
-        self._ordering = Ordering(score.checks, self._survey.entries)
+        launches = self._run_unmutated()
+        entries = {n: frozenset(launch.entry for launch in own) for n, own in launches.items()}
+        self._ordering = Ordering(score.checks, entries)
+        self._reached = self._read_sources(frozenset().union(*entries.values()))
+        code: dict[tuple[str, Program], set[str]] = defaultdict(set)
+        self._originals = {
+            entry: Original(reach.files, code[entry.target, entry.program])
+            for entry, reach in self._reached.items()
+        }
+        for launch in chain(*launches.values()):
+            original = self._originals[launch.entry]
+            original.code |= launch.code
+            original.cpu_seconds = max(original.cpu_seconds, launch.cpu_seconds)
 
     def run(self, wanted: set[tuple[str, str]] | None) -> None:
         score, settings = self._score, self._settings
@@ -91,23 +103,23 @@ class _Campaign:
     def _screen(self, waiting: list[Mutant]) -> list[Mutant]:
         """Try mutants one by one on a few builds. Returns those that no check has failed."""
         score, settings, left = self._score, self._settings, []
-        running: dict[Future[Ending], Mutant] = {}
-        with Meter("mutants screened", min(settings.sample, len(waiting))) as meter:
+        running: dict[Future[TrialResult], Mutant] = {}
+        with meter("mutants screened") as show:
             while running or (waiting and score.counted < settings.sample):
                 # No more than may still count, so that the sample does not depend on timing.
                 room = min(settings.workers, settings.sample - score.counted) - len(running)
                 for mutant in [waiting.pop() for _ in range(min(room, len(waiting)))]:
                     changed = self._changed_by(mutant)
                     batches = self._ordering.screening(mutant, changed)
-                    trial = Trial([mutant], self._originals(changed), batches)
-                    running[self._pool.submit(_try, trial)] = mutant
+                    trial = Trial([mutant], {e: self._originals[e] for e in changed}, batches)
+                    running[self._submit(TrialRunner.trial, trial)] = mutant
                 for done in wait(running, return_when=FIRST_COMPLETED).done:
                     mutant = running.pop(done)
                     self._note(mutant, done.result())
                     if done.result().check is None:
                         left.append(mutant)
                 most = min(settings.sample, score.counted + len(running) + len(waiting))
-                meter.show(score.counted, most, self._remark())
+                show(score.counted, most, self._remark())
         return left
 
     def _sweep(self, mutants: list[Mutant]) -> None:
@@ -115,130 +127,90 @@ class _Campaign:
         changed = {mutant: self._changed_by(mutant) for mutant in mutants}
         sharing = [m for m in mutants if len({e.program for e in changed[m]}) > _FEW_BUILDS]
         waiting = [
-            (company, entries, numbers)
-            for company in [sharing, *([m] for m in mutants if m not in sharing)]
-            for reached in [frozenset().union(*(changed[mutant] for mutant in company))]
+            (group, entries, numbers)
+            for group in [sharing, *([m] for m in mutants if m not in sharing)]
+            for reached in [frozenset().union(*(changed[mutant] for mutant in group))]
             for entries, numbers in self._ordering.groups(reached).items()
         ]
         random.Random(0).shuffle(waiting)  # so that two processes rarely find the same fault
-        running: set[Future[dict[Mutant, Ending]]] = set()
+        running: set[Future[dict[Mutant, TrialResult]]] = set()
         total = len(waiting)
-        with Meter("builds swept", total) as meter:
+        with meter("builds swept") as show:
             while running or waiting:
                 while waiting and len(running) < self._settings.workers:
-                    company, entries, numbers = waiting.pop()
-                    if alive := [m for m in company if m in changed and changed[m] & entries]:
-                        trial = Trial(alive, self._originals(entries), [(entries, numbers)])
-                        running.add(self._pool.submit(_sweep, trial))
+                    group, entries, numbers = waiting.pop()
+                    if alive := [m for m in group if m in changed and changed[m] & entries]:
+                        originals = {entry: self._originals[entry] for entry in entries}
+                        trial = Trial(alive, originals, [(entries, numbers)])
+                        running.add(self._submit(TrialRunner.sweep, trial))
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
-                for mutant, ending in (pair for done in finished for pair in done.result().items()):
+                for mutant, result in (pair for done in finished for pair in done.result().items()):
                     if changed.pop(mutant, None):
-                        self._note(mutant, ending)
-                meter.show(total - len(waiting) - len(running), total, self._remark())
+                        self._note(mutant, result)
+                show(total - len(waiting) - len(running), total, self._remark())
 
-    def _note(self, mutant: Mutant, ending: Ending) -> None:
-        self._score.endings[mutant] = ending
-        if ending.check is not None and ending.fate is Fate.KILLED:
-            self._ordering.note_kill(mutant, ending.check)
+    def _note(self, mutant: Mutant, result: TrialResult) -> None:
+        self._score.results[mutant] = result
+        if result.check is not None and result.status is MutantStatus.KILLED:
+            self._ordering.note_kill(mutant, result.check)
         self._score.save(self._settings.json)
 
     def _remark(self) -> str:
-        return f"{self._score.fates[Fate.SURVIVED]:,} alive"
+        return f"{self._score.counts[MutantStatus.SURVIVED]:,} alive"
 
-    def _changed_by(self, mutant: Mutant) -> frozenset[Entry]:
+    def _changed_by(self, mutant: Mutant) -> frozenset[EntryPoint]:
         return frozenset(e for e, reach in self._reached.items() if mutant.place in reach.lines)
 
-    def _originals(self, entries: frozenset[Entry]) -> dict[Entry, Original]:
-        survey = self._survey
-        return {
-            entry: Original(
-                self._reached[entry].files, survey.cpu_seconds[entry], survey.code[entry[:2]]
-            )
-            for entry in entries
-        }
-
-    def _run_unmutated(self) -> Survey:
-        checks, whole = self._score.checks, Survey(code=defaultdict(set))
+    def _run_unmutated(self) -> dict[int, list[Launched]]:
+        checks = self._score.checks
         parts: dict[object, list[int]] = defaultdict(list)
         for number, check in enumerate(checks):
             parts[check.kernel, check.target, check.case.dtype.itemsize].append(number)
-        futures = {self._pool.submit(_survey, part): len(part) for part in parts.values()}
-        with Meter("unmutated checks", len(checks)) as meter:
+        futures = [self._submit(TrialRunner.unmutated, part) for part in parts.values()]
+        launches: dict[int, list[Launched]] = {}
+        with meter("unmutated checks") as show:
             for future in as_completed(futures):
-                part = future.result()
-                if part.failure:
-                    raise _Stopped(_of_failure(checks[part.failure[0]], part.failure[1]))
-                whole.entries |= part.entries
-                for key, code in part.code.items():
-                    whole.code[key] |= code
-                for entry, seconds in part.cpu_seconds.items():
-                    whole.cpu_seconds[entry] = max(whole.cpu_seconds.get(entry, 0), seconds)
-                meter.advance(futures[future])
-        return whole
+                launches |= future.result()
+                show(len(launches), len(checks), "all passed")
+        return launches
 
-    def _read_sources(self) -> dict[Entry, Reach]:
+    def _read_sources(self, entries: frozenset[EntryPoint]) -> dict[EntryPoint, Reach]:
         names: dict[tuple[str, Program], set[str]] = defaultdict(set)
-        for entry in {entry for entries in self._survey.entries.values() for entry in entries}:
+        for entry in entries:
             names[entry.target, entry.program].add(entry.name)
-        futures = [self._pool.submit(_reaches, *key, own) for key, own in names.items()]
+        futures = [self._pool.submit(reaches, *key, own) for key, own in names.items()]
         return {entry: reach for future in futures for entry, reach in future.result().items()}
 
-
-def _of_failure(check: Check, message: str) -> str:
-    assert check.kernel
-    return (
-        f"{check.kernel.name} fails unmutated, so every mutant would seem killed\n{message}\n"
-        f"replay: {replay_line(check.kernel, check.target, check.case, _VALUES_SEED)}"
-    )
+    def _submit(self, method: Callable[..., _Returned], argument: object) -> Future[_Returned]:
+        return self._pool.submit(_call_runner, method, argument)
 
 
 @contextmanager
 def _pool(checks: Sequence[Check], timeout: float, workers: int) -> Iterator[ProcessPoolExecutor]:
-    """Forked processes, which so inherit the plan with the user's kernels and ops."""
+    """The processes are forked, so that they inherit the plan with the user's kernels and ops."""
     with tempfile.TemporaryDirectory(prefix="kernelproof-", ignore_cleanup_errors=True) as folder:
         context = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(workers, context, _open, (checks, timeout, Path(folder)))
+        pool = ProcessPoolExecutor(workers, context, _start_runner, (checks, timeout, Path(folder)))
+        pool.submit(int).result()  # forks them all, before a meter starts a thread
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            pool.submit(int).result()  # forks them all, before a meter starts a thread
             yield pool
         finally:
             signal.signal(signal.SIGTERM, handler)
+            descendants = []
             for process in multiprocessing.active_children():
-                with suppress(ProcessLookupError):
-                    os.kill(cast(int, process.pid), _CLOSE)
-                process.join()
+                descendants += psutil.Process(process.pid).children(recursive=True)
+                process.kill()
+            # Workers and compilers now end by themselves. Until then they may write to the folder.
+            psutil.wait_procs(descendants, timeout=1)
             pool.shutdown(cancel_futures=True)
 
 
-def _open(checks: Sequence[Check], timeout: float, folder: Path) -> None:
-    global _laboratory
-    for interruption in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(interruption, lambda *_: None)
-    _laboratory = Laboratory(checks, _VALUES_SEED, timeout, folder)
-    signal.signal(_CLOSE, _close)
+def _start_runner(checks: Sequence[Check], timeout: float, folder: Path) -> None:
+    global _runner
+    signal.signal(signal.SIGINT, lambda *_: None)  # the main process handles Ctrl-C
+    _runner = TrialRunner(checks, timeout, folder)
 
 
-def _close(*_signal: object) -> None:
-    """A compiler that outlived its worker would go on writing into the folder."""
-    _laboratory.kill_workers()
-    os._exit(0)
-
-
-def _survey(numbers: Sequence[int]) -> Survey:
-    return _laboratory.survey(numbers)
-
-
-def _try(trial: Trial) -> Ending:
-    return _laboratory.trial(trial)
-
-
-def _sweep(trial: Trial) -> dict[Mutant, Ending]:
-    return _laboratory.sweep(trial)
-
-
-def _reaches(target: str, program: Program, names: set[str]) -> dict[Entry, Reach]:
-    try:
-        return reaches(target, program, names)
-    except BuildError as error:
-        raise UsageError(f"cannot preprocess {program.sources[0].name}: {error}") from None
+def _call_runner(method: Callable[..., Any], argument: object) -> Any:
+    return method(_runner, argument)

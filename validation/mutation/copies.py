@@ -9,13 +9,13 @@ from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.validation.mutation.mutants import Mutant
 from kernelproof.validation.mutation.preprocessing import Origin
-from kernelproof.validation.mutation.reach import Entry, identity
+from kernelproof.validation.mutation.reach import EntryPoint, identity
 
 _PATH_OPTION = re.compile(r"(-I|-include|-iquote)?(/.*)")
 
 
 def mutated_copy(
-    entry: Entry, files: Mapping[Origin, str], mutants: Sequence[Mutant], root: Path
+    entry: EntryPoint, files: Mapping[Origin, str], mutants: Sequence[Mutant], root: Path
 ) -> Program:
     """The entry's program with these faults. Its files keep their paths, under `root`."""
 

@@ -1,13 +1,12 @@
-"""Stands between adapters and the driver in a worker: swaps programs, and watches launches."""
+"""Intercepts a worker's launches, to swap in mutated programs and to record what ran."""
 
 import hashlib
 import signal
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 from elftools.elf.constants import SH_FLAGS
@@ -19,6 +18,7 @@ from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
 from kernelproof.device_impl.runtime.launch import Launch, Program
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.mutation.reach import EntryPoint
 
 _HUNG = "a launch used up its processor time"
 _QUICKEST_BUILD_SECONDS = 0.01
@@ -32,22 +32,21 @@ class Substitute:
     """A launch that takes more has hung. Unlike a clock, this is the same on a busy machine."""
 
 
-@attrs.define
-class Sightings:
-    """What has been launched, under the original programs."""
-
-    cpu_seconds: dict[tuple[Program, str], float] = attrs.field(factory=dict)
-    """Of each entry's slowest launch."""
-    code: dict[Program, set[str]] = attrs.field(factory=partial(defaultdict, set))
-    """Digests of the machine code that the driver has left in its cache."""
+class Launched(NamedTuple):
+    entry: EntryPoint
+    """With the original program, also where a substitute ran."""
+    cpu_seconds: float
+    code: set[str]
+    """Digests of the machine code that was built for this launch, if any was."""
 
 
 class _Interceptor:
-    def __init__(self, driver: Driver, cache_folder: Path) -> None:
-        self._driver, self._bind, self._folder = driver, driver.bind, cache_folder
+    def __init__(self, driver: Driver, target: str, cache_folder: Path) -> None:
+        self._driver, self._bind = driver, driver.bind
+        self._target, self._folder = target, cache_folder
         self._libraries = set(cache_folder.rglob("*.so"))
         self.substitutes: Mapping[Program, Substitute] = {}
-        self.sightings = Sightings()
+        self.launches: list[Launched] = []
         driver.bind = self.bind  # type: ignore[method-assign]
 
     def bind(self, launch: Launch) -> BoundLaunch:
@@ -64,22 +63,22 @@ class _Interceptor:
                 self._driver.finish()
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)
-            seconds, key = self.sightings.cpu_seconds, (launch.program, launch.entry)
-            seconds[key] = max(seconds.get(key, 0), time.process_time() - start)
+            seconds, built = time.process_time() - start, set[Path]()
             if time.perf_counter() - began > _QUICKEST_BUILD_SECONDS:
-                new = set(self._folder.rglob("*.so")) - self._libraries
-                self._libraries |= new
-                self.sightings.code[launch.program].update(map(_digest_of_code, new))
+                built = set(self._folder.rglob("*.so")) - self._libraries
+                self._libraries |= built
+            entry = EntryPoint(self._target, launch.program, launch.entry)
+            self.launches.append(Launched(entry, seconds, set(map(_digest_of_code, built))))
             return result
 
         return run
 
 
-_interceptor = cache(_Interceptor)
+_interceptor = cache(_Interceptor)  # one in each worker's process
 
 
 def _digest_of_code(library: Path) -> str:
-    """Of what gets loaded, which leaves out names of files and numbers of lines."""
+    """Only the loaded sections count, since the others hold file names and line numbers."""
     with library.open("rb") as file:
         loaded = [
             section.data()
@@ -89,15 +88,13 @@ def _digest_of_code(library: Path) -> str:
     return hashlib.sha256(b"".join(loaded)).hexdigest()
 
 
-def _substitute(folder: Path, substitutes: Mapping[Program, Substitute], watch: Stopwatch) -> None:
-    interceptor = _interceptor(watch.driver, folder)
-    interceptor.substitutes, interceptor.sightings = substitutes, Sightings()
-
-
-def _take_sightings(folder: Path, watch: Stopwatch) -> Sightings:
-    interceptor = _interceptor(watch.driver, folder)
-    taken, interceptor.sightings = interceptor.sightings, Sightings()
-    return taken
+def _exchange(
+    target: str, folder: Path, substitutes: Mapping[Program, Substitute], watch: Stopwatch
+) -> list[Launched]:
+    interceptor = _interceptor(watch.driver, target, folder)
+    launches = interceptor.launches
+    interceptor.substitutes, interceptor.launches = substitutes, []
+    return launches
 
 
 class InterceptedWorker(Worker):
@@ -113,17 +110,18 @@ class InterceptedWorker(Worker):
 
     def substitute(self, substitutes: Mapping[Program, Substitute]) -> None:
         self._substitutes, self._informed = substitutes, False
-        self.needs_alignment = False  # what one mutant needs must not excuse the next
+        self.needs_alignment = False  # each mutant is first tried without alignment
 
-    def take_sightings(self) -> Sightings:
-        reply = self.call(partial(_take_sightings, self.cache_folder), _CALL_SECONDS)
-        return reply.value or Sightings()
+    def take_launches(self) -> list[Launched]:
+        """The launches since the last call. This also sends the substitutes to the process."""
+        self._informed = True
+        exchange = partial(_exchange, self.target, self.cache_folder, self._substitutes)
+        return self.call(exchange, _CALL_SECONDS).value or []
 
     def run(self, kernel: Kernel, *args: Any, **kwargs: Any) -> Execution:
         self.assign(kernel)
         if not self._informed:
-            self.call(partial(_substitute, self.cache_folder, self._substitutes), _CALL_SECONDS)
-            self._informed = True
+            self.take_launches()
         execution = super().run(kernel, *args, **kwargs)
         if execution.reply.signal == signal.SIGPROF:
             hung = attrs.evolve(execution.reply, outcome=Outcome.TIMED_OUT, message=_HUNG)

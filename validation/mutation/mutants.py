@@ -8,7 +8,7 @@ import attrs
 from kernelproof.device_impl.runtime.launch import Source
 from kernelproof.validation.mutation.operators import Edit, edits_of
 from kernelproof.validation.mutation.preprocessing import Origin
-from kernelproof.validation.mutation.reach import Entry, Place, Reach, identity
+from kernelproof.validation.mutation.reach import EntryPoint, Place, Reach, identity
 from kernelproof.validation.mutation.tokens import tokens_of
 
 
@@ -44,7 +44,7 @@ class Mutant:
         return self.origin == other.origin and (touching or self.line == other.line)
 
 
-def mutants_of(reached: Mapping[Entry, Reach]) -> tuple[list[Mutant], int]:
+def mutants_of(reached: Mapping[EntryPoint, Reach]) -> tuple[list[Mutant], int]:
     """The mutants that some entry reaches, in a fixed order, and the number of the others."""
     texts = {identity(o): text for reach in reached.values() for o, text in reach.files.items()}
     own_names = {origin: {t.text for t in tokens_of(text)} for origin, text in texts.items()}

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from kernelproof.validation.mutation.mutants import Mutant
-from kernelproof.validation.mutation.reach import Entry
+from kernelproof.validation.mutation.reach import EntryPoint
 from kernelproof.validation.session.plan import Check
 
-Batch: TypeAlias = tuple[frozenset[Entry], Sequence[int]]
+Batch: TypeAlias = tuple[frozenset[EntryPoint], Sequence[int]]
 """Checks, with the changed entries that each of them launches."""
 
 _SMALL_ELEMENTS = 20_000  # a check of this size takes little longer than an empty one
@@ -18,34 +18,36 @@ _NEARBY_LINES = 3
 
 
 class Ordering:
-    def __init__(self, checks: Sequence[Check], launched: Mapping[int, frozenset[Entry]]) -> None:
+    def __init__(
+        self, checks: Sequence[Check], launched: Mapping[int, frozenset[EntryPoint]]
+    ) -> None:
         self._checks, self._launched = checks, launched
-        self._by_entries: dict[frozenset[Entry], list[int]] = defaultdict(list)
-        # Neighbours in a plan are alike.
+        self._by_entries: dict[frozenset[EntryPoint], list[int]] = defaultdict(list)
+        # Shuffled, since neighbours in a plan are alike and would miss the same faults.
         for number in random.Random(0).sample(sorted(launched), len(launched)):
             self._by_entries[launched[number]].append(number)
         self._large = {n for n in launched if checks[n].case.size > _SMALL_ELEMENTS}
         self._kills: Counter[int] = Counter()
-        self._victims: list[tuple[Mutant, int]] = []
+        self._killed: list[tuple[Mutant, int]] = []
 
     def note_kill(self, mutant: Mutant, check: int) -> None:
         self._kills[check] += 1
-        self._victims.append((mutant, check))
+        self._killed.append((mutant, check))
 
-    def screening(self, mutant: Mutant, changed: frozenset[Entry]) -> list[Batch]:
+    def screening(self, mutant: Mutant, changed: frozenset[EntryPoint]) -> list[Batch]:
         """Small cases, on as few builds as hold each entry and each define's values."""
         groups = self.groups(changed)
-        lethal = [
+        killed_nearby = [
             self._launched[check] & changed
-            for victim, check in reversed(self._victims)
-            if victim.origin == mutant.origin and abs(victim.line - mutant.line) <= _NEARBY_LINES
+            for killed, check in reversed(self._killed)
+            if killed.origin == mutant.origin and abs(killed.line - mutant.line) <= _NEARBY_LINES
         ]
-        order = dict.fromkeys([*filter(None, lethal[:1]), *_varied(groups)])
+        order = dict.fromkeys([*filter(None, killed_nearby[:1]), *_varied(groups)])
         return [(entries, self._quick(groups[entries])) for entries in order]
 
-    def groups(self, changed: frozenset[Entry]) -> dict[frozenset[Entry], list[int]]:
-        """The checks, by the changed entries that they launch. Lethal and small ones lead."""
-        groups: dict[frozenset[Entry], list[int]] = defaultdict(list)
+    def groups(self, changed: frozenset[EntryPoint]) -> dict[frozenset[EntryPoint], list[int]]:
+        """The checks, by the changed entries that they launch. Those with most kills lead."""
+        groups: dict[frozenset[EntryPoint], list[int]] = defaultdict(list)
         for entries, numbers in self._by_entries.items():
             if shared := entries & changed:
                 groups[shared] += numbers
@@ -58,8 +60,8 @@ class Ordering:
         return small[:_CHECKS_PER_BUILD] or numbers[:1]
 
 
-def _varied(groups: Mapping[frozenset[Entry], list[int]]) -> Iterator[frozenset[Entry]]:
-    """Each next one has the most entries and defines that none before it had."""
+def _varied(groups: Mapping[frozenset[EntryPoint], list[int]]) -> Iterator[frozenset[EntryPoint]]:
+    """Greedily: each has the most entry points and defines that those before it lack."""
     traits = {
         entries: {trait for entry in entries for trait in (entry.name, *entry.program.defines)}
         for entries in sorted(groups, key=lambda entries: -len(groups[entries]))

@@ -11,8 +11,10 @@ from typing import TypeAlias
 import attrs
 
 from kernelproof.device_impl.backends import part_of
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.device_impl.toolchain.compiler import Unit
+from kernelproof.errors import UsageError
 from kernelproof.validation.mutation.tokens import Token, tokens_of
 
 Origin: TypeAlias = Path | Source
@@ -32,7 +34,6 @@ class Expansion:
 
 
 def expansion_of(target: str, program: Program) -> Expansion:
-    """Raises `BuildError` if the preprocessor fails."""
     options = [f"-D{name}={body}" for name, body in program.defines]
     options += [f"-I{folder}" for folder in program.includes]
     expansion, language = Expansion(), part_of(target, "mutation")
@@ -66,7 +67,10 @@ def _expand(expansion: Expansion, what: Unit, first_options: Sequence[str]) -> N
                 path.write_text(source.text, encoding="utf-8")
         unit, output = folder / ("unit.cpp" if is_cpp else "unit.c"), folder / "unit.i"
         unit.write_bytes(b"".join(b'#include "%s"\n' % os.fsencode(path) for path in given))
-        compiler.compile(folder, unit, [*first_options, *options, "-E", "-dD", f"-o{output}"])
+        try:
+            compiler.compile(folder, unit, [*first_options, *options, "-E", "-dD", f"-o{output}"])
+        except BuildError as error:
+            raise UsageError(f"cannot preprocess {sources[0].name}: {error}") from None
         for path, line, text in _passages(_read(output)):
             if path != unit and path.is_absolute() and path.is_file():
                 origin = given.get(path, path)

@@ -1,7 +1,8 @@
 """Shows how far a campaign has got: a bar on a terminal, and now and then a line in a log."""
 
 import time
-from typing import Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
@@ -10,35 +11,20 @@ from kernelproof.validation.report.terminal.console import plain_console
 _LOG_SECONDS = 60
 
 
-class Meter:
-    def __init__(self, what: str, total: int) -> None:
-        self._what, self._done, self._total = what, 0, total
-        self._console = plain_console(stderr=True)
-        self._bar = Progress(
-            *Progress.get_default_columns(),
-            MofNCompleteColumn(),
-            TextColumn("{task.fields[remark]}"),
-            console=self._console,
-            transient=True,
-            disable=not self._console.is_terminal,
-        )
-        self._task = self._bar.add_task(what, total=total, remark="")
-        self._logged = time.monotonic()
+@contextmanager
+def meter(what: str) -> Iterator[Callable[[int, int, str], None]]:
+    """Gives a function that takes the number done, the total and a remark."""
+    console, logged = plain_console(stderr=True), time.monotonic()
+    counts = MofNCompleteColumn(), TextColumn("{task.fields[remark]}")
+    bar = Progress(*Progress.get_default_columns(), *counts, console=console, transient=True)
+    task = bar.add_task(what, total=None, remark="")
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+    def show(done: int, total: int, remark: str) -> None:
+        nonlocal logged
+        bar.update(task, completed=done, total=total, remark=remark)
+        if not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            console.print(f"{done:,} of {total:,} {what}, {remark}")
 
-    def __exit__(self, *_: object) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
-
-    def advance(self, steps: int) -> None:
-        self.show(self._done + steps, self._total, "all passed")
-
-    def show(self, done: int, total: int, remark: str) -> None:
-        self._done = done
-        self._bar.update(self._task, completed=done, total=total, remark=remark)
-        if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
-            self._logged = time.monotonic()
-            self._console.print(f"{done:,} of {total:,} {self._what}, {remark}")
+    with bar if console.is_terminal else nullcontext():
+        yield show

@@ -16,7 +16,7 @@ from kernelproof.validation.mutation.tokens import Token, closing, outermost, to
 Place: TypeAlias = tuple[Origin, int]
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
     """A function of a program that an adapter launches."""
 
     target: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 class Reach:
     files: Mapping[Origin, str]
     lines: Set[Place]
-    """Those in a branch that is compiled and in no function that the entry never calls."""
+    """The lines that are compiled, less those of functions that the entry point never calls."""
 
 
 class _Function(NamedTuple):
@@ -39,11 +39,11 @@ class _Function(NamedTuple):
 
 @cache
 def identity(origin: Origin) -> Origin:
-    """One file may be reached by several paths."""
+    """The same value for all paths that lead to one file."""
     return origin.resolve() if isinstance(origin, Path) else origin
 
 
-def reaches(target: str, program: Program, names: Collection[str]) -> dict[Entry, Reach]:
+def reaches(target: str, program: Program, names: Collection[str]) -> dict[EntryPoint, Reach]:
     expansion = expansion_of(target, program)
     compiled = set(_compiled_lines(expansion))
     # C++ calls functions without naming them.
@@ -53,7 +53,9 @@ def reaches(target: str, program: Program, names: Collection[str]) -> dict[Entry
         called = _called(functions, {name, *elsewhere})
         unused = {line for f in functions if f.name not in called for line in f.lines}
         used = {line for f in functions if f.name in called for line in f.lines}
-        found[Entry(target, program, name)] = Reach(expansion.files, compiled - (unused - used))
+        found[EntryPoint(target, program, name)] = Reach(
+            expansion.files, compiled - (unused - used)
+        )
     return found
 
 

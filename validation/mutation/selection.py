@@ -13,7 +13,7 @@ from kernelproof.validation.session.selection import selected_kernels, targets_o
 
 
 def selected_checks(options: Options) -> list[Check]:
-    """Those of the devices that are named, or else of one device for each kernel and backend."""
+    """The checks on the named devices, or else on one device for each kernel and backend."""
     named = {as_target(backend) for backend in listed(options.backend)}
     if others := {backend_of(target) for target in named if not part_of(target, "mutation")}:
         raise UsageError(f"only OpenCL and C source is mutated, not that of {min(others)}")
