@@ -31,7 +31,7 @@ def report(
     """Build the report of stored runs."""
     if fail_on not in (None, *_CONDITIONS):
         raise UsageError(unknown("value of --fail-on", fail_on, _CONDITIONS))
-    from kernelproof.validation.report.rebuilding import rebuild
+    from kernelproof.validation.report.publishing import rebuild
     from kernelproof.validation.report.stored import Unreadable
     from kernelproof.validation.report.wording import printable
 

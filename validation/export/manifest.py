@@ -14,14 +14,8 @@ from kernelproof.errors import UsageError
 from kernelproof.notation import format_number, format_value
 from kernelproof.ops.activation import Activation
 from kernelproof.ops.parameters import NO_PAD
-from kernelproof.validation.report.forms import (
-    COUNT,
-    INTEGER,
-    TEXT,
-    Form,
-    Rule,
-    require_form,
-)
+from kernelproof.validation.report import forms
+from kernelproof.validation.report.forms import COUNT, INTEGER, TEXT, Form, Rule
 
 FORMAT, VERSION = "kernelproof-export", 1
 MANIFEST, PLAIN_MANIFEST = "manifest.json", "manifest.txt"
@@ -78,30 +72,22 @@ def write_manifests(folder: Path, seed: int, cases: Sequence[tuple[Exported, Cas
 
 def read_manifest(folder: Path) -> tuple[int, list[Exported]]:
     """The seed and the cases."""
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-        require_form(manifest, {})
+    hint = "; give the folder that `kernelproof export` wrote"
+    with forms.json_file(folder / MANIFEST, hint) as manifest:
         if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
             found = f"{manifest['format']} version {manifest['version']!r}"
             raise ValueError(f"it is {found}, but this release reads version {VERSION}")
-        require_form(manifest, _MANIFEST)
+        forms.require_form(manifest, _MANIFEST)
         numbers = [int(case["number"]) for case in manifest["cases"]]
         if not numbers or len(set(numbers)) < len(numbers):
             raise ValueError("two cases have one number" if numbers else "it has no case")
         return manifest["seed"], [_exported(case) for case in manifest["cases"]]
-    except OSError as error:
-        hint = "give the folder that `kernelproof export` wrote"
-        raise UsageError(f"cannot read {path}: {error.strerror}; {hint}") from None
-    except (ValueError, KeyError, RecursionError) as error:
-        cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
-        raise UsageError(f"cannot read {path}: {cause}") from None
 
 
 def _exported(case: Mapping[str, Any]) -> Exported:
     checksums = [tensor["crc32"] for tensor in case["inputs"]]
     exported = Exported(case["number"], case["id"], case["kernel"], checksums)
-    # The device follows the description and the judge the id, so the two must agree.
+    # The device runs the described case and `verify` judges the id's, so the two must agree.
     if name := next(_differences(case, exported), None):
         raise ValueError(f"case {exported.number}: its {name} and its id disagree")
     return exported

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from kernelproof.validation.report.rows import Pair, Row
 
-# The odds below which a rise is not put down to chance. Each of dozens of traits may rise.
-# After a change, a false alarm on a kernel that fails anyway is the lesser harm.
+# A rise that is less probable than this counts as real. It is small, since dozens of traits are
+# tested. After a change it is larger: a false alarm on a kernel that fails anyway does little harm.
 _UNLIKELY_IF_UNCHANGED, _UNLIKELY_IF_CHANGED = 1e-4, 0.004
 
 
-class Shift:
+class MovedFailures:
     """How one kernel's failures on one device have moved.
 
     With `changed`, something that the kernel depends on may differ between the runs.
@@ -32,13 +32,13 @@ class Shift:
         self._added = [new for old, new in pairs if new and new.failing and not old]
         self._new_cases = sum(new.ran for old, new in pairs if new and not old)
         self._old_cases = sum(old.ran for old, _ in pairs if old)
-        # Evidence is worded anew from release to release, so only what both runs asked counts.
+        # Evidence is worded anew from release to release, so only shared statements count.
         before, now = (
             {s for r in rows for s in r.result.evidence} for rows in (self._before, self._now)
         )
-        self._asked = before & now
+        self._statements = before & now
 
-    def accounted_for(self) -> set[Row]:
+    def from_open_bug(self) -> set[Row]:
         """The failures on values that the baseline did not try, and that its bug accounts for."""
         outcomes = {row.result.outcome for row in self._before}
         rows = {row for row in self._began + self._added if row.result.outcome in outcomes}
@@ -53,7 +53,7 @@ class Shift:
         share = self._new_cases / (self._new_cases + self._old_cases)
         return rows - self._beyond_chance(self._added, self._before, share)
 
-    def lucky(self) -> set[Row]:
+    def passed_by_chance(self) -> set[Row]:
         """The passes on other values that failed before, and that are no sign of a fix."""
         fixed = self._beyond_chance([*self._ended], self._began)
         if self._changed:
@@ -75,7 +75,7 @@ class Shift:
 
     def _traits(self, row: Row, of_case: bool) -> set[object]:
         result = row.result
-        evidence = [item for item in result.evidence.items() if item[0] in self._asked]
+        evidence = [item for item in result.evidence.items() if item[0] in self._statements]
         fields = [*result.case.split(), ("variant", result.variant)] if of_case else []
         return {result.outcome, *evidence, *fields}
 

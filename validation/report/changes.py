@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.report.chance import Shift
+from kernelproof.validation.report.chance import MovedFailures
 from kernelproof.validation.report.losses import (
     absent_and_replaced,
-    for_want_of_hardware,
+    lacks_hardware,
     nearest_column,
 )
-from kernelproof.validation.report.rows import Pair, Row, labels
+from kernelproof.validation.report.rows import Pair, Row
 from kernelproof.validation.report.stored import Device
-from kernelproof.validation.report.versions import Setting
+from kernelproof.validation.report.versions import Differences
 from kernelproof.validation.report.wording import clipped, counted
 
 KINDS = {
@@ -28,7 +28,7 @@ KINDS = {
 _MOVED = "moved"
 _STEP = 0.05  # of the bound; a case that moves less has not moved
 _SIGMAS = 3  # new seeds move errors both ways, so rises must outnumber falls beyond chance
-_LEAP = 0.5  # of the bound; with no fall beside it, this much needs no further witness
+_LEAP = 0.5  # of the bound; a rise of this much counts by itself, if no error has fallen
 # Drivers rename their devices and CI renames its machines, so either alone is enough to match.
 _LIKENESS: tuple[Callable[[Row], object], ...] = (
     lambda row: (row.result.device, row.machine),
@@ -38,25 +38,10 @@ _LIKENESS: tuple[Callable[[Row], object], ...] = (
 )
 
 
-@attrs.frozen
-class Change:
-    """The checks of one kernel that changed in the same way."""
-
-    rows: list[Row]
-    """The most telling first."""
-
-    @property
-    def example(self) -> Row:
-        return self.rows[0]
-
-    @property
-    def devices(self) -> str:
-        return labels(self.rows)
-
-
 @attrs.define
 class Changes:
-    by_kind: dict[str, list[Change]]
+    by_kind: dict[str, list[list[Row]]]
+    """Groups of one kernel's checks that changed in the same way, each with its example first."""
     absent: list[Row] = attrs.field(factory=list)
     """The baseline's checks that should have a result now, and have none."""
     replaced: list[Row] = attrs.field(factory=list)
@@ -80,7 +65,7 @@ class Changes:
             yield f"An open bug now fails {counted(self.moved, 'other check')}, with other values."
 
     def count(self, kind: str) -> int:
-        return sum(len(change.rows) for change in self.by_kind[kind])
+        return sum(map(len, self.by_kind[kind]))
 
     @property
     def regressed(self) -> bool:
@@ -91,7 +76,7 @@ class Changes:
         return ", ".join(counts) or "no verdict changed"
 
 
-def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> Changes:
+def compare(rows: Sequence[Row], baseline: Sequence[Row], differences: Differences) -> Changes:
     """Also marks each row with its `change`."""
     columns = {row.column for row in rows}
     by_kernel: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
@@ -104,7 +89,7 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> C
     passes: dict[object, list[tuple[Row, Row]]] = defaultdict(list)
     unmatched = []
     for pairs in by_kernel.values():
-        for before, now, kind in _judged(pairs, setting):
+        for before, now, kind in _judged(pairs, differences):
             changes.added += now.ran and not (before and before.ran)
             changes.moved += kind == _MOVED
             if kind in KINDS:
@@ -114,7 +99,7 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> C
         changes.not_repeated += sum(old.ran and not (new and new.ran) for old, new in pairs if old)
         unmatched += [before for before, now in pairs if before and before.ran and not now]
     changes.absent, changes.replaced = absent_and_replaced(
-        unmatched, rows, baseline, setting, columns
+        unmatched, rows, baseline, differences, columns
     )
     for alike in passes.values():
         _mark_drift(alike)
@@ -124,7 +109,7 @@ def compare(rows: Sequence[Row], baseline: Sequence[Row], setting: Setting) -> C
             groups[row.change, row.result.kernel, row.detail].append(row)
     for (kind, _, _), members in sorted(groups.items(), key=lambda group: -len(group[1])):
         members.sort(key=lambda row: (not row.result.shrunk, -(row.result.bound_used or 0)))
-        changes.by_kind[kind].append(Change(members))
+        changes.by_kind[kind].append(members)
     return changes
 
 
@@ -144,29 +129,31 @@ def _pairs(before: Sequence[Row], now: Sequence[Row]) -> Iterator[Pair]:
     yield from ((None, row) for row in now)
 
 
-def _judged(pairs: Sequence[Pair], setting: Setting) -> Iterator[tuple[Row | None, Row, str]]:
+def _judged(
+    pairs: Sequence[Pair], differences: Differences
+) -> Iterator[tuple[Row | None, Row, str]]:
     """The kind of change, if any, of each check that one kernel has on one device."""
     before = {old.device for old, _ in pairs if old and old.ran}
     now = {row.device for _, row in pairs if row and row.ran}
     changed = not (
-        setting.same_code and setting.same_packages and _drivers(now) <= _drivers(before)
+        differences.same_code and differences.same_packages and _drivers(now) <= _drivers(before)
     )
     gave_up_before = any(_given_up(old) for old, _ in pairs)
-    shift = Shift([(None if _given_up(old) else old, row) for old, row in pairs], changed)
-    accounted_for, lucky = shift.accounted_for(), shift.lucky()
+    moved = MovedFailures([(None if _given_up(old) else old, row) for old, row in pairs], changed)
+    from_open_bug, passed_by_chance = moved.from_open_bug(), moved.passed_by_chance()
     for old, row in pairs:
         if row is None:
             continue
         kind = _kind(old, row)
         # A case that someone added to a dataset is there for a reason, so its failure is news.
-        unchosen = old or setting.same_tier or row.run.options.get("fuzz")
-        if kind == "new" and unchosen and row in accounted_for:
+        generated = old or differences.same_tier or row.run.options.get("fuzz")
+        if kind == "new" and generated and row in from_open_bug:
             kind = _MOVED
-        elif (kind == "fixed" and row in lucky) or (
+        elif (kind == "fixed" and row in passed_by_chance) or (
             kind == "gone" and _given_up(row) and gave_up_before and not changed
         ):
             kind = ""
-        elif kind == "gone" and old and for_want_of_hardware(old, row, setting):
+        elif kind == "gone" and old and lacks_hardware(old, row, differences):
             kind = "hardware"
         yield old, row, kind
 
@@ -176,7 +163,7 @@ def _drivers(devices: set[Device | None]) -> set[tuple[str, str]]:
 
 
 def _kind(before: Row | None, now: Row) -> str:
-    """Going by this one check alone."""
+    """The kind of change, judged by this one check alone."""
     was = before.state if before else "not_run"
     if now.state == "failed":
         fatal = now.result.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
@@ -187,7 +174,7 @@ def _kind(before: Row | None, now: Row) -> str:
 
 
 def _given_up(row: Row | None) -> bool:
-    """Crashes end a kernel's run or take its device down, and at which case is down to chance."""
+    """Whether earlier crashes kept the check from running. Which checks they stop is chance."""
     return row is not None and row.result.outcome is Outcome.UNAVAILABLE and bool(row.result.device)
 
 

@@ -14,18 +14,8 @@ import attrs
 from kernelproof.device_impl.runtime.processes import cores, host_name
 from kernelproof.device_impl.toolchain.cache import published
 from kernelproof.errors import UsageError
-from kernelproof.validation.report.forms import (
-    AMOUNT,
-    COUNT,
-    FLAG,
-    INTEGER,
-    NUMBER,
-    POSITIVE,
-    TEXT,
-    TIME,
-    Form,
-    require_form,
-)
+from kernelproof.validation.report import forms
+from kernelproof.validation.report.forms import AMOUNT, COUNT, FLAG, INTEGER, POSITIVE, TEXT, Form
 from kernelproof.validation.session.environment import versions
 from kernelproof.validation.session.options import Options
 
@@ -34,8 +24,8 @@ BENCH_FORMAT = 1
 MUTATION_FORMAT = 1
 _field_names = cache(attrs.fields_dict)
 
-# Options are stored as they were typed, so their ranges are no matter of the file.
-_BY_TYPE = {str: TEXT, bool: FLAG, int: INTEGER, float: NUMBER}
+# Options are stored as they were typed, so only their types are checked, and not their ranges.
+_BY_TYPE = {str: TEXT, bool: FLAG, int: INTEGER, float: forms.NUMBER}
 
 
 def _option_form(option: dataclasses.Field[Any]) -> Form:
@@ -55,8 +45,10 @@ _BENCH_ROW: Form = {
 }
 # The fields that readers use. A name means the same in every kind of file.
 _FIELDS: Form = {
-    **dict.fromkeys(("id", "command", "folder", "status", "reason"), TEXT),
-    **dict.fromkeys(("started", "created"), TIME),
+    **dict.fromkeys(("id", "command", "folder", "status", "reason", "processor"), TEXT),
+    **{name: [TEXT] for name in ("problems", "each_on", "beyond_processor")},
+    **{name: {str: TEXT} for name in ("sources", "versions")},
+    **dict.fromkeys(("started", "created"), forms.TIME),
     **dict.fromkeys(("format", "resumed", "killed", "survived"), COUNT),
     "finished": FLAG,
     "seed": INTEGER,
@@ -65,6 +57,7 @@ _FIELDS: Form = {
     "counts": {str: COUNT},
     "bound_used": AMOUNT.or_null(),
     "options": {option.name: _option_form(option) for option in dataclasses.fields(Options)},
+    "remote_versions": {str: {str: TEXT}},
     "rows": [_BENCH_ROW],
     "survivors": [{"file": TEXT, "line": COUNT, "diff": TEXT}],
 }
@@ -72,19 +65,12 @@ _FIELDS: Form = {
 
 @contextlib.contextmanager
 def document(path: Path, version: int) -> Iterator[dict[str, Any]]:
-    """A stored JSON file. Whatever goes wrong in making sense of it is bad input."""
-    try:
-        content = json.loads(path.read_bytes())
-        require_form(content, {})
+    """The content of a stored file that has this format number and well-formed fields."""
+    with forms.json_file(path) as content:
         if content["format"] != version:
             raise ValueError(f"it has format {content['format']!r}; this release reads {version}")
-        require_form(content, _FIELDS)
+        forms.require_form(content, _FIELDS)
         yield content
-    except KeyError as error:
-        raise UsageError(f"cannot read {path}: the field {error} is missing") from None
-    except (OSError, ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        cause = error.args[0] if isinstance(error, TypeError) else error
-        raise UsageError(f"cannot read {path}: {cause}") from None
 
 
 def known_fields(kind: type, record: Mapping[str, Any]) -> dict[str, Any]:

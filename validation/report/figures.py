@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -22,19 +23,14 @@ class Benchmark:
     peers: dict[str, float]
 
 
-@attrs.frozen
-class Survivor:
-    place: str
-    diff: str
-
-
 @attrs.define
 class Figures:
     benchmarks: list[Benchmark] = attrs.field(factory=list)
     killed: int = 0
     survived: int = 0
     mutation_finished: bool = True
-    survivors: list[Survivor] = attrs.field(factory=list)
+    survivors: list[tuple[str, int, str]] = attrs.field(factory=list)
+    """The file, line and diff of each."""
     errors: list[str] = attrs.field(factory=list)
     """A file that cannot be read must not cost the run its report."""
 
@@ -42,40 +38,36 @@ class Figures:
 def read_figures(folders: Iterable[Path]) -> Figures:
     figures = Figures()
     for folder in folders:
-        for name, add in ((BENCHMARKS, _add_benchmarks), (MUTATION, _add_mutants)):
+        for name, version, add in _READERS:
             try:
                 if (folder / name).exists():
-                    add(figures, folder / name)
+                    with document(folder / name, version) as content:
+                        add(figures, content)
             except UsageError as error:
                 figures.errors.append(str(error))
     return figures
 
 
-def _add_benchmarks(figures: Figures, path: Path) -> None:
-    with document(path, BENCH_FORMAT) as content:
-        figures.benchmarks += [
-            Benchmark(
-                str(row["name"]) + "".join(text for key, text in _REMARKS.items() if row.get(key)),
-                str(row.get("kernel", "")),
-                str(row["backend"]),
-                _number(row["seconds"]),
-                _number(row.get("bandwidth_share")),
-                {name: float(s) for name, s in row.get("peers", {}).items() if s is not None},
-            )
-            for row in content["rows"]
-        ]
+def _add_benchmarks(figures: Figures, content: dict[str, Any]) -> None:
+    figures.benchmarks += [
+        Benchmark(
+            row["name"] + "".join(text for key, text in _REMARKS.items() if row.get(key)),
+            row.get("kernel", ""),
+            row["backend"],
+            row["seconds"],
+            row.get("bandwidth_share"),
+            {name: seconds for name, seconds in row.get("peers", {}).items() if seconds},
+        )
+        for row in content["rows"]
+    ]
 
 
-def _add_mutants(figures: Figures, path: Path) -> None:
-    with document(path, MUTATION_FORMAT) as content:
-        killed, survived = int(content["killed"]), int(content["survived"])
-        figures.survivors += [
-            Survivor(f"{mutant['file']}:{mutant['line']}", str(mutant["diff"]))
-            for mutant in content["survivors"]
-        ]
-        figures.killed += killed
-        figures.survived += survived
-        figures.mutation_finished &= bool(content.get("finished", True))
+def _add_mutants(figures: Figures, content: dict[str, Any]) -> None:
+    killed, survived = content["killed"], content["survived"]
+    figures.survivors += [(m["file"], m["line"], m["diff"]) for m in content["survivors"]]
+    figures.killed += killed
+    figures.survived += survived
+    figures.mutation_finished &= content.get("finished", True)
 
 
-_number = attrs.converters.optional(float)
+_READERS = (BENCHMARKS, BENCH_FORMAT, _add_benchmarks), (MUTATION, MUTATION_FORMAT, _add_mutants)

@@ -1,10 +1,15 @@
-"""The types and ranges of the fields in a stored JSON file."""
+"""Reads a stored JSON file, and checks the types and ranges of its fields."""
 
+import contextlib
+import json
 import math
 import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
+
+from kernelproof.errors import UsageError
 
 
 class Rule(NamedTuple):
@@ -42,3 +47,18 @@ def require_form(value: Any, form: Form, place: str = "") -> None:
         wanted = form.wanted if isinstance(form, Rule) else kind
         name = repr(place) if place else "its content"
         raise ValueError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
+
+
+@contextlib.contextmanager
+def json_file(path: Path, hint: str = "") -> Iterator[dict[str, Any]]:
+    """An error in reading the file, or in the block that makes sense of it, is bad input."""
+    try:
+        content = json.loads(path.read_bytes())
+        require_form(content, {})
+        yield content
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}{hint}") from None
+    except KeyError as error:
+        raise UsageError(f"cannot read {path}: the field {error} is missing") from None
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None

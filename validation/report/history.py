@@ -7,20 +7,9 @@ from operator import attrgetter
 from pathlib import Path
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.report import stored
 from kernelproof.validation.report.shards import newest_round
-from kernelproof.validation.report.stored import (
-    INFO,
-    JUNIT,
-    MARKDOWN,
-    NO_HARDWARE,
-    PAGE,
-    RESULTS,
-    Run,
-    RunInfo,
-    Unreadable,
-    read_info,
-    read_run,
-)
+from kernelproof.validation.report.stored import INFO, Run, RunInfo, Unreadable, read_info, read_run
 
 LATEST, EARLIER = "latest", "earlier"
 _ID = re.compile(r"(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-[0-9a-f]{6}")
@@ -61,7 +50,7 @@ def salvaged_run(folder: Path) -> Run:
 def require_history(folder: Path) -> None:
     """A history's newest report goes at its top, where it must replace nothing else."""
     in_use = (folder / LATEST).is_symlink() or _all_runs(folder)
-    for name in [INFO] if in_use else [INFO, PAGE, JUNIT, MARKDOWN]:
+    for name in [INFO] if in_use else [INFO, stored.PAGE, stored.JUNIT, stored.MARKDOWN]:
         if (folder / name).exists():
             raise UsageError(f"{folder} is no history and holds {name}; name another folder")
 
@@ -80,10 +69,10 @@ def earlier_runs(history: Path, info: RunInfo) -> dict[Path, RunInfo]:
 
 
 def previous_run(history: Path, info: RunInfo) -> Run | None:
-    """A run that is not whole, or ran nothing, would hide what has gone missing since the last."""
+    """The last finished run that ran checks. Any other would hide the checks that are gone."""
     earlier = earlier_runs(history, info)
-    for folder, stored in reversed(earlier.items()):
-        ran = stored.finished and stored.status != "nothing_ran"
+    for folder, old in reversed(earlier.items()):
+        ran = old.finished and old.status != "nothing_ran"
         if ran and (run := salvaged_run(folder)).info.finished:
             return run
     return salvaged_run([*earlier][-1]) if earlier else None
@@ -94,8 +83,8 @@ def _all_runs(history: Path) -> dict[Path, RunInfo]:
     for folder in filter(Path.is_dir, history.glob("*")):
         try:
             info = read_info(folder)
-            if not (folder / RESULTS).exists():
-                raise UsageError(f"{folder / RESULTS} is missing")
+            if not (folder / stored.RESULTS).exists():
+                raise UsageError(f"{folder / stored.RESULTS} is missing")
         except UsageError as error:
             info = _unreadable(folder, error)
         if info.id == folder.name:
@@ -114,11 +103,12 @@ def _unreadable(folder: Path, error: UsageError) -> Unreadable:
     with contextlib.suppress(UsageError):
         info = read_info(folder)
         run_id, started = info.id, info.started
-    return Unreadable(id=run_id, started=started, seed=0, problems=[str(error)], **NO_HARDWARE)
+    problems = [str(error)]
+    return Unreadable(id=run_id, started=started, seed=0, problems=problems, **stored.NO_HARDWARE)
 
 
 def _holds_run(folder: Path) -> bool:
-    return (folder / INFO).exists() or (folder / RESULTS).exists()
+    return (folder / INFO).exists() or (folder / stored.RESULTS).exists()
 
 
 def _kind(info: RunInfo) -> tuple[object, ...]:

@@ -7,19 +7,19 @@ import attrs
 
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.report.rows import Column, Row
-from kernelproof.validation.report.versions import Setting
+from kernelproof.validation.report.versions import Differences
 
 _MISSING = "missing from this run"
 
 
-def for_want_of_hardware(before: Row, now: Row, setting: Setting) -> bool:
-    """A device that is software, such as PoCL or an emulator, runs on any processor."""
+def lacks_hardware(before: Row, now: Row, differences: Differences) -> bool:
+    """Whether other hardware explains why a check no longer runs. Emulators need none."""
     if now.machine != now.run.host:
         return False  # a run knows the processor of its own machine only
     old, new = ((row.run.processor, row.run.beyond_processor) for row in (before, now))
     other_machine = old != new and bool(before.run.processor and now.run.processor)
     if now.result.outcome is Outcome.UNSUPPORTED:  # a device may lack a feature that a case needs
-        return other_machine and setting.same_code and now.result.device != before.result.device
+        return other_machine and differences.same_code and now.result.device != before.result.device
     was_gpu = bool(before.device and before.device.is_gpu)
     lacking = now.result.backend in now.run.beyond_processor or (was_gpu and other_machine)
     return lacking and not now.result.device
@@ -29,15 +29,16 @@ def absent_and_replaced(
     unmatched: Sequence[Row],
     rows: Sequence[Row],
     baseline: Sequence[Row],
-    setting: Setting,
+    differences: Differences,
     columns: set[Column],
 ) -> tuple[list[Row], list[Row]]:
     """The baseline's checks without a result now: those that are lost, and those replaced."""
     before, now = _machines(baseline), _machines(rows)
     refused = {(row.result.backend, row.result.case) for row in rows if row.state == "not_run"}
     unopened = {(r.result.kernel, r.result.backend): r for r in rows if not r.result.device}
-    regenerated = setting.same_tier and (
-        not setting.same_generator or bool({r.check for r in rows} - {r.check for r in baseline})
+    regenerated = differences.same_tier and (
+        not differences.same_generator
+        or bool({r.check for r in rows} - {r.check for r in baseline})
     )
     absent, replaced = [], []
     for row in unmatched:
@@ -46,8 +47,8 @@ def absent_and_replaced(
         if row.run.options.get("fuzz") or (regenerated and goes_on):
             replaced.append(row)
             continue
-        witness = unopened.get((result.kernel, result.backend))
-        kind = "hardware" if witness and for_want_of_hardware(row, witness, setting) else "gone"
+        skipped = unopened.get((result.kernel, result.backend))
+        kind = "hardware" if skipped and lacks_hardware(row, skipped, differences) else "gone"
         bare = attrs.evolve(result, weak=False, tolerance=None, known="", variant="")
         place = nearest_column(row.column, columns)
         absent.append(

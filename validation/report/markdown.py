@@ -57,22 +57,22 @@ def _changes(report: Report) -> Iterator[str]:
     yield f"### Since {when(report.baseline)}: {report.changes}"
     yield _list(
         [
-            f"**{len(change.rows):,} {name}**: {_code(change.example.result.kernel)} "
-            f"on {_code(change.devices)}, {_code(change.example.detail)}"
+            f"**{len(rows):,} {name}**: {_code(rows[0].result.kernel)} "
+            f"on {_code(labels(rows))}, {_code(rows[0].detail)}"
             for kind, name in KINDS.items()
-            for change in report.changes.by_kind[kind]
+            for rows in report.changes.by_kind[kind]
         ]
     )
     yield " ".join(report.changes.remarks)
     for title, differences, most in (
-        ("Source files that changed:", report.changed_sources, _MOST_FILES),
-        ("Versions and drivers that changed:", report.changed_versions, _MOST),
+        ("Source files that changed:", report.differences.sources, _MOST_FILES),
+        ("Versions and drivers that changed:", report.differences.versions, _MOST),
     ):
         if differences:
             yield title
             yield _list([f"{_code(n)}: {_code(a)} → {_code(b)}" for n, a, b in differences], most)
-    if report.uncompared_sources:
-        count = counted(len(report.uncompared_sources), "source file")
+    if report.differences.uncompared:
+        count = counted(len(report.differences.uncompared), "source file")
         yield f"The baseline has no record of {count}, so a change there would not show."
 
 

@@ -1,5 +1,6 @@
 """All that a report says, whichever form it is written in."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import attrs
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
-from kernelproof.validation.report.changes import Changes, compare
+from kernelproof.validation.report.changes import compare
 from kernelproof.validation.report.figures import read_figures
 from kernelproof.validation.report.history import (
     EARLIER,
@@ -18,15 +19,10 @@ from kernelproof.validation.report.history import (
     previous_run,
     runs_in,
 )
-from kernelproof.validation.report.rows import Column, Row, rows_of, states
+from kernelproof.validation.report.rows import Column, Row, rows_of
 from kernelproof.validation.report.shards import missing_shards
 from kernelproof.validation.report.stored import INFO, Run, RunInfo, read_run
-from kernelproof.validation.report.versions import (
-    changed_sources,
-    changed_versions,
-    setting_of,
-    uncompared_sources,
-)
+from kernelproof.validation.report.versions import Differences
 from kernelproof.validation.report.wording import counted
 
 _LONGEST_TREND = 30
@@ -41,7 +37,7 @@ class Conclusion:
 
 
 class Report:
-    """With `whole`, the runs are all that there is, so a missing shard is a loss."""
+    """With `whole`, no more runs are to come, so a missing shard makes the report incomplete."""
 
     def __init__(
         self, runs: Sequence[Run], baseline: Sequence[Run] = (), whole: bool = False
@@ -52,15 +48,9 @@ class Report:
         self.figures = read_figures(self.folders)
         self.rows = rows_of(runs)
         self.rows_before = rows_of(baseline)
-        self.changes: Changes | None = None
-        if baseline:
-            self.changes = compare(
-                self.rows, self.rows_before, setting_of(self.runs, self.baseline)
-            )
-        self.changed_versions = changed_versions(self.runs, self.baseline)
-        self.changed_sources = changed_sources(self.runs, self.baseline)
-        self.uncompared_sources = uncompared_sources(self.runs, self.baseline)
-        self.counts = states(self.rows)
+        self.differences = Differences(self.runs, self.baseline)
+        self.changes = compare(self.rows, self.rows_before, self.differences) if baseline else None
+        self.counts = Counter(row.state for row in self.rows)
         self.whole = whole
         self._histories = [history_of(run.folder, run.info) for run in runs]
         self.histories = {history.resolve() for history in self._histories if history}
@@ -82,6 +72,11 @@ class Report:
         found = findings([row.result for row in self.rows]) if self.counts["failed"] else []
         with_rows = [(f, [row_of[id(failure)] for failure in f.failures]) for f in found]
         return sorted(with_rows, key=lambda pair: not any(row.change for row in pair[1]))
+
+    @cached_property
+    def finding_of(self) -> dict[Row, int]:
+        """The number of each failure's finding, from 1."""
+        return {row: n for n, (_, rows) in enumerate(self.findings, start=1) for row in rows}
 
     @cached_property
     def caveats(self) -> list[Caveat]:

@@ -1,7 +1,7 @@
 """Puts the results of one or more runs side by side, a column for each device."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -115,7 +115,3 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
 
 def labels(rows: Sequence[Row]) -> str:
     return ", ".join(column.label for column in sorted({row.column for row in rows}))
-
-
-def states(rows: Sequence[Row]) -> Counter[str]:
-    return Counter(row.state for row in rows)

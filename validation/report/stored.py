@@ -7,29 +7,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
-from attrs import converters
-from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
 from kernelproof.device_impl import backends
 from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.documents import RUN_FORMAT, document, known_fields
+from kernelproof.validation.report.forms import FLAG, TEXT, Form, require_form
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 
 INFO, RESULTS = "run.json", "results.jsonl"
 PAGE, JUNIT, MARKDOWN = "index.html", "junit.xml", "summary.md"
 BENCHMARKS, MUTATION = "bench.json", "mutation.json"
-# Where a run does not tell its hardware, that of the machine that reads it must not fill the gap.
+# For a run that did not record its hardware: the defaults would describe the reader's machine.
 NO_HARDWARE: dict[str, Any] = {"processor": "", "beyond_processor": []}
 
 _TEXT_FIELDS = [field.name for field in attrs.fields(Result) if field.type is str]
-_text = instance_of(str)
-_texts = deep_iterable(_text, instance_of(list))
-
-
-def _table(values: Any) -> Any:
-    return deep_mapping(_text, values, instance_of(dict))
+_NAMES = dict.fromkeys(("backend", "name", "version", "machine"), TEXT)
+# The fields to which `bench.json` gives another form. documents.py checks all others.
+_OWN_FIELDS: Form = {"host": TEXT, "devices": [{"emulated": FLAG, "is_gpu": FLAG} | _NAMES]}
 
 
 class StoredResult(NamedTuple):
@@ -45,43 +41,41 @@ class StoredResult(NamedTuple):
 
 @attrs.frozen
 class Device:
-    backend: str = attrs.field(validator=_text)
-    name: str = attrs.field(validator=_text)
-    version: str = attrs.field(validator=_text)
-    emulated: bool = attrs.field(default=False, validator=instance_of(bool))
-    machine: str = attrs.field(default="", validator=_text)
-    is_gpu: bool = attrs.field(default=False, validator=instance_of(bool))
+    backend: str
+    name: str
+    version: str
+    emulated: bool = False
+    machine: str = ""
+    is_gpu: bool = False
 
 
 @attrs.define(kw_only=True)
 class RunInfo:
     """The contents of `run.json`."""
 
-    id: str = attrs.field(validator=_text)
-    command: str = attrs.field(default="check", validator=_text)
-    host: str = attrs.field(default="", validator=_text)
-    folder: str = attrs.field(default="", validator=_text)  # where the replay lines run
-    started: str = attrs.field(validator=_text)
-    seconds: float = attrs.field(default=0.0, converter=float)
-    finished: bool = attrs.field(default=False, validator=instance_of(bool))
-    status: str = attrs.field(default="incomplete", validator=_text)
-    reason: str = attrs.field(default="", validator=_text)
-    problems: list[str] = attrs.field(factory=list, validator=_texts)
-    seed: int = attrs.field(validator=instance_of(int))
-    options: dict[str, Any] = attrs.field(factory=dict, validator=_table(instance_of(object)))
-    sources: dict[str, str] = attrs.field(factory=dict, validator=_table(_text))
-    each_on: list[str] = attrs.field(factory=list, validator=_texts)
-    resumed: int = attrs.field(default=0, validator=instance_of(int))
-    planned: int | None = attrs.field(default=None, validator=optional(instance_of(int)))
-    counts: dict[str, int] = attrs.field(factory=dict, validator=_table(instance_of(int)))
-    bound_used: float | None = attrs.field(default=None, converter=converters.optional(float))
-    versions: dict[str, str] = attrs.field(factory=dict, validator=_table(_text))
-    remote_versions: dict[str, dict[str, str]] = attrs.field(
-        factory=dict, validator=_table(_table(_text))
-    )
+    id: str
+    command: str = "check"
+    host: str = ""
+    folder: str = ""  # where the replay lines run
+    started: str
+    seconds: float = 0.0
+    finished: bool = False
+    status: str = "incomplete"
+    reason: str = ""
+    problems: list[str] = attrs.field(factory=list)
+    seed: int
+    options: dict[str, Any] = attrs.field(factory=dict)
+    sources: dict[str, str] = attrs.field(factory=dict)
+    each_on: list[str] = attrs.field(factory=list)
+    resumed: int = 0
+    planned: int | None = None
+    counts: dict[str, int] = attrs.field(factory=dict)
+    bound_used: float | None = None
+    versions: dict[str, str] = attrs.field(factory=dict)
+    remote_versions: dict[str, dict[str, str]] = attrs.field(factory=dict)
     devices: list[Device] = attrs.field(factory=list)
-    processor: str = attrs.field(factory=host_name, validator=_text)
-    beyond_processor: list[str] = attrs.field(factory=backends.beyond_processor, validator=_texts)
+    processor: str = attrs.field(factory=host_name)
+    beyond_processor: list[str] = attrs.field(factory=backends.beyond_processor)
 
     @property
     def asked(self) -> Options:
@@ -93,7 +87,7 @@ class RunInfo:
         return self.problems or ([] if self.finished else ["it was killed, or is still going"])
 
     def other_code(self, versions: Mapping[str, str]) -> list[str]:
-        """Which of these versions and fingerprints speak of other code than the run's own."""
+        """The names of those versions and fingerprints that show other code than the run's."""
         own = self.sources | {
             n: v for n, v in self.versions.items() if n in ("kernelproof", "commit")
         }
@@ -128,6 +122,7 @@ class Run:
 
 def read_info(folder: Path) -> RunInfo:
     with document(folder / INFO, RUN_FORMAT) as content:
+        require_form(content, _OWN_FIELDS)
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
         info = RunInfo(**known_fields(RunInfo, NO_HARDWARE | content | {"devices": devices}))
         info.asked.part()  # these raise if the fields make no sense

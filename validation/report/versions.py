@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -16,19 +17,6 @@ class Difference(NamedTuple):
     name: str
     before: str
     now: str
-
-
-class Setting(NamedTuple):
-    """What a run and its baseline have in common."""
-
-    same_code: bool
-    """Both list the kernels' files, and none was edited or added."""
-    same_packages: bool
-    """Of those that a kernel may compute with."""
-    same_tier: bool
-    """Both took their cases from one tier, and the run got to its end."""
-    same_generator: bool
-    """Nothing speaks of other cases in that tier: no other source, commit or kernelproof."""
 
 
 def versions_of(runs: Sequence[RunInfo]) -> dict[str, str]:
@@ -56,49 +44,52 @@ def sources_of(runs: Sequence[RunInfo], folder: str = "") -> dict[str, str]:
     return _joined(sorted(found))
 
 
-def changed_versions(runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> list[Difference]:
-    differences = _differences(versions_of(baseline), versions_of(runs))
-    return [d for d in differences if d.name != "processor" or _NONE not in d]
+class Differences:
+    """How the code and the software of some runs differ from their baseline's."""
 
+    def __init__(self, runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> None:
+        self._runs, self._baseline = runs, baseline
+        self._before, self._now = (sources_of(each, runs[0].folder) for each in (baseline, runs))
+        versions = _differences(versions_of(baseline), versions_of(runs))
+        self.versions = [d for d in versions if d.name != "processor" or _NONE not in d]
+        # A file that a run does not list was unused only if the run lists all its files.
+        sources = [
+            difference
+            for difference in _differences(self._before, self._now)
+            if (difference.before != _NONE or _list_all(baseline))
+            and (difference.now != _NONE or _list_all(runs))
+        ]
+        self.sources = sorted(sources, key=lambda difference: _NONE in difference)
+        """Edited files come first."""
+        self.uncompared = [] if _list_all(baseline) else self._now.keys() - self._before.keys()
+        """The files of which the baseline has no record."""
+        packages = {name for info in runs for name in info.versions}
+        self._upgraded = {d.name for d in self.versions if _NONE not in d} & packages
 
-def changed_sources(runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> list[Difference]:
-    """Edited files come first. A file that a run does not list was unused only if it lists all."""
-    differences = [
-        difference
-        for difference in _differences(*_sources(runs, baseline))
-        if (difference.before != _NONE or _list_all(baseline))
-        and (difference.now != _NONE or _list_all(runs))
-    ]
-    return sorted(differences, key=lambda difference: _NONE in difference)
+    @cached_property
+    def same_code(self) -> bool:
+        """Both list the kernels' files, and none was edited or added."""
+        # An adapter may write the same source under a new temporary name in each run.
+        old = {_NONE, *self._before.values()}
+        edited = any(d.now not in (old if d.before == _NONE else {_NONE}) for d in self.sources)
+        return bool(self._before.keys() & self._now.keys()) and not edited
 
+    @property
+    def same_packages(self) -> bool:
+        """Of those that a kernel may compute with."""
+        return self._upgraded <= {"commit", "kernelproof", "system"}
 
-def uncompared_sources(runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> list[str]:
-    """The files of which the baseline tells nothing."""
-    before, now = _sources(runs, baseline)
-    return [] if _list_all(baseline) else [name for name in now if name not in before]
+    @cached_property
+    def same_tier(self) -> bool:
+        """Both took their cases from one tier, and the run got to its end."""
+        tiers = {info.asked.source_of_cases for info in (*self._runs, *self._baseline)}
+        return len(tiers) == 1 and tiers <= {*TIERS} and all(info.finished for info in self._runs)
 
-
-def setting_of(runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> Setting:
-    both = [*runs, *baseline]
-    sources = changed_sources(runs, baseline)
-    old_sources, new_sources = _sources(runs, baseline)
-    # An adapter may write the same source under a new temporary name in each run.
-    renamed = {Difference(n, _NONE, d) for n, d in new_sources.items() if d in old_sources.values()}
-    edited = any(source.now != _NONE and source not in renamed for source in sources)
-    versions = {d.name for d in changed_versions(runs, baseline) if _NONE not in d}
-    versions &= {name for info in runs for name in info.versions}
-    tiers = {info.asked.source_of_cases for info in both}
-    one_release = "kernelproof" not in versions and len({bool(i.folder) for i in both}) == 1
-    return Setting(
-        same_code=bool(old_sources.keys() & new_sources.keys()) and not edited,
-        same_packages=versions <= {"commit", "kernelproof", "system"},
-        same_tier=len(tiers) == 1 and tiers <= {*TIERS} and all(info.finished for info in runs),
-        same_generator=one_release and not sources and "commit" not in versions,
-    )
-
-
-def _sources(runs: Sequence[RunInfo], baseline: Sequence[RunInfo]) -> list[dict[str, str]]:
-    return [sources_of(infos, runs[0].folder) for infos in (baseline, runs)]
+    @property
+    def same_generator(self) -> bool:
+        """A tier should hold the same cases: the sources, commit and kernelproof are the same."""
+        one_release = len({bool(info.folder) for info in (*self._runs, *self._baseline)}) == 1
+        return one_release and not self.sources and not self._upgraded & {"kernelproof", "commit"}
 
 
 def _list_all(runs: Sequence[RunInfo]) -> bool:

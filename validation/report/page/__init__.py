@@ -28,7 +28,6 @@ def page(report: Report) -> str:
             kinds=KINDS,
             matrix=matrix(report),
             emulated={row.column for row in report.rows if row.result.emulated},
-            finding_of={row: n for n, (_, rows) in enumerate(report.findings, 1) for row in rows},
             bounds=bounds,
             exact=exact,
             trend=plots.trend(report),

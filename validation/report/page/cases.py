@@ -21,7 +21,6 @@ def packed_cases(report: Report, budget: int) -> str:
     rows = sorted(report.all_rows, key=lambda row: row.result.case)  # neighbours compress well
     results = [row.result for row in rows]
     column_of = {column: index for index, column in enumerate(report.columns)}
-    finding_of = {row: n for n, (_, own) in enumerate(report.findings, start=1) for row in own}
     fields = {
         **{n: _coded(getattr(r, n) for r in results) for n in ("case", "op", "dtype", "kernel")},
         **{n: _coded(getattr(r, n) for r in results) for n in ("variant", "known", "weak")},
@@ -30,7 +29,7 @@ def packed_cases(report: Report, budget: int) -> str:
         "tolerance": _coded(result.tolerance for result in results),
         "outcome": _coded("missing" if row.absent else row.result.outcome.value for row in rows),
         "column": _coded(str(column_of[row.column]) for row in rows),
-        "finding": _coded(str(finding_of.get(row, "")) for row in rows),
+        "finding": _coded(str(report.finding_of.get(row, "")) for row in rows),
         "bound": _coded(map(_percent, rows)),
         "replay": _coded(row.replay.replace(shlex.quote(row.result.case), _CASE) for row in rows),
     }
