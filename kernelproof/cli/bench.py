@@ -63,6 +63,6 @@ def bench(
         seed=seed,
         timeout=timeout,
     )
-    from kernelproof.validation.bench.session import run_bench
+    from kernelproof.validation.bench.benchmark import run_bench
 
     raise typer.Exit(run_bench(options, settings, json))

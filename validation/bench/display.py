@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
-from kernelproof.validation.bench.results import Absence, Timing
+from kernelproof.validation.bench.results import Timing, Untimed
 from kernelproof.validation.bench.targets import SHARE, Mean
 from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.report.wording import duration
@@ -88,16 +88,16 @@ class RowTable:
         self._console.print("  ".join([*columns, remark]).rstrip(), style=style)
 
 
-def print_absence(absence: Absence) -> None:
+def print_untimed(untimed: Untimed) -> None:
     console = plain_console()
-    subject = " ".join(filter(None, [absence.name, absence.kernel]))
+    subject = " ".join(filter(None, [untimed.name, untimed.kernel]))
     console.print(
-        f"{subject}{' on ' * bool(subject)}{absence.backend}: not timed, "
-        f"{absence.outcome}: {absence.message}",
-        style="red" if absence.outcome.failed else "",
+        f"{subject}{' on ' * bool(subject)}{untimed.backend}: not timed, "
+        f"{untimed.outcome}: {untimed.message}",
+        style="red" if untimed.outcome.failed else "",
     )
-    if absence.replay:
-        console.print(f"  replay: {absence.replay}")
+    if untimed.replay:
+        console.print(f"  replay: {untimed.replay}")
 
 
 def print_means(means: Sequence[Mean]) -> None:

@@ -78,10 +78,6 @@ class _Run:
     """The mean number of threads on the machine that were running or ready to."""
 
 
-class _CommandFailed(Exception):
-    pass
-
-
 def run_framework_bench(options: Options, json: Path | None) -> Status:
     if options.file or options.dataset:
         raise UsageError("--framework times the built-in kernels on a tier, and takes no files")
@@ -96,8 +92,8 @@ def run_framework_bench(options: Options, json: Path | None) -> Status:
     try:
         with tempfile.TemporaryDirectory(prefix="kernelproof-bench-") as folder:
             figures = _figures(options, checks, Path(folder))
-    except _CommandFailed as failure:
-        console.print(str(failure))
+    except subprocess.CalledProcessError as failure:
+        console.print(f"{failure.output}\n`{failure.cmd}` exited with {failure.returncode}")
         console.print("a command that fails is not timed", style="bold red")
         return Status.FAILED
     print_table(["", "measured", "at most", ""], [figure.cells() for figure in figures])
@@ -152,7 +148,7 @@ def _timed(command: Sequence[str], folder: Path) -> _Run:
     seconds = time.perf_counter() - start
     if process.returncode:
         printed = log.read_text(errors="replace")[-_KEPT_CHARACTERS:]
-        raise _CommandFailed(f"{printed}\n`{' '.join(command)}` exited with {process.returncode}")
+        raise subprocess.CalledProcessError(process.returncode, " ".join(command), printed)
     return _Run(seconds, statistics.fmean(runnable))
 
 

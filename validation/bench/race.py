@@ -1,6 +1,7 @@
 """Times contenders in turn, each with the machine to itself."""
 
 import statistics
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
@@ -16,11 +17,11 @@ from kernelproof.outcomes import Outcome
 _STAYING_IN = (3.0, 2.0, 1.3)
 _ENOUGH_SAMPLES = 3
 _ENOUGH_SECONDS = 3.0  # with enough samples, a contender that has run so long sits out
-_LONGEST_EXCUSE = 160
+_LONGEST_REASON = 160
 
 
 def first_line(text: str) -> str:
-    return text.strip().partition("\n")[0][:_LONGEST_EXCUSE]
+    return text.strip().partition("\n")[0][:_LONGEST_REASON]
 
 
 @attrs.define(eq=False)
@@ -76,14 +77,15 @@ class Contender:
 def race(
     teams: Sequence[Sequence[Contender]], rounds: int, timeout: float
 ) -> list[Contender | None]:
-    """The fastest of each team, which is some ways to do the same thing; None if all fail."""
+    """The fastest of each team, or None if all fail. A team holds ways to do the same work."""
     left = [[contender for contender in team if not contender.failure] for team in teams]
     for contender in chain(*left):
         contender.samples.clear()
     for number in range(rounds):
-        field = list(chain(*left))
-        for index in range(len(field)):
-            field[(index + number) % len(field)].take_turn(timeout)
+        order = deque(chain(*left))
+        order.rotate(-number)  # so that each round starts with another contender
+        for contender in order:
+            contender.take_turn(timeout)
         left = [[contender for contender in team if not contender.failure] for team in left]
         if number < len(_STAYING_IN):
             left = [_within(_STAYING_IN[number], team) for team in left]
@@ -91,6 +93,6 @@ def race(
 
 
 def _within(factor: float, team: list[Contender]) -> list[Contender]:
-    """By the best samples, which other load on the machine disturbs least."""
+    """Compares the best samples, which other load on the machine disturbs least."""
     best = min((contender.fastest for contender in team), default=0)
     return [contender for contender in team if contender.fastest <= factor * best]

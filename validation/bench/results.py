@@ -52,8 +52,8 @@ class Timing:
 
 
 @attrs.frozen
-class Absence:
-    """Why a kernel has no time on a row or, where `name` is empty, on any."""
+class Untimed:
+    """Why a kernel was not timed on the row `name`. An empty name stands for all rows."""
 
     name: str
     backend: str

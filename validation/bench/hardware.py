@@ -1,4 +1,4 @@
-"""One piece of hardware, with the workers, copies and peers that compete on it."""
+"""One piece of hardware, with the workers, copy kernels and peers that are timed on it."""
 
 import os
 from collections import Counter
@@ -22,7 +22,7 @@ from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench.peers import Entry, Peer, peers_on
 from kernelproof.validation.bench.race import Contender, race
-from kernelproof.validation.bench.results import Absence, Timing
+from kernelproof.validation.bench.results import Timing, Untimed
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations, sized
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
@@ -32,7 +32,7 @@ from kernelproof.validation.session.replay import replay_line
 CACHE_MULTIPLE = 4
 _ASSUMED_CACHE = 128 << 20  # few devices have more
 _CUDA = "torch:cuda"
-_EVEN_GROUND = {
+_SAME_FOR_ALL = {
     # Freed memory stays with the process, so a library that allocates its output faults no pages.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
@@ -41,16 +41,16 @@ _EVEN_GROUND = {
 }
 
 
-class Crew:
+class Workers:
     """The workers of a run. Each contender has a process of its own, which can be frozen."""
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._workers: dict[tuple[str, object], Worker] = {}
 
-    def worker(self, target: str, role: object = 0) -> Worker:
+    def get(self, target: str, role: object = 0) -> Worker:
         if (target, role) not in self._workers:
-            settings = {**_EVEN_GROUND, "OMP_NUM_THREADS": str(self._threads)}
+            settings = {**_SAME_FOR_ALL, "OMP_NUM_THREADS": str(self._threads)}
             self._workers[target, role] = Worker(target, self._threads, settings)
         return self._workers[target, role]
 
@@ -64,12 +64,12 @@ class Crew:
 
 
 @attrs.frozen(slots=False)
-class Arena:
+class Hardware:
     """The host's cores and memory, or one GPU."""
 
     devices: dict[str, DeviceInfo]
     """By target."""
-    crew: Crew
+    workers: Workers
     background: Executor
     settings: Settings
 
@@ -83,18 +83,18 @@ class Arena:
         if not self.gpu:
             return "torch:cpu"
         with suppress(Unavailable):
-            if self.gpu.startswith(self.crew.worker(_CUDA, _copy_kernels(_CUDA)[0]).info.name):
+            if self.gpu.startswith(self.workers.get(_CUDA, _copy_kernels(_CUDA)[0]).info.name):
                 return _CUDA
         return None
 
     @cached_property
     def cache_bytes(self) -> int:
-        """Of the last level. NVIDIA's OpenCL reports the first level instead, so CUDA is asked."""
+        """The last-level cache. NVIDIA's OpenCL reports the first level, so CUDA is asked."""
         if not self.gpu:
             return _host_cache() or _ASSUMED_CACHE
         if not self.torch_target:
             return _ASSUMED_CACHE
-        worker = self.crew.worker(_CUDA, _copy_kernels(_CUDA)[0])
+        worker = self.workers.get(_CUDA, _copy_kernels(_CUDA)[0])
         return worker.call(_cuda_cache, self.settings.timeout).value or _ASSUMED_CACHE
 
     @property
@@ -108,7 +108,7 @@ class Arena:
 
     @cached_property
     def _copies(self) -> list[Contender]:
-        """They stay ready for the whole run."""
+        """The copy kernels that measure the bandwidth. They stay loaded for the whole run."""
         targets = [*(self.devices if self.gpu else ["simd"]), self.torch_target]
         workload = Workload(_copy_case(self.row_bytes), self.settings.seed)
 
@@ -122,33 +122,35 @@ class Arena:
             return Contender(kernel.name, worker, failure=failure)
 
         pending = [
-            self.background.submit(ready, kernel, self.crew.worker(target, kernel))
+            self.background.submit(ready, kernel, self.workers.get(target, kernel))
             for target in dict.fromkeys(filter(None, targets))
             for kernel in _copy_kernels(target)
         ]
         return [future.result() for future in pending]
 
-    def measure(self, row: Row, entrants: Sequence[tuple[Kernel, str]]) -> list[Timing | Absence]:
-        """Check these kernels on their targets, and race the right ones against the rest."""
+    def measure(self, row: Row, kernels: Sequence[tuple[Kernel, str]]) -> list[Timing | Untimed]:
+        """Check these kernels on their targets, and time the right ones beside copies and peers."""
         settings = self.settings
         workload = Workload(row.case, settings.seed)
         preparing: dict[str, Future[Entry]] = {
             peer.name: self.background.submit(
-                peer.enter, self.crew.worker(peer.target, peer.name), workload.exercise, settings
+                peer.enter, self.workers.get(peer.target, peer.name), workload.exercise, settings
             )
             for peer in self.peers
         }
-        outcomes: list[Timing | Absence] = []
+        outcomes: list[Timing | Untimed] = []
         checked: list[tuple[Kernel, Contender]] = []
         slots: Counter[str] = Counter()
-        for kernel, target in entrants:
-            worker = self.crew.worker(target, slots[target])
+        for kernel, target in kernels:
+            worker = self.workers.get(target, slots[target])
             verdict = workload.check(kernel, worker, settings.timeout)
             if verdict.outcome is Outcome.PASSED:
                 checked.append((kernel, Contender(verdict.variant, worker)))
                 slots[target] += 1
             else:
-                outcomes.append(self._absent(row, kernel, target, verdict.outcome, verdict.message))
+                outcomes.append(
+                    self._not_timed(row, kernel, target, verdict.outcome, verdict.message)
+                )
         copiers = self._copies if checked and operations(row.case) is None else []
         entries = {name: future.result() for name, future in preparing.items()}
         return [*outcomes, *self._timed(row, checked, copiers, entries)] if checked else outcomes
@@ -159,10 +161,10 @@ class Arena:
         checked: Sequence[tuple[Kernel, Contender]],
         copiers: Sequence[Contender],
         entries: dict[str, Entry],
-    ) -> list[Timing | Absence]:
+    ) -> list[Timing | Untimed]:
         timeout = self.settings.timeout
         left_out = [c.worker.call(Stopwatch.left_out, timeout).value for _, c in checked]
-        self.crew.pause()
+        self.workers.pause()
         teams = [copiers, *(e.contenders for e in entries.values()), *([c] for _, c in checked)]
         copy, *winners = race(teams, self.settings.rounds, timeout)
         best = {name: winner for name, winner in zip(entries, winners, strict=False) if winner}
@@ -182,12 +184,12 @@ class Arena:
             formulations={name: winner.title for name, winner in best.items()},
             missing_peers={n: entry.excuse for n, entry in entries.items() if n not in best},
         )
-        outcomes: list[Timing | Absence] = []
+        outcomes: list[Timing | Untimed] = []
         for (kernel, contender), on_host in zip(checked, left_out, strict=True):
             target = contender.worker.target
             if failure := contender.failure:
                 message = f"when run again: {failure.message}"
-                outcomes.append(self._absent(row, kernel, target, failure.outcome, message))
+                outcomes.append(self._not_timed(row, kernel, target, failure.outcome, message))
                 continue
             timing = described(
                 backend=target,
@@ -203,15 +205,15 @@ class Arena:
             outcomes.append(timing)
         return outcomes
 
-    def _absent(
+    def _not_timed(
         self, row: Row, kernel: Kernel, target: str, outcome: Outcome, message: str
-    ) -> Absence:
+    ) -> Untimed:
         replay = replay_line(kernel, target, row.case, self.settings.seed) if outcome.failed else ""
-        return Absence(row.name, target, kernel.name, outcome, message, replay)
+        return Untimed(row.name, target, kernel.name, outcome, message, replay)
 
 
 def _copy_kernels(target: str) -> list[Kernel]:
-    """They are checked and timed like any other kernel."""
+    """A backend's copy kernels, which are checked and timed like any others."""
     module = part_of(target, "benchmark")
     return kernels_of(module) if module else []
 
