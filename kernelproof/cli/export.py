@@ -32,13 +32,13 @@ def export(
     from kernelproof.validation.session.status import Status
 
     require_empty(output)
-    selection = select(options)
-    for notice in selection.notices:
+    selection, notices = select(options)
+    for notice in notices:
         print(notice)
-    if not selection.cases:
+    if not selection:
         print("nothing is exported: no case matches the selection")
         raise typer.Exit(Status.NOTHING_RAN)
     size = write_export(output, selection, options.seed or 0)
-    print(f"exported {len(selection.cases):,} cases ({size / 1e6:,.1f} MB) to {output}")
+    print(f"exported {len(selection):,} cases ({size / 1e6:,.1f} MB) to {output}")
     command = shlex.join(["kernelproof", "verify", str(output), *options.file])
     print(f"put each case's output0.bin beside its inputs, then run: {command}")

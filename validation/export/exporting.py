@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import attrs
 
@@ -31,11 +32,7 @@ from kernelproof.validation.session.selection import (
 
 _DIGITS = 5
 
-
-@attrs.frozen
-class Selection:
-    cases: list[tuple[Kernel | None, Case]]
-    notices: list[str]
+Selection: TypeAlias = list[tuple[Kernel | None, Case]]
 
 
 def users_kernels(files: Sequence[str]) -> list[Kernel]:
@@ -47,8 +44,8 @@ def arithmetic_of(kernel: Kernel | None) -> Arithmetic:
     return Arithmetic().overridden(kernel.facts if kernel else {})
 
 
-def select(options: Options) -> Selection:
-    """The cases that `check` would run. Undeclared, a tier's are dense and not in place."""
+def select(options: Options) -> tuple[Selection, list[str]]:
+    """The cases that `check` would run, and notices. Without kernels: dense and not in place."""
     if kernels := users_kernels(options.file):
         return _for_kernels(kernels, options)
     validate(options)
@@ -59,10 +56,10 @@ def select(options: Options) -> Selection:
     plain = [Constraints(op=op_class(op), strided=False, in_place=False) for op in ops]
     cases = [case for constraints in plain for case in fitted_cases(constraints, options.tier)]
     cases += of_selected_ops(own.cases, options)
-    return Selection([(None, case) for case in dict.fromkeys(cases)], own.notices)
+    return [(None, case) for case in dict.fromkeys(cases)], own.notices
 
 
-def _for_kernels(kernels: Sequence[Kernel], options: Options) -> Selection:
+def _for_kernels(kernels: Sequence[Kernel], options: Options) -> tuple[Selection, list[str]]:
     require_selection(kernels, options)
     checks = checks_of(kernels, options)
     taken = dict.fromkeys((c.kernel, c.case) for c in checks if not c.for_want_of_any)
@@ -71,7 +68,7 @@ def _for_kernels(kernels: Sequence[Kernel], options: Options) -> Selection:
         for case, kernel in {c.case: c.kernel for c in checks if c.for_want_of_any}.items()
     )
     left_out = [f"{count} unsupported and left out: {reason}" for reason, count in reasons.items()]
-    return Selection(list(taken), checks.notices + left_out)
+    return list(taken), checks.notices + left_out
 
 
 def require_empty(folder: Path) -> None:
@@ -84,7 +81,7 @@ def write_export(folder: Path, selection: Selection, seed: int) -> int:
     """Returns the bytes of all tensors. The manifest comes last, so half an export has none."""
     written = []
     try:
-        for count, (kernel, case) in enumerate(selection.cases, start=1):
+        for count, (kernel, case) in enumerate(selection, start=1):
             name = kernel.name if kernel else None
             exported = Exported(f"{count:0{_DIGITS}}", case.id, name, ())
             (folder / exported.number).mkdir(parents=True)

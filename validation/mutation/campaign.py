@@ -106,7 +106,7 @@ class _Campaign:
         running: dict[Future[TrialResult], Mutant] = {}
         with meter("mutants screened") as show:
             while running or (waiting and score.counted < settings.sample):
-                # No more than may still count, so that the sample does not depend on timing.
+                # Start no more than the sample has room for, or it would depend on timing.
                 room = min(settings.workers, settings.sample - score.counted) - len(running)
                 for mutant in [waiting.pop() for _ in range(min(room, len(waiting)))]:
                     changed = self._changed_by(mutant)
@@ -123,7 +123,7 @@ class _Campaign:
         return left
 
     def _sweep(self, mutants: list[Mutant]) -> None:
-        """Run all checks on these mutants. One can hide another, so few of them share builds."""
+        """Run all checks on these. One mutant can hide another, so only costly ones share builds."""
         changed = {mutant: self._changed_by(mutant) for mutant in mutants}
         sharing = [m for m in mutants if len({e.program for e in changed[m]}) > _FEW_BUILDS]
         waiting = [

@@ -58,7 +58,7 @@ class Report:
 
     @cached_property
     def all_rows(self) -> list[Row]:
-        """With those that only the baseline has."""
+        """The rows of the runs, and those that only the baseline has."""
         return self.rows + (self.changes.absent if self.changes else [])
 
     @cached_property
@@ -152,6 +152,6 @@ def baseline_of(runs: Sequence[Run]) -> list[Run]:
 
 
 def _missing_shards(runs: Sequence[Run]) -> list[str]:
-    """A folder that is written to every night keeps last night's shard if tonight's never ran."""
+    """Earlier runs are read too, since a shard that never ran leaves last night's in its place."""
     replaced = {r.info.id: [*runs_in(r.folder / EARLIER).values()] for r in runs if r.folder}
     return missing_shards([run.info for run in runs], replaced)

@@ -34,11 +34,11 @@ class Row:
     """The baseline ran this check, and the run has no result for it."""
     change: str = ""
     detail: str = ""
-    """Of the change."""
+    """What the change is, in words."""
 
     @property
     def check(self) -> tuple[str, str, str]:
-        """What stays the same from run to run. The seed does not."""
+        """What identifies the check across runs, whose seeds may differ."""
         return self.result.kernel, self.result.backend, self.result.case
 
     @property
@@ -62,7 +62,7 @@ class Row:
 
     @property
     def failing(self) -> bool:
-        """Known or not."""
+        """Whether it fails, as a known failure or otherwise."""
         return self.state in ("failed", "known")
 
     @property

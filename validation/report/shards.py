@@ -13,7 +13,7 @@ _LONGEST_PAUSE = 6 * 3600  # seconds
 
 
 def newest_round(runs: Sequence[RunInfo]) -> list[RunInfo]:
-    """Of runs that followed one another, oldest first. A run without shards is a round of one.
+    """The last round of these runs, given oldest first. A run without shards is a round.
 
     Last night's shards may agree with tonight's in all but their time, so a number that repeats
     starts a new round. A shard that is run again looks just the same, and starts one too.

@@ -20,7 +20,7 @@ class Difference(NamedTuple):
 
 
 def versions_of(runs: Sequence[RunInfo]) -> dict[str, str]:
-    """Of everything but the source files."""
+    """The version of each device, package and processor, by name."""
     found = []
     for info in runs:
         found += [("processor", info.processor)] if info.processor else []
@@ -34,7 +34,7 @@ def versions_of(runs: Sequence[RunInfo]) -> dict[str, str]:
 
 
 def sources_of(runs: Sequence[RunInfo], folder: str = "") -> dict[str, str]:
-    """A run without a folder of its own has the paths as they were typed."""
+    """Each file's fingerprint. Old runs hold paths as typed, which `folder` makes relative."""
     found = []
     for info in runs:
         for name, digest in info.sources.items():
@@ -76,7 +76,7 @@ class Differences:
 
     @property
     def same_packages(self) -> bool:
-        """Of those that a kernel may compute with."""
+        """No package that a kernel may compute with has another version."""
         return self._upgraded <= {"commit", "kernelproof", "system"}
 
     @cached_property

@@ -46,7 +46,7 @@ def parameters(rows: Sequence[Row]) -> dict[str, dict[str, list[Tally]]]:
 
 @lru_cache(maxsize=2**16)
 def fields_of(op: str, case: str) -> tuple[tuple[str, str], ...]:
-    """The names and values that coverage counts. The list of cases filters by these very ones."""
+    """The names and values that coverage counts. The page's filters use the same ones."""
     stated = {name: value for name, value in _FIELD.findall(case) if name not in _TOO_VARIED}
     return tuple((_defaults(op) | stated | {n: "yes" for n in _LAYOUT if n in stated}).items())
 
@@ -64,7 +64,7 @@ def _tallied(met: Iterable[tuple[str, str, Row]]) -> dict[str, list[Tally]]:
 
 @cache
 def _defaults(op: str) -> dict[str, str]:
-    """An id leaves these out."""
+    """The default values, which a case's id leaves out."""
     own = {}
     with contextlib.suppress(UsageError):  # a user's op is not defined where the page is rebuilt
         kind = op_class(op)

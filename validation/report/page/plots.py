@@ -52,7 +52,7 @@ class HeatMap:
 
 
 def bound_use(report: Report) -> tuple[list[BoundUse], list[str]]:
-    """Also the kernels whose passes were all exact."""
+    """Each kernel's use of its bounds, and the kernels whose passes were all exact."""
     now, before = _inexact(report.rows), _inexact(report.rows_before)
     uses = []
     for key, rows in now.items():
@@ -93,7 +93,7 @@ def _point(runs: Sequence[RunInfo]) -> TrendPoint:
 
 
 def most_telling(finding: Finding) -> Exhibit:
-    """A shrunk case is often one element. A pattern needs many, some right and some wrong."""
+    """The exhibit that shows the pattern best: a large one, with right and wrong elements."""
 
     def pattern(exhibit: Exhibit) -> tuple[bool, int]:
         cells = [cell for row in exhibit.map.rows for cell in row] if exhibit.map else []
