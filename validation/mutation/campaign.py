@@ -7,7 +7,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -123,7 +123,7 @@ class _Campaign:
         return left
 
     def _sweep(self, mutants: list[Mutant]) -> None:
-        """Run all checks on these. One mutant can hide another, so only costly ones share builds."""
+        """Run all checks on these. One mutant can hide another, so only slow ones share builds."""
         changed = {mutant: self._changed_by(mutant) for mutant in mutants}
         sharing = [m for m in mutants if len({e.program for e in changed[m]}) > _FEW_BUILDS]
         waiting = [
@@ -197,9 +197,11 @@ def _pool(checks: Sequence[Check], timeout: float, workers: int) -> Iterator[Pro
             yield pool
         finally:
             signal.signal(signal.SIGTERM, handler)
-            descendants = []
-            for process in multiprocessing.active_children():
-                descendants += psutil.Process(process.pid).children(recursive=True)
+            processes, descendants = multiprocessing.active_children(), []
+            with suppress(psutil.NoSuchProcess):
+                for process in processes:
+                    descendants += psutil.Process(process.pid).children(recursive=True)
+            for process in processes:
                 process.kill()
             # Workers and compilers now end by themselves. Until then they may write to the folder.
             psutil.wait_procs(descendants, timeout=1)

@@ -24,8 +24,8 @@ NO_HARDWARE: dict[str, Any] = {"processor": "", "beyond_processor": []}
 
 _TEXT_FIELDS = [field.name for field in attrs.fields(Result) if field.type is str]
 _NAMES = dict.fromkeys(("backend", "name", "version", "machine"), TEXT)
-# The fields to which `bench.json` gives another form. documents.py checks all others.
-_OWN_FIELDS: Form = {"host": TEXT, "devices": [{"emulated": FLAG, "is_gpu": FLAG} | _NAMES]}
+# These two fields have another form in `bench.json`. documents.py checks all others.
+_OWN_FIELDS: Form = {"host": TEXT, "devices": [{**_NAMES, "emulated": FLAG, "is_gpu": FLAG}]}
 
 
 class StoredResult(NamedTuple):
