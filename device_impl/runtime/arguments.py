@@ -38,7 +38,7 @@ def converted(entry: str, parameters: Sequence[Parameter], args: Sequence[Any]) 
     values = []
     for position, (parameter, given) in enumerate(zip(parameters, args, strict=True), start=1):
         try:
-            values.append(_CONVERTERS[parameter.kind](parameter, given))
+            values.append(_converted(parameter, given))
         except _Mismatch as mismatch:
             raise AdapterError(
                 f"argument {position} of {entry} is '{parameter}', which takes {mismatch}; "
@@ -66,19 +66,15 @@ class _Mismatch(Exception):
     """Its text says what the parameter takes."""
 
 
-def _pointer(_parameter: Parameter, given: Any) -> Any:
-    if given is None or isinstance(given, DeviceTensor | Struct):
-        return given
-    raise _Mismatch("a tensor, a device.tensor(array), a device.struct(...) or None")
-
-
-def _local(_parameter: Parameter, given: Any) -> Any:
-    if isinstance(given, LocalMemory):
-        return given
-    raise _Mismatch("a device.local(shape, dtype)")
-
-
-def _value(parameter: Parameter, given: Any) -> Any:
+def _converted(parameter: Parameter, given: Any) -> Any:
+    if parameter.kind == "pointer":
+        if given is None or isinstance(given, DeviceTensor | Struct):
+            return given
+        raise _Mismatch("a tensor, a device.tensor(array), a device.struct(...) or None")
+    if parameter.kind == "local":
+        if isinstance(given, LocalMemory):
+            return given
+        raise _Mismatch("a device.local(shape, dtype)")
     if parameter.scalar is None:
         if isinstance(given, np.generic | np.ndarray):
             return given
@@ -102,9 +98,6 @@ def _scalar(dtype: np.dtype[Any], given: Any) -> Any:
         return dtype.type(given)
     except OverflowError:
         raise _Mismatch(f"{np.iinfo(dtype).min}..{np.iinfo(dtype).max}") from None
-
-
-_CONVERTERS = {"pointer": _pointer, "local": _local, "value": _value}
 
 
 def _described(value: Any) -> str:

@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
 from kernelproof.device_impl.runtime.fences import Allocation
-from kernelproof.device_impl.runtime.launch import Launch
-from kernelproof.dtypes import Array
 
 _SAMPLE_SECONDS = 1e-3  # short calls are timed in runs this long, so that the clock's cost fades
 _MOST_REPEATS = 16
@@ -30,29 +28,19 @@ class Sample(NamedTuple):
     """Whether threads had to wait for a core meanwhile."""
 
 
-class _WatchedDriver(Driver):
-    """The driver as an adapter meets it. Only `read` and `write` download through it."""
+class _WatchedDriver:
+    """Stands in for a driver, and notes the tensors that an adapter reads or writes on the host."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
-        self.info = driver.info
         self.touched: dict[str, None] = {}
 
-    def bind(self, launch: Launch) -> BoundLaunch:
-        return self._driver.bind(launch)
-
-    def array(self, allocation: Allocation, host: Array, offset: int) -> Any:
-        return self._driver.array(allocation, host, offset)
-
-    def finish(self) -> None:
-        self._driver.finish()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._driver, name)
 
     def download(self, allocation: Allocation) -> None:
         self.touched[allocation.name] = None
         self._driver.download(allocation)
-
-    def upload(self, allocation: Allocation) -> None:
-        self._driver.upload(allocation)
 
 
 class RepeatableDevice(Device):
@@ -60,7 +48,7 @@ class RepeatableDevice(Device):
 
     def __init__(self, driver: Driver, *args: Any) -> None:
         self._watched = _WatchedDriver(driver)
-        super().__init__(self._watched, *args)
+        super().__init__(cast(Driver, self._watched), *args)
         self._workspaces: list[tuple[str, DeviceTensor]] = []
         self._asked = 0
 

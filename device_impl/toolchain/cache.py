@@ -24,7 +24,7 @@ Build: TypeAlias = Callable[[Path, Inputs], object]
 """Writes the given file, and tells `Inputs` of each path before it looks at it. It may leave
 other files beside the given one."""
 
-# Another release may build in another way.
+# Part of every key, since another release of this package may build in another way.
 _RELEASE = sorted(map(digest_of, Path(__file__).parent.glob("*.py")))
 _ATTEMPTS = 3
 _CODE_SUFFIXES = (".c", ".h", ".s", ".i", ".o", ".a")  # and so .cpp, .hpp, .inc, .so and the like
@@ -41,10 +41,8 @@ def cache_folder(name: str) -> Path:
     except OSError as error:
         if named or error.errno in FULL_DISK:
             raise unusable(root, error) from None
-    try:
+    with using_cache(root):
         return _private(_temporary_root() / name)
-    except OSError as error:
-        raise unusable(root, error) from None
 
 
 @contextmanager
@@ -60,11 +58,8 @@ def published(path: Path) -> Iterator[Path]:
 def scratch_folder() -> Iterator[Path]:
     """A folder for a tool to work in, which is removed afterwards."""
     parent = cache_folder("runtime")
-    try:
-        with tempfile.TemporaryDirectory(dir=parent) as folder:
-            yield Path(folder)
-    except OSError as error:
-        raise unusable(parent.parent, error) from None
+    with using_cache(parent.parent), tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
 
 
 def cached(area: str, key: object, suffix: str, build: Build) -> Path:
@@ -75,21 +70,18 @@ def cached(area: str, key: object, suffix: str, build: Build) -> Path:
     """
     folder = cache_folder(area)
     name = _digest(_RELEASE, key, suffix)
-    try:
-        with _locked(folder / f"{name}.json") as record:
-            digest, inputs = _read(record, name)
-            product = folder / f"{name}-{digest}{suffix}"
-            if product.is_file() and digest_of(product) == digest and inputs.are_current():
-                _note_used(inputs, folder)
-                return product
-            record.truncate(0)
-            digest, inputs = _build(folder, name, suffix, build)
-            if inputs.complete:
-                entry = [digest, inputs.states]
-                record.write(json.dumps([_digest(name, json.dumps(entry)), entry]).encode())
-            return folder / f"{name}-{digest}{suffix}"
-    except OSError as error:
-        raise unusable(folder.parent, error) from None
+    with using_cache(folder.parent), _locked(folder / f"{name}.json") as record:
+        digest, inputs = _read(record, name)
+        product = folder / f"{name}-{digest}{suffix}"
+        if product.is_file() and digest_of(product) == digest and inputs.are_current():
+            _note_used(inputs, folder)
+            return product
+        record.truncate(0)
+        digest, inputs = _build(folder, name, suffix, build)
+        if inputs.complete:
+            entry = [digest, inputs.states]
+            record.write(json.dumps([_digest(name, json.dumps(entry)), entry]).encode())
+        return folder / f"{name}-{digest}{suffix}"
 
 
 def _build(folder: Path, name: str, suffix: str, build: Build) -> tuple[str, Inputs]:
@@ -185,6 +177,15 @@ def _temporary_root() -> Path:
         if not shared.is_symlink():
             return _private(shared)
     return Path(tempfile.mkdtemp(prefix="kernelproof-"))
+
+
+@contextmanager
+def using_cache(root: Path) -> Iterator[None]:
+    """Reports a failure of the file system as the cache's, so that no kernel is blamed for it."""
+    try:
+        yield
+    except OSError as error:
+        raise unusable(root, error) from None
 
 
 def unusable(root: Path, error: OSError | str) -> CacheError:

@@ -1,6 +1,7 @@
 """What zig's clang and the compiler that CC names have in common."""
 
 import errno
+import json
 import os
 import shutil
 import signal
@@ -13,8 +14,9 @@ from typing import NamedTuple
 
 from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.launch import Source
+from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.device_impl.toolchain import Target
-from kernelproof.device_impl.toolchain.cache import FULL_DISK, unusable
+from kernelproof.device_impl.toolchain.cache import FULL_DISK, cached, unusable
 from kernelproof.device_impl.toolchain.inputs import Inputs
 from kernelproof.device_impl.toolchain.tracing import run_traced
 from kernelproof.errors import MissingCompiler
@@ -27,6 +29,8 @@ _DEFAULTS = (
     *("-ffunction-sections", "-fdata-sections"),
 )
 CLANG_OPTIONS = ("-fstandalone-debug",)  # or a class with a constructor may be left undescribed
+# A library's own definitions and folders come before those of the process.
+LINK_OPTIONS = ("-shared", "-Wl,-Bsymbolic,--no-as-needed,--disable-new-dtags")
 _PROCESSOR_OPTIONS = ("-march=", "-mcpu=")
 _LEAST_ROOM = 1 << 20  # a tool that fails on a disk this full has failed for that reason
 
@@ -37,27 +41,29 @@ class Compiler(ABC):
     What the tools look at is noted in `inputs`.
     """
 
-    def __init__(self, target: Target, command: Sequence[str]) -> None:
+    version: str
+
+    def __init__(
+        self, target: Target, command: Sequence[str], title: str, variables: dict[str, str]
+    ) -> None:
+        """Messages call it `title`. The tools get no environment variables but `variables`."""
         self.target, self.command = target, command
+        self._title, self._variables = title, variables
         try:
-            self._greeting = self._greet()
+            self._version_text = self._ask_version()
         except BuildError as error:
-            raise MissingCompiler(f"{self._title} does not run: {error}") from None
-
-    @property
-    def key(self) -> object:
+            raise MissingCompiler(f"{title} does not run: {error}") from None
+        host = host_name(), sorted(host_features())  # for -march=native
+        self.key = command, self._version_text, target, sorted(variables.items()), host
         """All that a build depends on, apart from files and its own options."""
-        return self.command, self._greeting, self.target, sorted(self._variables().items())
-
-    @property
-    @abstractmethod
-    def version(self) -> str: ...
 
     def compile(
         self, folder: Path, source: Path, options: Sequence[str], inputs: Inputs | None = None
     ) -> None:
         level = self.target.options
-        if any(option.startswith(self._overriding) for option in options):
+        # On Arm, the target's -march would prevail over a later -mcpu.
+        overriding = _PROCESSOR_OPTIONS if self.target.machine == "aarch64" else "-march="
+        if any(option.startswith(overriding) for option in options):
             level = tuple(option for option in level if not option.startswith(_PROCESSOR_OPTIONS))
         try:
             self._compile(folder, source, [*_DEFAULTS, *level, *options], inputs)
@@ -73,30 +79,27 @@ class Compiler(ABC):
         options: Sequence[str],
         inputs: Inputs | None = None,
     ) -> None:
-        # A library's own definitions and folders come before those of the process.
-        own_first = "-Wl,-Bsymbolic,--no-as-needed,--disable-new-dtags"
         try:
-            self._link(folder, files, ["-shared", own_first], options, inputs)
+            self._link(folder, files, options, inputs)
             _require_output(folder, options)
         except BuildError:
             self._require_working(folder, ".c")
             raise
 
-    @property
-    def _overriding(self) -> tuple[str, ...]:
-        """On Arm, the level's -march would prevail over a later -mcpu."""
-        return _PROCESSOR_OPTIONS if self.target.machine == "aarch64" else ("-march=",)
+    def helper_library(self, source: Source, options: Sequence[str] = ()) -> Path:
+        """Builds a source of our own, which includes no header but the system's."""
 
-    @property
-    @abstractmethod
-    def _title(self) -> str: ...
+        def build(draft: Path, _inputs: Inputs) -> None:
+            folder = draft.parent
+            own = ("-g0", "-w", "-fvisibility=default", "-osource.o")
+            self.compile(folder, written(source, folder), [*options, *own])
+            self.link(folder, [folder / "source.o"], [f"-o{draft}"])
+
+        # Mutation testing takes each .so in the cache for a kernel's code.
+        return cached("runtime", (self.key, source, options), ".library", build)
 
     @abstractmethod
-    def _greet(self) -> str:
-        """What it says of its version."""
-
-    @abstractmethod
-    def _variables(self) -> dict[str, str]: ...
+    def _ask_version(self) -> str: ...
 
     @abstractmethod
     def _compile(
@@ -105,12 +108,7 @@ class Compiler(ABC):
 
     @abstractmethod
     def _link(
-        self,
-        folder: Path,
-        files: Sequence[Path],
-        first: Sequence[str],
-        options: Sequence[str],
-        inputs: Inputs | None,
+        self, folder: Path, files: Sequence[Path], options: Sequence[str], inputs: Inputs | None
     ) -> None: ...
 
     def _require_working(self, folder: Path, suffix: str) -> None:
@@ -119,16 +117,16 @@ class Compiler(ABC):
         empty.write_text("typedef int nothing;\n")
         try:
             self._compile(folder, empty, [*_DEFAULTS, *self.target.options, "-oempty.o"], None)
-            self._link(folder, [folder / "empty.o"], ["-shared"], ["-oempty.so"], None)
+            self._link(folder, [folder / "empty.o"], ["-oempty.so"], None)
             _require_output(folder, ["-oempty.so"])
         except BuildError as error:
             raise MissingCompiler(f"{self._title} cannot build {empty.name}: {error}") from None
 
     def _run(self, folder: Path, arguments: Sequence[object], inputs: Inputs | None = None) -> str:
         command = [*self.command, *map(str, arguments)]
-        # Other caches would hide what is read.
+        # With a cache of its own, a tool could skip reading a file, which would then go unnoted.
         own = ("TMPDIR", "ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR")
-        variables = self._variables() | dict.fromkeys(own, str(folder)) | {"CCACHE_DISABLE": "1"}
+        variables = self._variables | dict.fromkeys(own, str(folder)) | {"CCACHE_DISABLE": "1"}
         run = partial(run_traced, inputs=inputs) if inputs else subprocess.run
         try:
             done = run(
@@ -157,6 +155,13 @@ class Unit(NamedTuple):
     sources: Sequence[Path | Source]
     options: Sequence[str]
     is_cpp: bool = False
+
+
+def written(source: Source, folder: Path) -> Path:
+    suffix = Path(source.name).suffix
+    path = folder / f"source{suffix if suffix in (*CPP_SUFFIXES, '.S') else '.c'}"
+    path.write_text(f"#line 1 {json.dumps(source.name, ensure_ascii=False)}\n{source.text}\n")
+    return path
 
 
 def _require_output(folder: Path, options: Sequence[str]) -> None:

@@ -11,14 +11,14 @@ from pathlib import Path
 from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import scratch_folder
-from kernelproof.device_impl.toolchain.compiler import CLANG_OPTIONS, Compiler
+from kernelproof.device_impl.toolchain.compiler import CLANG_OPTIONS, LINK_OPTIONS, Compiler
 from kernelproof.device_impl.toolchain.inputs import Inputs
 from kernelproof.device_impl.toolchain.zig import Zig
 from kernelproof.errors import MissingCompiler
 
 _GCC = ("-fno-gnu-unique",)  # or two builds of one source share the statics of inline functions
-# A tool gets only the variables that are in the cache's key. These differ from run to run.
-_PASSING_VARIABLES = re.compile(
+# Every variable that a tool gets is in the cache's key, so it gets none that vary from run to run.
+_DROPPED_VARIABLES = re.compile(
     r"(KERNELPROOF|PYTEST|SSH|TERM|TMUX|VSCODE|GITHUB|XDG_SESSION|DBUS).*|.*_NUM_THREADS"
     r"|_|PWD|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID|PYTHONPATH"
 )
@@ -33,33 +33,24 @@ def compiler_for(target: Target) -> Compiler:
 
 class SystemCompiler(Compiler):
     def __init__(self, target: Target, command: str) -> None:
-        self._given = command
+        title = f"CC={command}"
         try:
             first, *rest = shlex.split(command)
         except ValueError as error:
-            raise MissingCompiler(f"{self._title} does not run: {error}") from None
+            raise MissingCompiler(f"{title} does not run: {error}") from None
         if rest and Path(first).name == "sccache":  # its server would do the reading
             first, *rest = rest
         # The tools run in other folders, where a relative path would mean nothing.
         program = str(Path(first).absolute()) if "/" in first else first
-        super().__init__(target, [program, *rest])
-        is_gcc = "Free Software Foundation" in self._greeting
-        self._own = _GCC if is_gcc else CLANG_OPTIONS if "clang" in self._greeting else ()
+        variables = {n: v for n, v in os.environ.items() if not _DROPPED_VARIABLES.fullmatch(n)}
+        super().__init__(target, [program, *rest], title, variables)
+        self.version = self._version_text.partition("\n")[0]
+        is_gcc = "Free Software Foundation" in self._version_text
+        self._own = _GCC if is_gcc else CLANG_OPTIONS if "clang" in self._version_text else ()
 
-    @property
-    def version(self) -> str:
-        return self._greeting.partition("\n")[0]
-
-    @property
-    def _title(self) -> str:
-        return f"CC={self._given}"
-
-    def _greet(self) -> str:
+    def _ask_version(self) -> str:
         with scratch_folder() as folder:
             return self._run(folder, ["--version"])
-
-    def _variables(self) -> dict[str, str]:
-        return {n: value for n, value in os.environ.items() if not _PASSING_VARIABLES.fullmatch(n)}
 
     def _compile(
         self, folder: Path, source: Path, options: Sequence[str], inputs: Inputs | None
@@ -67,14 +58,9 @@ class SystemCompiler(Compiler):
         self._run(folder, ["-c", source, *self._own, *options], inputs)
 
     def _link(
-        self,
-        folder: Path,
-        files: Sequence[Path],
-        first: Sequence[str],
-        options: Sequence[str],
-        inputs: Inputs | None,
+        self, folder: Path, files: Sequence[Path], options: Sequence[str], inputs: Inputs | None
     ) -> None:
-        self._run(folder, [*first, *files, *options], inputs)
+        self._run(folder, [*LINK_OPTIONS, *files, *options], inputs)
 
     def _run(self, folder: Path, arguments: Sequence[object], inputs: Inputs | None = None) -> str:
         """CC may be a script that tracing upsets, so only a failure without it counts."""

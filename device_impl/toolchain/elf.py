@@ -19,6 +19,7 @@ class Symbol(NamedTuple):
     is_data: bool
     is_defined: bool
     value: int
+    size: int
 
 
 def symbols_of(sections: Iterable[Any], kind: str) -> list[Symbol]:
@@ -26,14 +27,15 @@ def symbols_of(sections: Iterable[Any], kind: str) -> list[Symbol]:
     symbols = []
     for table in (section for section in sections if section["sh_type"] == kind):
         names = table.stringtable.data()
-        for start, info, _, section, value, _ in struct.iter_unpack("<IBBHQQ", table.data()):
+        for start, info, _, section, value, size in struct.iter_unpack("<IBBHQQ", table.data()):
             name = names[start : names.index(0, start)].decode(errors="replace")
-            symbols.append(Symbol(name, info >> 4, info & 15 == _OBJECT, section != 0, value))
+            is_data = info & 15 == _OBJECT
+            symbols.append(Symbol(name, info >> 4, is_data, section != 0, value, size))
     return symbols
 
 
 def symbols_in(path: Path, kind: str) -> list[Symbol]:
-    """None for a file that is not ELF, such as an archive, or that the linker is to complain of."""
+    """Empty for an archive, and for a damaged file, which the linker will report."""
     with suppress(ELFError, OSError, ValueError, struct.error), path.open("rb") as file:
         elf = ELFFile(file)
         if elf.elfclass == 64:

@@ -13,7 +13,12 @@ from pathlib import Path
 from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain import Target
 from kernelproof.device_impl.toolchain.cache import cached, scratch_folder
-from kernelproof.device_impl.toolchain.compiler import CLANG_OPTIONS, CPP_SUFFIXES, Compiler
+from kernelproof.device_impl.toolchain.compiler import (
+    CLANG_OPTIONS,
+    CPP_SUFFIXES,
+    LINK_OPTIONS,
+    Compiler,
+)
 from kernelproof.device_impl.toolchain.elf import imports_of
 from kernelproof.device_impl.toolchain.inputs import Inputs
 from kernelproof.errors import MissingCompiler
@@ -49,25 +54,17 @@ class Zig(Compiler):
         self._triple = f"{target.machine}-linux-gnu"
         # Without a root of its own, clang would look for the system's headers and libraries.
         self._clang = ("clang", f"--target={self._triple}", "--sysroot=/nonexistent")
-        super().__init__(target, [str(self._home / "zig")])
+        program = str(self._home / "zig")
+        variables = {name: os.environ[name] for name in _CLANGS_VARIABLES if name in os.environ}
+        super().__init__(target, [program], f"the compiler {program}", variables)
+        self.version = f"zig {self._version_text.strip()}"
 
-    @property
-    def version(self) -> str:
-        return f"zig {self._greeting.strip()}"
-
-    @property
-    def _title(self) -> str:
-        return f"the compiler {self.command[0]}"
-
-    def _greet(self) -> str:
+    def _ask_version(self) -> str:
         def ask(draft: Path, inputs: Inputs) -> None:
             inputs.note(self.command[0])
             draft.write_text(self._run(draft.parent, ["version"]))
 
         return cached("runtime", self.command, ".txt", ask).read_text()  # each worker asks
-
-    def _variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in _CLANGS_VARIABLES if name in os.environ}
 
     def _compile(
         self, folder: Path, source: Path, options: Sequence[str], inputs: Inputs | None
@@ -77,17 +74,12 @@ class Zig(Compiler):
         self._run(folder, [*self._clang, "-c", source, *own, *self._spelt(options)], inputs)
 
     def _link(
-        self,
-        folder: Path,
-        files: Sequence[Path],
-        first: Sequence[str],
-        options: Sequence[str],
-        inputs: Inputs | None,
+        self, folder: Path, files: Sequence[Path], options: Sequence[str], inputs: Inputs | None
     ) -> None:
         # Linking through `zig cc` would first build its run-time libraries, for over a minute. The
         # process has them loaded already, but for a few parts that are built when needed.
         asking = [*self._clang, "-###", "-nostdlib", f"--ld-path={self.command[0]}"]
-        log = self._run(folder, [*asking, *first, *files, *self._spelt(options)], inputs)
+        log = self._run(folder, [*asking, *LINK_OPTIONS, *files, *self._spelt(options)], inputs)
         arguments = [word for word in _last_command(log)[1:] if word not in _PRELOADED]
         output = folder / arguments[arguments.index("-o") + 1]
         parts = self._parts(imports_of(files))

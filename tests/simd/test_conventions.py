@@ -164,3 +164,24 @@ def test_what_cannot_be_passed_rightly_is_refused(available, check, entry, value
     result = check(add, available("simd:avx2"))
     assert result.outcome == "adapter_error"
     assert words in result.message
+
+
+@pytest.mark.parametrize(
+    ("name", "declarations", "kind"),
+    [
+        ("tight.c", "struct __attribute__((packed)) Tight { __int128 n; };", "struct Tight"),
+        ("tight.c", "#pragma pack(4)\ntypedef struct { __int128 n; } Tight;", "Tight"),
+        ("tight.cpp", "namespace a { struct [[gnu::packed]] Tight { __int128 n; }; }", "a::Tight"),
+    ],
+)
+def test_packing_that_changes_only_the_alignment_is_refused(
+    target, check, tmp_path, name, declarations, kind
+):
+    (tmp_path / name).write_text(f"{declarations}\nlong low(int i, {kind} v) {{ return v.n; }}\n")
+
+    def add(device, op, x, y, z):
+        device.launch(tmp_path / name, "low", args=[0, device.struct(7)])
+
+    result = check(add, target)
+    assert result.outcome == "adapter_error"
+    assert "Tight by value, which is packed" in result.message

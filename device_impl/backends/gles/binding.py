@@ -1,4 +1,4 @@
-"""Deals an adapter's arguments out to a shader's storage blocks, uniform blocks and uniforms."""
+"""Matches an adapter's arguments to a shader's storage blocks, uniform blocks and uniforms."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -18,7 +18,7 @@ class Arguments(NamedTuple):
     uniforms: list[Any]
 
 
-def dealt(name: str, interface: Interface, args: Sequence[Any]) -> Arguments:
+def match_arguments(name: str, interface: Interface, args: Sequence[Any]) -> Arguments:
     """Each kind of argument keeps its own order. The last structs fill the uniform blocks."""
     structs = [i for i, arg in enumerate(args) if isinstance(arg, Struct)]
     filling = structs[max(0, len(structs) - len(interface.uniform_blocks)) :]

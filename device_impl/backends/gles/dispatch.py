@@ -11,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.backends.gles import loop_cap
 from kernelproof.device_impl.backends.gles.api import gl
-from kernelproof.device_impl.backends.gles.binding import Storage, dealt
+from kernelproof.device_impl.backends.gles.binding import Storage, match_arguments
 from kernelproof.device_impl.backends.gles.block_layout import WORD, BlockLayout
 from kernelproof.device_impl.backends.gles.buffers import GlBuffer, raise_gl_error
 from kernelproof.device_impl.backends.gles.context import Context
@@ -23,10 +23,12 @@ from kernelproof.device_impl.runtime.device import DeviceTensor, Struct
 from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo
 from kernelproof.device_impl.runtime.faults import AdapterError, Fault, OutOfBounds
 from kernelproof.device_impl.runtime.launch import Launch, Program, Source
+from kernelproof.device_impl.toolchain.remembering import remembered
+from kernelproof.dtypes import DType
 from kernelproof.errors import MissingFeature, Unsupported
 from kernelproof.outcomes import Outcome
 
-_FLOATS = frozenset({"F32", "F16"})
+_FLOATS = frozenset({DType.F32, DType.F16})  # highp and mediump
 _VEC4_BYTES = 16
 _MOST_GROUPS = (2**31 - 1, 65535, 65535)
 _BARRIERS = gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT
@@ -56,7 +58,6 @@ class GlesDriver(CopyingDriver[GlBuffer]):
             features=features_of(context),
         )
         self._context = context
-        self._shaders: dict[tuple[Program, tuple[int, ...] | None], Shader | Exception] = {}
         # Unlike OpenCL, GLSL assumes that blocks may overlap unless they are `restrict`.
         self.copies = Copies(GlBuffer, context.storage_alignment, may_overlap=True)
         self._findings = Findings()
@@ -71,7 +72,7 @@ class GlesDriver(CopyingDriver[GlBuffer]):
         if local and local != shader.local:
             raise AdapterError(f"local is {local}, but {shader.name} declares {shader.local}")
         groups = self._groups(_three_axes("grid", launch.grid, least=0), shader.local)
-        arguments = dealt(shader.name, shader.interface, launch.args)
+        arguments = match_arguments(shader.name, shader.interface, launch.args)
         dispatch = _Dispatch(shader, groups, arguments.storage)
         dispatch.steps.extend(map(partial, shader.setters, arguments.uniforms))
         self._add_storage_blocks(dispatch)
@@ -84,17 +85,9 @@ class GlesDriver(CopyingDriver[GlBuffer]):
         gl.glFinish()
         raise_gl_error()
 
+    @remembered
     def _shader(self, program: Program, local: tuple[int, ...] | None) -> Shader:
-        key = (program, local)
-        if key not in self._shaders:
-            try:
-                self._shaders[key] = Shader(program, local, self._context)
-            except (Fault, Unsupported) as failure:
-                self._shaders[key] = failure
-        built = self._shaders[key]
-        if isinstance(built, Exception):
-            raise built.with_traceback(None)
-        return built
+        return Shader(program, local, self._context)
 
     def _groups(self, grid: Sequence[int], local: Sequence[int]) -> tuple[int, ...]:
         groups = tuple(-(-extent // size) for extent, size in zip(grid, local, strict=True))

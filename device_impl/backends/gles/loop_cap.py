@@ -10,8 +10,8 @@ import os
 import platform
 from pathlib import Path
 
+from kernelproof.device_impl.runtime.launch import Source
 from kernelproof.device_impl.toolchain import Target
-from kernelproof.device_impl.toolchain.cache import cached
 from kernelproof.device_impl.toolchain.zig import Zig
 from kernelproof.errors import MissingCompiler
 
@@ -27,20 +27,14 @@ void main() {
     if (pass > passes) count = pass;
 }
 """
-_SOURCE = Path(__file__).with_suffix(".c")
 
 
 def raise_cap() -> bool:
     """Call this before Mesa is loaded. False if there is no compiler to do it with."""
-    key = _SOURCE.read_text(), RAISED, platform.machine()
+    source = Source(Path(__file__).with_suffix(".c").read_text(), "loop_cap.c")
     try:
-        ctypes.CDLL(str(cached("runtime", key, ".library", _build)), os.RTLD_GLOBAL)
+        compiler = Zig(Target("this machine", platform.machine(), ()))
+        ctypes.CDLL(str(compiler.helper_library(source, [f"-DCAP={RAISED}"])), os.RTLD_GLOBAL)
     except MissingCompiler:
         return False
     return True
-
-
-def _build(library: Path, _inputs: object) -> None:
-    compiler, folder = Zig(Target("this machine", platform.machine(), ())), library.parent
-    compiler.compile(folder, _SOURCE, [f"-DCAP={RAISED}", "-ocap.o"])
-    compiler.link(folder, [folder / "cap.o"], [f"-o{library}"])

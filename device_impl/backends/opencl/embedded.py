@@ -10,6 +10,7 @@ from pathlib import Path
 from kernelproof.device_impl.backends.opencl.loader import cl, wheel_devices
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.runtime.processes import libc
+from kernelproof.device_impl.toolchain.cache import using_cache
 
 _LINKER = """#!/bin/sh
 for argument; do
@@ -42,7 +43,7 @@ def _provide_linker() -> None:
     if zig is None or zig.origin is None:
         return
     script = pocl_cache().folder / "ld"
-    with pocl_cache().writing():
+    with using_cache(script.parents[2]):
         script.write_text(_LINKER)
         script.chmod(0o700)
     os.environ["KERNELPROOF_ZIG"] = str(Path(zig.origin).with_name("zig"))

@@ -15,8 +15,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from kernelproof.device_impl.toolchain.cache import cache_folder, published
-from kernelproof.errors import CacheError
+from kernelproof.device_impl.toolchain.cache import cache_folder, published, using_cache
 
 _ROOM_BYTES = 8 << 20  # for one build; PoCL reports a full disk as the program's error, or aborts
 
@@ -24,7 +23,7 @@ _ROOM_BYTES = 8 << 20  # for one build; PoCL reports a full disk as the program'
 class PoclCache:
     def __init__(self) -> None:
         self._archives = cache_folder("pocl")
-        with self.writing():
+        with using_cache(self._archives.parent):
             self.folder = self._free_folder()
         self._programs: dict[Path, set[Path]] = {}
         """For each archive, the folders that PoCL has made for its program."""
@@ -37,7 +36,7 @@ class PoclCache:
         self.require_room()
         before = set(self.folder.glob("*/*/"))
         archive = self._archives / f"{key}.zip"
-        with self.writing():
+        with using_cache(self._archives.parent):
             self._unpack(archive)
         yield
         if key and (made := set(self.folder.glob("*/*/")) - before):
@@ -59,18 +58,8 @@ class PoclCache:
                             packed.write(file, file.relative_to(self.folder))
 
     def require_room(self) -> None:
-        with self.writing(), tempfile.TemporaryFile(dir=self._archives) as file:
+        with using_cache(self._archives.parent), tempfile.TemporaryFile(dir=self._archives) as file:
             os.posix_fallocate(file.fileno(), 0, _ROOM_BYTES)
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise CacheError(
-                f"the build cache {self._archives.parent} cannot be used: {error}; "
-                "set KERNELPROOF_CACHE to another folder"
-            ) from None
 
     def _free_folder(self) -> Path:
         """Workers are killed and cannot clean up, so each empties a folder that nobody holds."""

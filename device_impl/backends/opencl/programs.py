@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from typing import IO, Any, TypeVar
+from contextlib import contextmanager, nullcontext
+from typing import IO, Any
 
 import attrs
 import numpy as np
@@ -18,10 +18,9 @@ from kernelproof.device_impl.runtime.device import Struct
 from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
 from kernelproof.device_impl.runtime.processes import memory_file
+from kernelproof.device_impl.toolchain.remembering import remembered
 from kernelproof.dtypes import Array
 from kernelproof.errors import MissingFeature, Unsupported, unknown
-
-T = TypeVar("T")
 
 # fmt: off
 _SCALARS = {
@@ -53,12 +52,12 @@ _PROBED_BYTES = 1 << 17
 
 
 @attrs.define
-class Entry:
+class BuiltKernel:
     """One kernel of a built program."""
 
     name: str
     program: Program
-    kernel: cl.Kernel
+    handle: cl.Kernel
     parameters: list[Parameter]
     required_local: tuple[int, ...] | None
     largest_group: int
@@ -74,28 +73,16 @@ class Programs:
         self._features = features
         self._queue = queue
         self._device = queue.device
-        self._built: dict[Program, cl.Program | Exception] = {}
-        self._entries: dict[tuple[Program, str], Entry | Exception] = {}
-        self._structs: dict[tuple[Program, str, int], Array | None] = {}
 
-    def entry(self, program: Program, name: str) -> Entry:
-        if (program, name) not in self._entries:
-            self._entries[program, name] = self._read_entry(program, name)
-        return _unless_failed(self._entries[program, name])
-
-    def resolve_typedefs(self, entry: Entry, args: Sequence[Any]) -> None:
+    def resolve_typedefs(self, kernel: BuiltKernel, args: Sequence[Any]) -> None:
         """Ask the compiler what a typedef stands for, unless the argument is bytes already."""
-        for index in [i for i in entry.unresolved if i < len(args)]:
+        for index in [i for i in kernel.unresolved if i < len(args)]:
             if not isinstance(args[index], np.ndarray | np.void | Struct):
-                entry.parameters[index] = self._probed(entry.program, entry.parameters[index])
-                entry.unresolved.remove(index)
+                kernel.parameters[index] = self._probed(kernel.program, kernel.parameters[index])
+                kernel.unresolved.remove(index)
 
+    @remembered
     def _program(self, program: Program) -> cl.Program:
-        if program not in self._built:
-            self._built[program] = self._build(program)
-        return _unless_failed(self._built[program])
-
-    def _build(self, program: Program) -> cl.Program | Exception:
         sources = Sources(program)
         built, log = self._compiled(sources)
         if built is not None:
@@ -103,7 +90,7 @@ class Programs:
         missing = self._missing_feature(program, sources, log)
         if not missing and re.search(r"#\s*error", str(sources)):
             missing = self._guarding_feature(program, sources)
-        return MissingFeature(f"the program needs {missing}") if missing else BuildError(log)
+        raise MissingFeature(f"the program needs {missing}") if missing else BuildError(log)
 
     def _compiled(self, sources: Sources, prelude: str = "") -> tuple[cl.Program | None, str]:
         """The built program, or the log of its failure."""
@@ -139,13 +126,14 @@ class Programs:
             return None
         return self._missing_feature(program, sources, log, prelude)
 
-    def _read_entry(self, program: Program, name: str) -> Entry | Exception:
+    @remembered
+    def kernel(self, program: Program, name: str) -> BuiltKernel:
         built = self._program(program)
         names = _names(built)
         if name not in names:
             if missing := self._guarding_feature(program, Sources(program), name):
-                return MissingFeature(f"{name} needs {missing}")
-            return AdapterError(
+                raise MissingFeature(f"{name} needs {missing}")
+            raise AdapterError(
                 unknown("kernel", name, names) if names else "the source defines no __kernel"
             )
         with _captured_stderr() as printed:
@@ -154,12 +142,13 @@ class Programs:
             except cl.LogicError as error:  # only now does Oclgrind look for undefined functions
                 printed.seek(0)
                 log = printed.read().decode(errors="replace") or str(error)
-                feature = self._features.named_in(log)
-                return MissingFeature(f"{name} needs {feature}") if feature else BuildError(log)
+                if feature := self._features.named_in(log):
+                    raise MissingFeature(f"{name} needs {feature}") from None
+                raise BuildError(log) from None
         parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
         info, about = cl.kernel_work_group_info, kernel.get_work_group_info
         required = tuple(about(info.COMPILE_WORK_GROUP_SIZE, self._device))
-        return Entry(
+        return BuiltKernel(
             name,
             program,
             kernel,
@@ -175,20 +164,20 @@ class Programs:
             ],
         )
 
+    @remembered
     def struct_bytes(self, program: Program, parameter: Parameter, fields: int) -> Array | None:
         """Any struct that a parameter is or points to, twice: with all members -1, and -2."""
         type_name = re.sub(r"^__(global|constant) |\s*\*$", "", parameter.type_name)
-        key = program, type_name, fields
-        if key not in self._structs:
-            self._structs[key] = None
-            if type_name != "void" and not _NUMERIC_TYPE.fullmatch(type_name):
-                filled, size = np.zeros(_PROBED_BYTES, np.uint8), np.zeros(1, np.int32)
-                members = (value * (fields + 1) for value in ("-1, ", "-2, "))
-                probe = _STRUCT_PROBE.format(type_name, *members, _PROBED_BYTES)
-                with suppress(BuildError):
-                    self._probe(program, probe, filled, size)
-                    self._structs[key] = np.resize(filled, (2, size[0]))
-        return self._structs[key]
+        if type_name == "void" or _NUMERIC_TYPE.fullmatch(type_name):
+            return None
+        filled, size = np.zeros(_PROBED_BYTES, np.uint8), np.zeros(1, np.int32)
+        members = (value * (fields + 1) for value in ("-1, ", "-2, "))
+        probe = _STRUCT_PROBE.format(type_name, *members, _PROBED_BYTES)
+        try:
+            self._probe(program, probe, filled, size)
+        except BuildError:
+            return None
+        return np.resize(filled, (2, size[0]))
 
     def _probed(self, program: Program, parameter: Parameter) -> Parameter:
         value, size = np.zeros(128, np.uint8), np.zeros(2, np.int32)
@@ -209,12 +198,6 @@ class Programs:
         cl.Kernel(built, "kernelproof_probe")(self._queue, (1,), (1,), *buffers)
         for array, buffer in zip(results, buffers, strict=True):
             cl.enqueue_copy(self._queue, array, buffer)
-
-
-def _unless_failed(result: T | Exception) -> T:
-    if isinstance(result, Exception):
-        raise result.with_traceback(None)
-    return result
 
 
 def _names(built: cl.Program) -> dict[str, str]:

@@ -11,7 +11,7 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.backends.opencl import oclgrind
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.grids import Limits, Sizes, work_sizes
+from kernelproof.device_impl.backends.opencl.grids import Sizes, work_sizes
 from kernelproof.device_impl.backends.opencl.loader import cl, driver_name, is_pocl
 from kernelproof.device_impl.backends.opencl.memory import (
     DeviceBuffer,
@@ -21,7 +21,7 @@ from kernelproof.device_impl.backends.opencl.memory import (
     reach,
 )
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
-from kernelproof.device_impl.backends.opencl.programs import Entry, Programs
+from kernelproof.device_impl.backends.opencl.programs import BuiltKernel, Programs
 from kernelproof.device_impl.backends.opencl.structs import packed
 from kernelproof.device_impl.runtime.arguments import Parameter, converted
 from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
@@ -30,6 +30,7 @@ from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo
 from kernelproof.device_impl.runtime.faults import AdapterError, Fault
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Launch
+from kernelproof.dtypes import DType
 from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
 
@@ -56,21 +57,15 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
         self._programs = Programs(self._queue, self._features)
         buffer = partial(SimulatedBuffer if self._log else DeviceBuffer, self._queue)
         self.copies = Copies(buffer, self.info.buffer_alignment, may_overlap=False)
-        self._limits = Limits(
-            is_cpu=bool(device.type & cl.device_type.CPU),
-            group=device.max_work_group_size,
-            group_axes=tuple(device.max_work_item_sizes),
-            local_bytes=device.local_mem_size,
-            constant_bytes=device.max_constant_buffer_size,
-        )
+        self._device = device
         self._events: list[cl.Event] | None = None
 
     def bind(self, launch: Launch) -> BoundLaunch:
         with _reported():
-            entry = self._programs.entry(launch.program, launch.entry)
-            values = self._typed(entry, launch.args)
-            self._check_limits(entry, values)
-            grid, local = work_sizes(launch, entry, self._limits)
+            kernel = self._programs.kernel(launch.program, launch.entry)
+            values = self._typed(kernel, launch.args)
+            self._check_limits(kernel, values)
+            grid, local = work_sizes(launch, kernel, self._device)
             if 0 in grid:
                 return lambda: None
             args = list(map(self._argument, values))
@@ -79,11 +74,11 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
 
         def run() -> None:
             with (
-                _reported(f"{entry.name} with grid={grid} and local={local}: "),
+                _reported(f"{kernel.name} with grid={grid} and local={local}: "),
                 fixed or in_copies(self.copies, views) as pointers,
             ):
-                _set_arguments(entry, [pointers[a] if isinstance(a, View) else a for a in args])
-                event = self._enqueued(entry, grid, local)
+                _set_arguments(kernel, [pointers[a] if isinstance(a, View) else a for a in args])
+                event = self._enqueued(kernel, grid, local)
                 if self._events is not None:
                     self._events.append(event)
 
@@ -116,41 +111,41 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
         finally:
             self._events = None
 
-    def _enqueued(self, entry: Entry, grid: Sizes, local: Sizes | None) -> cl.Event:
+    def _enqueued(self, kernel: BuiltKernel, grid: Sizes, local: Sizes | None) -> cl.Event:
         try:
-            return cl.enqueue_nd_range_kernel(self._queue, entry.kernel, grid, local)
+            return cl.enqueue_nd_range_kernel(self._queue, kernel.handle, grid, local)
         except cl.Error as error:
             # NVIDIA often takes more than it reports for a kernel, so this is not checked before.
-            if error.code in _TOO_LARGE_A_GROUP and math.prod(local or ()) > entry.largest_group:
+            if error.code in _TOO_LARGE_A_GROUP and math.prod(local or ()) > kernel.largest_group:
                 raise MissingFeature(
-                    f"{entry.name} runs in groups of at most {entry.largest_group} work items on "
+                    f"{kernel.name} runs in groups of at most {kernel.largest_group} work items on "
                     f"this device, not local={local}; PoCL takes 4096"
                 ) from None
             raise
 
-    def _typed(self, entry: Entry, given: Sequence[Any]) -> list[Any]:
-        self._programs.resolve_typedefs(entry, given)
+    def _typed(self, kernel: BuiltKernel, given: Sequence[Any]) -> list[Any]:
+        self._programs.resolve_typedefs(kernel, given)
         args = list(given)
-        for index, (parameter, arg) in enumerate(zip(entry.parameters, given, strict=False)):
+        for index, (parameter, arg) in enumerate(zip(kernel.parameters, given, strict=False)):
             by_pointer = parameter.kind == "pointer"
-            if isinstance(arg, Struct) and (by_pointer or index in entry.unresolved):
-                data = packed(arg, parameter, partial(self._programs.struct_bytes, entry.program))
+            if isinstance(arg, Struct) and (by_pointer or index in kernel.unresolved):
+                data = packed(arg, parameter, partial(self._programs.struct_bytes, kernel.program))
                 args[index] = Struct((data,)) if by_pointer else data
-        return list(map(_sized, entry.parameters, converted(entry.name, entry.parameters, args)))
+        return list(map(_sized, kernel.parameters, converted(kernel.name, kernel.parameters, args)))
 
-    def _check_limits(self, entry: Entry, values: Sequence[Any]) -> None:
-        needed = entry.local_bytes + sum(v.nbytes for v in values if isinstance(v, LocalMemory))
-        if needed > self._limits.local_bytes:
+    def _check_limits(self, kernel: BuiltKernel, values: Sequence[Any]) -> None:
+        needed = kernel.local_bytes + sum(v.nbytes for v in values if isinstance(v, LocalMemory))
+        if needed > (most := self._device.local_mem_size):
             raise MissingFeature(
-                f"{entry.name} needs {needed} bytes of local memory; "
-                f"the device has {self._limits.local_bytes}, and CPUs under PoCL have the most"
+                f"{kernel.name} needs {needed} bytes of local memory; "
+                f"the device has {most}, and CPUs under PoCL have the most"
             )
-        for index in entry.constant_pointers:
+        for index in kernel.constant_pointers:
             size = reach(View.of(values[index])) if isinstance(values[index], DeviceTensor) else 0
-            if size > self._limits.constant_bytes:
+            if size > (most := self._device.max_constant_buffer_size):
                 raise MissingFeature(
-                    f"'{entry.parameters[index]}' is given {size} bytes; the device's constant "
-                    f"memory has {self._limits.constant_bytes}, and AMD's GPUs have the most"
+                    f"'{kernel.parameters[index]}' is given {size} bytes; the device's constant "
+                    f"memory has {most}, and AMD's GPUs have the most"
                 )
 
     def _argument(self, value: Any) -> Any:
@@ -171,13 +166,13 @@ def _sized(parameter: Parameter, value: Any) -> Any:
     return value.tobytes() if isinstance(value, np.ndarray | np.void) else value
 
 
-def _set_arguments(entry: Entry, args: Sequence[Any]) -> None:
+def _set_arguments(kernel: BuiltKernel, args: Sequence[Any]) -> None:
     for index, argument in enumerate(args):
         try:
-            entry.kernel.set_arg(index, argument)
+            kernel.handle.set_arg(index, argument)
         except cl.LogicError as error:
             raise AdapterError(
-                f"argument {index + 1} of {entry.name} is '{entry.parameters[index]}', "
+                f"argument {index + 1} of {kernel.name} is '{kernel.parameters[index]}', "
                 f"and the driver refuses the adapter's value: {error}"
             ) from None
 
@@ -198,11 +193,11 @@ def _reported(launch: str = "") -> Iterator[None]:
 
 def _described(device: cl.Device, host_memory: bool, features: tuple[str, ...]) -> DeviceInfo:
     # Without the extension, half exists only in vload_half and vstore_half, which are exact.
-    configs = {"F32": device.single_fp_config}
+    configs = {DType.F32: device.single_fp_config}
     if "fp16" in features:
-        configs["F16"] = device.half_fp_config
+        configs[DType.F16] = device.half_fp_config
     if "fp64" in features:
-        configs["F64"] = device.double_fp_config
+        configs[DType.F64] = device.double_fp_config
 
     def lacking(feature: int) -> frozenset[str]:
         return frozenset(name for name, config in configs.items() if not config & feature)

@@ -1,17 +1,19 @@
 """Builds programs into shared libraries: an object for each source, then one link."""
 
-import json
 import os
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
+from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
-from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.device_impl.toolchain.cache import cached
-from kernelproof.device_impl.toolchain.compiler import CPP_SUFFIXES, Compiler
+from kernelproof.device_impl.toolchain.compiler import Compiler, written
+from kernelproof.device_impl.toolchain.elf import symbols_in
 from kernelproof.device_impl.toolchain.inputs import Inputs
+
+_PROBE = "kernelproof_alignment"
 
 
 def is_shared_library(path: Path | Source) -> bool:
@@ -48,17 +50,15 @@ def built(compiler: Compiler, program: Program, only: str = "") -> Path:
     return cached("simd", (compiler.key, files, options, only), ".so", link)
 
 
-def built_alone(compiler: Compiler, source: Source, options: Sequence[str] = ()) -> Path:
-    """The library of a source of ours that includes no header but the system's."""
-
-    def build(draft: Path, _inputs: Inputs) -> None:
-        folder = draft.parent
-        own = ("-g0", "-w", "-fvisibility=default", "-osource.o")
-        compiler.compile(folder, _written(source, folder), [*options, *own])
-        compiler.link(folder, [folder / "source.o"], [f"-o{draft}"])
-
-    # Mutation testing takes each .so in the cache for a kernel's code.
-    return cached("runtime", (_key(compiler), source, options), ".library", build)
+def alignment_in_source(compiler: Compiler, program: Program, type_name: str) -> int | None:
+    """A type's alignment, as the compiler gives it in the first source that knows the name."""
+    for source in filterfalse(is_prebuilt, program.sources):
+        text = source.text if isinstance(source, Source) else f'#include "{source}"'
+        probe = Source(f"{text}\nchar {_PROBE}[__alignof__({type_name})];", source.name)
+        with suppress(BuildError):
+            symbols = symbols_in(_object(compiler, program, probe), "SHT_SYMTAB")
+            return next((symbol.size for symbol in symbols if symbol.name == _PROBE), None)
+    return None
 
 
 def _object(compiler: Compiler, program: Program, source: Path | Source) -> Path:
@@ -69,7 +69,7 @@ def _object(compiler: Compiler, program: Program, source: Path | Source) -> Path
     ]
 
     def compile(draft: Path, inputs: Inputs) -> None:
-        path = source if isinstance(source, Path) else _written(source, draft.parent)
+        path = source if isinstance(source, Path) else written(source, draft.parent)
         inputs.note(path)
         rule = draft.with_suffix(".d")
         compiler.compile(draft.parent, path, [*options, "-MD", f"-MF{rule}", f"-o{draft}"], inputs)
@@ -77,19 +77,7 @@ def _object(compiler: Compiler, program: Program, source: Path | Source) -> Path
             for header in _prerequisites(rule):
                 inputs.note(header)
 
-    return cached("simd", (_key(compiler), source, options), ".o", compile)
-
-
-def _key(compiler: Compiler) -> object:
-    """-march=native depends on the host."""
-    return compiler.key, host_name(), sorted(host_features())
-
-
-def _written(source: Source, folder: Path) -> Path:
-    suffix = Path(source.name).suffix
-    path = folder / f"source{suffix if suffix in (*CPP_SUFFIXES, '.S') else '.c'}"
-    path.write_text(f"#line 1 {json.dumps(source.name, ensure_ascii=False)}\n{source.text}\n")
-    return path
+    return cached("simd", (compiler.key, source, options), ".o", compile)
 
 
 def _prerequisites(rule: Path) -> list[Path]:

@@ -11,15 +11,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
 
 from kernelproof.device_impl.backends.simd import trampolines
 from kernelproof.device_impl.backends.simd.building import (
+    alignment_in_source,
     built,
-    built_alone,
     is_prebuilt,
     is_shared_library,
 )
@@ -34,7 +34,7 @@ from kernelproof.device_impl.backends.simd.packing import (
     own_type,
     unpacker,
 )
-from kernelproof.device_impl.backends.simd.processor import Processor, UndefinedSymbol
+from kernelproof.device_impl.backends.simd.processor import UndefinedSymbol
 from kernelproof.device_impl.backends.simd.signatures import (
     VOID,
     CType,
@@ -44,24 +44,18 @@ from kernelproof.device_impl.backends.simd.signatures import (
     scalar_type,
 )
 from kernelproof.device_impl.runtime.arguments import untyped
-from kernelproof.device_impl.runtime.driver import (
-    BoundLaunch,
-    DeviceInfo,
-    Driver,
-)
+from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Launch, Program, Source
 from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.device_impl.runtime.used_files import note_used
 from kernelproof.device_impl.toolchain.compilers import compiler_for
-from kernelproof.errors import MissingFeature
+from kernelproof.device_impl.toolchain.remembering import remembered
 
 _EMULATED_ELEMENTS = 300_000  # a second or two for the heavier ops
 _FEWEST_RANGES = 3  # a first, a middle and a last one, so that small cases test the split too
 _RANGES_PER_THREAD = 8  # lets the other threads make up for one that is held back
 _NEEDS_GCC = re.compile("St3__1|__kmpc_|^omp_")
-
-_T = TypeVar("_T")
 
 
 @attrs.frozen
@@ -82,10 +76,9 @@ class SimdDriver(Driver):
         self._level = select_level(selector)
         self._compiler = compiler_for(self._level)
         emulated = self._level.machine != platform.machine()
-        self._processor: Processor = Emulator() if emulated else Host(self._compiler)
+        self._processor = Emulator() if emulated else Host(self._compiler)
         self._threads = 1 if emulated else threads
         self._pool = ThreadPoolExecutor(self._threads)
-        self._made: dict[tuple[Any, ...], Any] = {}
         self.info = DeviceInfo(
             f"{self._level.title} {'emulated ' * emulated}on {host_name()}",
             self._compiler.version,
@@ -95,12 +88,12 @@ class SimdDriver(Driver):
 
     def bind(self, launch: Launch) -> BoundLaunch:
         program, entry, args = launch.program, launch.entry, launch.args
-        function, types = self._once(self._function, program, entry), None
+        function, types = self._function(program, entry), None
         if function.parameters is None:
             args = tuple(map(untyped, args))
             types = tuple(map(own_type, args))
         returns = None if launch.returns is None else np.dtype(launch.returns)
-        callee = self._once(self._callee, program, entry, types, returns, bool(launch.grid))
+        callee = self._callee(program, entry, types, returns, bool(launch.grid))
         packer = Packer(self._processor.place)
         data = callee.header + packer.pack(callee.arguments, args)
         if callee.ends and launch.grid:
@@ -111,7 +104,7 @@ class SimdDriver(Driver):
         try:
             calls = [self._processor.call(block, packer.allocations) for block in blocks]
         except UndefinedSymbol as used:
-            raise self._once(self._undefined, program, function.symbol, used.name) from None
+            raise self._undefined(program, function.symbol, used.name) from None
         call = partial(self._share, calls, threads) if callee.ends else calls[0]
         unpack, room = callee.unpack, callee.result
         result = room.from_address(blocks[0] + trampolines.RESULT_OFFSET) if unpack else room()
@@ -120,7 +113,7 @@ class SimdDriver(Driver):
             try:
                 call()
             except UndefinedSymbol as used:
-                raise self._once(self._undefined, program, function.symbol, used.name) from None
+                raise self._undefined(program, function.symbol, used.name) from None
             return unpack(result.raw) if unpack else None
 
         return run
@@ -133,7 +126,7 @@ class SimdDriver(Driver):
         threads = max(1, min(self._threads, items // max(fewest_per_thread, 1)))
         count = min(items, _FEWEST_RANGES if threads == 1 else threads * _RANGES_PER_THREAD)
         ends = [items * index // count for index in range(1, count + 1)]
-        # Backwards, so that a range that writes into the next one spoils it for good.
+        # Last to first, so that a stray write into the next range is not overwritten afterwards.
         return list(pairwise([0, *ends]))[::-1], threads
 
     def _share(self, calls: list[Callable[[], None]], threads: int) -> None:
@@ -147,20 +140,7 @@ class SimdDriver(Driver):
         for other in others:
             other.result()
 
-    def _once(self, make: Callable[..., _T], *args: Any) -> _T:
-        """What `make` gives or raises is kept, so that a failed build is not made for each case."""
-        key = (make.__name__, *args)
-        if key not in self._made:
-            try:
-                self._made[key] = make(*args), None
-            except (BuildError, AdapterError, MissingFeature) as error:
-                self._made[key] = None, error
-        made: _T
-        made, failure = self._made[key]
-        if failure:
-            raise failure.with_traceback(None)
-        return made
-
+    @remembered
     def _library(self, program: Program) -> Library:
         linked = [s for s in program.sources if isinstance(s, Path) and is_shared_library(s)]
         note_used(linked)
@@ -174,9 +154,11 @@ class SimdDriver(Driver):
             raise self._undefined(program, ".init_array", used.name) from None
         return library
 
+    @remembered
     def _function(self, program: Program, entry: str) -> Function:
-        return function_of(self._once(self._library, program), entry)
+        return function_of(self._library(program), entry)
 
+    @remembered
     def _callee(
         self,
         program: Program,
@@ -185,19 +167,20 @@ class SimdDriver(Driver):
         returns: np.dtype[Any] | None,
         has_grid: bool,
     ) -> _Callee:
-        function = self._once(self._function, program, entry)
+        function = self._function(program, entry)
         parameters = function.parameters or tuple(Member("", kind) for kind in types or ())
         result = function.result or (VOID if returns is None else scalar_type(returns))
+        self._refuse_hidden_packing(program, entry, parameters)
         source = trampolines.trampoline(entry, parameters, result, function.is_variadic)
         options = self._vector_options(program, entry, [result, *(p.type for p in parameters)])
         try:
-            trampoline = self._once(self._trampoline, source, options)
+            trampoline = self._trampoline(source, options)
         except BuildError:
             passed = ", ".join(t.name for t in (result, *(p.type for p in parameters)) if t.members)
             raise AdapterError(
                 f"cannot tell how {entry} passes {passed} by value; it needs a wrapper"
             ) from None
-        address = self._processor.address(self._once(self._library, program), function.symbol)
+        address = self._processor.address(self._library(program), function.symbol)
         header = struct.pack(f"QQ{trampolines.slot_size(result)}x", trampoline, address)
         ends = None
         if has_grid and [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]:
@@ -206,10 +189,28 @@ class SimdDriver(Driver):
         arguments = arguments_layout(entry, parameters)
         return _Callee(header, arguments, ends, ctypes.c_char * result.size, unpack)
 
+    @remembered
     def _trampoline(self, source: Source, options: tuple[str, ...]) -> int:
-        library = Library(built_alone(self._compiler, source, options))
+        library = Library(self._compiler.helper_library(source, options))
         self._processor.load(library)
         return self._processor.address(library, trampolines.SYMBOL)
+
+    def _refuse_hidden_packing(
+        self, program: Program, entry: str, parameters: Sequence[Member]
+    ) -> None:
+        """Debug information does not show packing that only lowers a struct's alignment.
+
+        That changes the struct's place in a call if the alignment seems larger than a stack slot's.
+        """
+        for kind in (parameter.type for parameter in parameters):
+            apparent = trampolines.alignment_of(kind)
+            if kind.kind in ("struct", "union") and apparent > 8 and not kind.by_reference:
+                real = alignment_in_source(self._compiler, program, kind.name)
+                if real and real < apparent:
+                    raise AdapterError(
+                        f"{entry} takes {kind.name} by value, which is packed to an alignment of "
+                        f"{real}; pass it by pointer, or through a wrapper"
+                    )
 
     def _vector_options(
         self, program: Program, entry: str, passed: Sequence[CType]
@@ -228,6 +229,7 @@ class SimdDriver(Driver):
                 )
         return ("-mavx512f",) if any(v.name.startswith("__m512") for v in vectors) else ()
 
+    @remembered
     def _undefined(self, program: Program, symbol: str, used: str) -> BuildError:
         """Names every undefined symbol that the function may come to, and not just the first."""
         undefined = set(self._processor.undefined.names)

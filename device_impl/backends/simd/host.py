@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kernelproof.device_impl.backends.simd.building import built, built_alone
+from kernelproof.device_impl.backends.simd.building import built
 from kernelproof.device_impl.backends.simd.features import missing_on_host
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.backends.simd.loader import MAIN_NAMESPACE, Loader, requirements
@@ -44,6 +44,8 @@ class _Loading(ctypes.Structure):
 
 
 class Host:
+    """Loads and calls may raise a `Fault`, `MissingFeature` or `UndefinedSymbol`."""
+
     def __init__(self, compiler: Compiler) -> None:
         self.undefined = UndefinedSymbols()
         self._compiler = compiler
@@ -52,7 +54,7 @@ class Host:
         self._abandoned: Exception | None = None
         source = Source(Path(__file__).with_suffix(".c").read_text(), "host.c")
         try:
-            self._core = ctypes.CDLL(str(built_alone(compiler, source)))
+            self._core = ctypes.CDLL(str(compiler.helper_library(source)))
         except (BuildError, OSError) as error:
             raise MissingCompiler(f"{compiler.version} cannot build host.c: {error}") from None
         self._core.call.restype = ctypes.c_bool
@@ -60,6 +62,7 @@ class Host:
         self._other_threads = _other_threads()
 
     def load(self, library: Library, linked: Sequence[Path] = ()) -> None:
+        """Make its functions callable. It was `linked` with these shared libraries."""
         root, (needed, undefined) = library.path, requirements(library)
         if undefined:
             parent = self._defining(sorted(undefined), library)
@@ -71,11 +74,13 @@ class Host:
         return self._loader.address(library, symbol)
 
     def place(self, data: bytes) -> int:
+        """The address of a copy that lasts until `release`."""
         self._placed.append(ctypes.create_string_buffer(data, len(data) + STRUCT_ALIGNMENT))
         address = ctypes.addressof(self._placed[-1])
         return int(ctypes.memmove(address + -address % STRUCT_ALIGNMENT, data, len(data)))
 
     def call(self, block: int, allocations: Sequence[Allocation] = ()) -> Callable[[], None]:
+        """The call of a trampoline, ready to be made."""
         if self._abandoned:
             raise self._abandoned.with_traceback(None)
         self._core.prepare()

@@ -159,7 +159,7 @@ def _children(die: Any, *tags: str) -> list[Any]:
 def _qualified_name(die: Any) -> str:
     scope = _declaration(die).get_parent()
     name = _text(die, "DW_AT_name")
-    return name if scope.tag == "DW_TAG_compile_unit" else f"{_qualified_name(scope)}::{name}"
+    return name if scope.tag.endswith("_unit") else f"{_qualified_name(scope)}::{name}"
 
 
 def _function(symbol: str, die: Any) -> Function:
@@ -195,6 +195,8 @@ def _type(die: Any, depth: int) -> CType:
         return _base_type(name, 5, size, is_native=False)
     if die.tag in (*_QUALIFIERS, "DW_TAG_typedef", "DW_TAG_enumeration_type"):
         inner = _type_of(die, depth)
+        if name and inner.kind in ("struct", "union"):
+            name = _qualified_name(die)
         return attrs.evolve(inner, name=name) if name and inner is not VOID else inner
     if die.tag == "DW_TAG_base_type":
         is_native = _DWARF_MACHINES.get(die.dwarfinfo.config.machine_arch) == platform.machine()
@@ -249,7 +251,7 @@ def _record(die: Any, depth: int) -> CType:
     else:
         by_reference = any(m.type.by_reference for m in members) or _is_not_trivial(die)
     return CType(
-        f"{kind} {_text(die, 'DW_AT_name')}".strip(),
+        f"{kind} {_qualified_name(die)}".strip(),
         kind,
         _number(die, "DW_AT_byte_size"),
         members=members,

@@ -44,7 +44,7 @@ def trampoline(
     returned = "void" if result is VOID else types.name(result)
     if result.by_reference:
         size = max(result.size, _RETURNED_IN_MEMORY)
-        returned = types.bytes(size, _alignment(result))
+        returned = types.bytes(size, alignment_of(result))
     prototype = ", ".join([*declared, "..."] if is_variadic and declared else declared) or "void"
     call = f"(*({returned} (**)({prototype}))(block + 8))({', '.join(arguments)})"
     if result is VOID:
@@ -69,7 +69,7 @@ def _parts(kind: CType) -> Iterator[CType]:
         yield from _parts(member.type)
 
 
-def _alignment(kind: CType) -> int:
+def alignment_of(kind: CType) -> int:
     if kind.kind in ("pointer", "scalar", "vector"):
         return kind.size
     return max(kind.alignment, 1, *(_member_alignment(kind, m) for m in kind.members))
@@ -78,9 +78,9 @@ def _alignment(kind: CType) -> int:
 def _member_alignment(record: CType, member: Member) -> int:
     """Debug information does not say what is packed, but the offsets and the size show it."""
     taken = (m for m in record.members if m.shift is None)
-    packed = [m.offset & -m.offset for m in taken if m.offset % _alignment(m.type)]
+    packed = [m.offset & -m.offset for m in taken if m.offset % alignment_of(m.type)]
     return min(
-        member.alignment or _alignment(member.type), record.size & -record.size or 1, *packed
+        member.alignment or alignment_of(member.type), record.size & -record.size or 1, *packed
     )
 
 
@@ -95,7 +95,7 @@ class _Typedefs:
         if kind.spelling:
             return kind.spelling
         if kind.by_reference:
-            return self.bytes(kind.size, _alignment(kind))
+            return self.bytes(kind.size, alignment_of(kind))
         if kind.kind == "array":
             return self._define(self.name(kind.members[0].type), f"[{len(kind.members)}]")
         if kind.kind == "vector":
@@ -134,7 +134,7 @@ class _Typedefs:
             body.append(f"{name} m{len(body)} __attribute__((packed, aligned({alignment})));")
             offsets.append(start)
             end = 0 if kind.kind == "union" else start + size
-        aligned = f"__attribute__((aligned({_alignment(kind)})))"
+        aligned = f"__attribute__((aligned({alignment_of(kind)})))"
         name = self._define(f"{kind.kind} {aligned} {{ {' '.join(body)} }}")
         checks = [f"__builtin_offsetof({name}, m{n}) == {at}" for n, at in enumerate(offsets)]
         self._define(

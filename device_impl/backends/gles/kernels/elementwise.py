@@ -1,8 +1,8 @@
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import activation_fields
 from kernelproof.device_impl.backends.gles.kernels.launching import (
     ACTIVATION_DEFINES,
     FLOATS,
-    activation_args,
     grid_over,
     per_word,
     tensor_defines,
@@ -32,7 +32,7 @@ def gles_elementwise(
         "elementwise.comp",
         args=[
             *(dst, shape, broadcast_strides(dst.shape, dst.strides, MAX_RANK), 0),
-            *activation_args(op.activation),
+            *activation_fields(op.activation),
             *(x, broadcast_strides(x.shape, x.strides, MAX_RANK)),
             *(y, broadcast_strides(y.shape, y.strides, MAX_RANK)),
         ],

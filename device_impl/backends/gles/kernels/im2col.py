@@ -21,7 +21,7 @@ def gles_im2col(device: Device, op: Im2Col, src: DeviceTensor, dst: DeviceTensor
         "im2col.comp",
         args=[
             *(dst, grouped.shape, grouped.strides, 0),
-            *patch_args(op, src),
+            *_patch_args(op, src),
             *(channels // op.groups, op.layout == "NHWC"),
         ],
         grid=grid_over(grouped.shape, per_word(dst)),
@@ -30,7 +30,20 @@ def gles_im2col(device: Device, op: Im2Col, src: DeviceTensor, dst: DeviceTensor
     )
 
 
-def patch_args(op: Im2Col | DepthwiseIm2Col, src: DeviceTensor) -> list[Any]:
+@kernel(DepthwiseIm2Col, backend="gles", dtypes=FLOATS, strided=True, empty=True)
+def gles_depthwise_im2col(
+    device: Device, op: DepthwiseIm2Col, src: DeviceTensor, dst: DeviceTensor
+) -> None:
+    device.launch(
+        "depthwise_im2col.comp",
+        args=[dst, dst.shape, dst.strides, 0, *_patch_args(op, src), op.depth_multiplier],
+        grid=grid_over(dst.shape, per_word(dst)),
+        defines=tensor_defines(dst, rank=4),
+        variant="generic",
+    )
+
+
+def _patch_args(op: Im2Col | DepthwiseIm2Col, src: DeviceTensor) -> list[Any]:
     """What patches.glsl takes."""
     size = to_nchw(src.shape, op.layout)[2:]
     window = (op.kernel, op.stride, (op.pad.top, op.pad.left), op.dilation)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelproof.device_impl.runtime.device import DeviceTensor
-from kernelproof.ops.activation import ACTIVATIONS, Activation
+from kernelproof.dtypes import DType
+from kernelproof.ops.activation import ACTIVATIONS
 
-FLOATS = ("F32", "F16")
+FLOATS = (DType.F32, DType.F16)
 GROUP_SIZE = 64
 _GROUPS_ON_AN_AXIS = 65535  # the most that every device takes
 
@@ -38,8 +39,3 @@ def widened(values: Sequence[int], rank: int, fill: int) -> tuple[int, ...]:
 
 
 ACTIVATION_DEFINES = {name.upper(): code for code, name in enumerate(ACTIVATIONS)}
-
-
-def activation_args(activation: Activation | None) -> tuple[int, float, float]:
-    activation = activation or Activation("identity")
-    return ACTIVATION_DEFINES[activation.name.upper()], activation.a, activation.b

@@ -1,11 +1,13 @@
 from typing import Any
 
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import (
+    activation_fields,
+)
 from kernelproof.device_impl.backends.gles.kernels.launching import (
     ACTIVATION_DEFINES,
     FLOATS,
     GROUP_SIZE,
-    activation_args,
     grid_of,
     grid_over,
     per_word,
@@ -61,7 +63,7 @@ def gles_pooling(
     pad = op.pad
     args = [
         *(dst, dst.shape, dst.strides, 0),
-        *activation_args(op.activation),
+        *activation_fields(op.activation),
         *(src, shape, to_nchw(src.strides, op.layout), op.layout == "NHWC"),
         *(op.window(*shape[2:]), op.stride, (pad.top, pad.left), (pad.bottom, pad.right)),
         op.exclude_padding,

@@ -1,5 +1,5 @@
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.opencl.kernels.patches import write_patches
+from kernelproof.device_impl.backends.opencl.kernels.im2col import write_patches
 from kernelproof.device_impl.backends.opencl.kernels.products import (
     DTYPES,
     Operand,

@@ -2,21 +2,34 @@
 
 import numpy as np
 
-from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import (
-    Walk,
+from kernelproof.device_impl.backends.built_in import (
     channel_strides,
     row_and_outer,
 )
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
+from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
+from kernelproof.ops.dequantize import Dequantize
+from kernelproof.ops.quantize import Quantize
 
-DTYPES = (*host.FLOATS, "BF16", *(dtype for dtype in DType if dtype.is_quantized))
+DTYPES = (*host.FLOATS, DType.BF16, *(dtype for dtype in DType if dtype.is_quantized))
 _WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
 
 
+@kernel(Quantize, backend="opencl", dtypes=DTYPES, strided=True, empty=True, rounding="even")
+def opencl_quantize(device: Device, op: Quantize, src: DeviceTensor, dst: DeviceTensor) -> None:
+    convert(device, src, dst)
+
+
+@kernel(Dequantize, backend="opencl", dtypes=DTYPES, strided=True, empty=True)
+def opencl_dequantize(device: Device, op: Dequantize, src: DeviceTensor, dst: DeviceTensor) -> None:
+    convert(device, src, dst)
+
+
 def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
-    """Two types that are not F32 meet in an F32 workspace, which saves a build for each pair."""
+    """Between two other types, values pass through F32, which saves a build for each pair."""
     if not dst.size:
         return
     if src.dtype == DType.F32:

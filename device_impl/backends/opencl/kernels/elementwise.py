@@ -1,8 +1,12 @@
 from itertools import compress
 
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import (
+    activation_fields,
+    row_and_outer,
+)
 from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, row_and_outer
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.elementwise import KINDS, Elementwise
@@ -42,7 +46,7 @@ def opencl_elementwise(
         variant, defines["UNSIGNED"] = "integer", host.bits_defines(dst.dtype)["ELEMENT"]
     operation = host.packed(
         *(KINDS.index(op.kind), op.overflow == "saturate", op.int_division == "floor"),
-        *host.activation_fields(op.activation),
+        *activation_fields(op.activation),
         *(*host.quantization(x), *host.quantization(y), *host.quantization(dst)),
     )
     args = [x, y, dst, operation, walk.struct]

@@ -10,14 +10,14 @@ import numpy as np
 
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
-from kernelproof.ops.activation import ACTIVATIONS, Activation
 from kernelproof.ops.parameters import UNIT, Pad, Pair
 from kernelproof.ops.window import to_nchw
 
-FLOATS = ("F32", "F16")
-QUANTIZED_8 = ("QASYMM8", "QASYMM8_SIGNED")
-QUANTIZED_16 = ("QSYMM16", "QASYMM16")
-INTEGERS = ("U8", "S8", "U16", "S16", "U32", "S32")
+FLOATS = (DType.F32, DType.F16)
+_PER_TENSOR = [dtype for dtype in DType if dtype.is_quantized and not dtype.is_per_channel]
+QUANTIZED_8 = tuple(t for t in _PER_TENSOR if t.itemsize == 1 and not t.is_symmetric)
+QUANTIZED_16 = tuple(t for t in _PER_TENSOR if t.itemsize == 2)
+INTEGERS = tuple(t for t in DType if t.is_integer and t.itemsize <= 4)
 
 _FOLDER = Path(__file__).parent  # so that an adapter in another folder can call these
 _GPU_VECTOR_BYTES = 16  # the most that a GPU's work item moves in one access
@@ -103,11 +103,6 @@ def _division(extent: int, bits: int) -> tuple[int, int, int]:
     return extent, multiplier - (is_negative << bits), shift
 
 
-def pieces(length: int, piece: int) -> int:
-    """How many pieces cover a length."""
-    return -(-length // piece)
-
-
 def vector_defines(lanes: int, aligned: bool) -> dict[str, Any]:
     return {"LANES": lanes, "ALIGNED_LOADS": aligned, "ALIGNED_STORES": aligned}
 
@@ -121,7 +116,7 @@ def bits_defines(dtype: DType) -> dict[str, Any]:
 def type_defines(dtype: DType) -> Mapping[str, Any]:
     """For kernels that compute, through reals.h."""
     if dtype.is_float:
-        return {"ELEMENT": "float" if dtype == "F32" else "ushort", dtype.value: None}
+        return {"ELEMENT": "float" if dtype is DType.F32 else "ushort", dtype.value: None}
     least, greatest = dtype.limits
     element = ("" if least else "u") + _C_TYPES[dtype.itemsize]
     return {"ELEMENT": element, "LEAST": f"({least})", "GREATEST": greatest}
@@ -135,9 +130,3 @@ def packed(*fields: int | float) -> np.void:
 
 def quantization(tensor: DeviceTensor) -> tuple[float, float, float]:
     return tensor.scale, 1 / tensor.scale, float(tensor.zero_point)
-
-
-def activation_fields(activation: Activation | None) -> tuple[int, float, float]:
-    if activation is None:
-        return 0, 0.0, 0.0
-    return list(ACTIVATIONS).index(activation.name), activation.a, activation.b

@@ -1,11 +1,11 @@
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import as_matrices, channel_strides
 from kernelproof.device_impl.backends.opencl.kernels.products import (
     DTYPES,
     Operand,
     finish,
     multiply,
 )
-from kernelproof.device_impl.backends.opencl.kernels.rows import channel_strides
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.matmul import MatMul
@@ -25,10 +25,7 @@ def opencl_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     a, b, *bias, dst = tensors
     if not dst.size:
         return
-    if len(b.shape) == 1:
-        b, dst = b[:, None], dst[..., None]
-    if len(a.shape) == 1:
-        a, dst = a[None], dst[..., None, :]
+    a, b, dst = as_matrices(a, b, dst)
     rank = len(b.shape)
     columns = b.transpose(*range(rank - 2), -1, -2)
     per_column = None if b.channel_axis is None else channel_strides(rank, rank - 2)

@@ -1,6 +1,10 @@
 from typing import Any
 
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import (
+    activation_fields,
+    pieces,
+)
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -48,9 +52,9 @@ def opencl_pooling(
     lanes, aligned = host.lanes_for(device, src.dtype), False
     if op.layout == "NHWC":
         aligned = launcher.aligned(lanes, channels, *src.strides[:3], *dst.strides[:3])
-        channels = host.pieces(channels, lanes)
+        channels = pieces(channels, lanes)
     elif variant == "3x3_strips" and not launcher.on_gpu:
-        across = host.pieces(across, lanes)
+        across = pieces(across, lanes)
     else:
         lanes = 1  # a GPU joins the accesses of neighbouring work items by itself
     defines |= host.vector_defines(lanes, aligned)
@@ -59,10 +63,10 @@ def opencl_pooling(
         source, entry = "pooling_strips.cl", "pool_strips"
         defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
         args.append(src.size if src.strides == dense_strides else 0)
-        down = host.pieces(down, _STRIP_ROWS)
+        down = pieces(down, _STRIP_ROWS)
     else:
         source, entry = "pooling.cl", "pool"
-        args.append(host.packed(*host.activation_fields(op.activation)))
+        args.append(host.packed(*activation_fields(op.activation)))
     for places in indices:
         defines["INDICES"] = None
         args += [places, launcher.images(places.shape, places.strides, op.layout)]

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import (
-    Walk,
+from kernelproof.device_impl.backends.built_in import (
+    activation_fields,
     merged,
+    pieces,
     row_and_outer,
-    rows_struct,
 )
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
 from kernelproof.ops.activation import Activation
@@ -48,7 +49,7 @@ def multiply(device: Device, left: Operand, right: Operand) -> DeviceTensor:
     launcher = host.Launcher(device, *panels, sums)
     strides = [broadcast_strides(p.shape[:-3], p.strides[:-3], len(batch)) for p in panels]
     block = _GPU_BLOCK if launcher.on_gpu else _CPU_BLOCK
-    blocks = host.pieces(down, block[0]), host.pieces(across, block[1])
+    blocks = pieces(down, block[0]), pieces(across, block[1])
     args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]
     args += [down, across, panels[0].shape[-2], *map(launcher.axis, blocks)]
     defines = host.vector_defines(lanes, aligned=launcher.on_gpu)
@@ -67,7 +68,7 @@ def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
     src = operand.tensor
     line_axis = len(src.shape) - 1 - operand.depth_axes
     batch, lines, depths = src.shape[:line_axis], src.shape[line_axis], src.shape[line_axis + 1 :]
-    panels, depth = host.pieces(lines, panel_lines), math.prod(depths)
+    panels, depth = pieces(lines, panel_lines), math.prod(depths)
     dtype = DType.F32 if src.dtype.is_float else DType.S32
     packed = device.scratch((*batch, panels, depth, panel_lines), dtype)
 
@@ -107,6 +108,6 @@ def finish(
         scales = np.full(count, np.multiply(data.scale, weights.scale), np.float32)
         args.append(device.tensor(scales))
     args += [dst, host.packed(*host.quantization(dst))]
-    args += [host.packed(*host.activation_fields(activation)), walk.struct]
+    args += [host.packed(*activation_fields(activation)), walk.struct]
     defines = {**host.type_defines(dst.dtype), **walk.defines}
     launcher.launch("matmul_finish.cl", "finish", args, walk.items, defines, "finish")

@@ -1,48 +1,19 @@
-"""The host's side of rows.h and walk.h: merges the axes of three tensors into as few as will do."""
+"""The host's side of rows.h and walk.h: the structs with which a kernel walks three tensors."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from kernelproof.device_impl.backends.opencl.kernels.host import Launcher, pieces
-from kernelproof.tensors import MAX_RANK, Shape
+from kernelproof.device_impl.backends.built_in import (
+    Axis,
+    pieces,
+)
+from kernelproof.device_impl.backends.opencl.kernels.host import Launcher
+from kernelproof.tensors import MAX_RANK
 
 _OUTER_AXES = MAX_RANK - 1
 _UNUSED_AXIS = (0,) * 6
-
-
-class Axis(NamedTuple):
-    extent: int
-    strides: Shape
-    """One for each tensor."""
-
-
-def channel_strides(rank: int, channel_axis: int | None) -> Shape:
-    """The strides of a table with one entry for each channel, or with one for all."""
-    return tuple(int(axis == channel_axis) for axis in range(rank))
-
-
-def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[Axis]:
-    """The axes from the inside out, joined wherever every tensor runs on from one to the next."""
-    axes: list[Axis] = []
-    for extent, *steps in reversed(list(zip(shape, *strides, strict=True))):
-        if extent == 1:
-            continue
-        if axes and steps == [axes[-1].extent * step for step in axes[-1].strides]:
-            axes[-1] = Axis(axes[-1].extent * extent, axes[-1].strides)
-        else:
-            axes.append(Axis(extent, tuple(steps)))
-    return axes
-
-
-def row_and_outer(shape: Sequence[int], *strides: Sequence[int]) -> tuple[Axis, list[Axis]]:
-    """The longest row along which each tensor is contiguous or repeated, and the other axes."""
-    axes = merged(shape, *strides)
-    if axes and max(axes[0].strides) == 1:
-        return axes[0], axes[1:]
-    return Axis(1, (1,) * len(strides)), axes
 
 
 def rows_struct(launcher: Launcher, outer: Sequence[Axis]) -> np.void:

@@ -1,10 +1,6 @@
+from kernelproof.device_impl.backends.built_in import merged, row_and_outer
 from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import (
-    Walk,
-    merged,
-    row_and_outer,
-    rows_struct,
-)
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType

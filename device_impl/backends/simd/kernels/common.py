@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelproof.device_impl.backends.built_in import row_and_outer
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType, as_dtype
 from kernelproof.ops.activation import Activation
@@ -74,20 +75,10 @@ def work(items: int, steps: int) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def axes_fields(shape: Shape, *strides: Shape) -> tuple[int, ...]:
-    """An array of `struct axis`. Neighbours are merged where every operand allows it."""
-    unused = [(0,) * len(shape)] * (_OPERANDS - len(strides))
-    axes = [(1, *[1] * len(strides), *[0] * len(unused))]
-    for extent, *steps in reversed(list(zip(shape, *strides, *unused, strict=True))):
-        inner_extent, *inner_steps = axes[-1]
-        if extent == 1:
-            continue
-        if inner_extent == 1 and max(steps) <= 1:
-            axes[-1] = (extent, *steps)
-        elif steps == [step * inner_extent for step in inner_steps]:
-            axes[-1] = (extent * inner_extent, *inner_steps)
-        else:
-            axes.append((extent, *steps))
-    return tuple(field for axis in axes for field in axis)
+    """An array of `struct axis`, from the inside out."""
+    row, outer = row_and_outer(shape, *strides)
+    unused = (0,) * (_OPERANDS - len(strides))
+    return tuple(field for extent, steps in (row, *outer) for field in (extent, *steps, *unused))
 
 
 def slide_fields(

@@ -1,6 +1,6 @@
 // Copies or requantizes inputs into their slices of the output. A work item is one element.
 #include "runs.h"
-#include "spool.h"
+#include "stream_buffer.h"
 #include "tensor.h"
 
 // `type` matters only where the quantizations differ.
@@ -48,13 +48,13 @@ void concatenate_dense(struct format format, struct matrix out, const struct mat
     const struct matrix *source = sources;
     int64_t row = begin / out.width, column = begin % out.width;
     for (; column >= source->width; source++) column -= source->width;
-    int64_t longest = stream ? SPOOL_BATCH / format.size : out.width;
-    struct spool spool;
-    open_spool(&spool, stream);
+    int64_t longest = stream ? STREAM_BATCH / format.size : out.width;
+    struct stream_buffer output;
+    open_stream_buffer(&output, stream);
     for (int64_t at = begin, count; at < end; at += count) {
         count = min(longest, min(source->width - column, end - at));
         struct tensor to = out.tensor;
-        to.data = claim(&spool, to.data + at * format.size, count * format.size);
+        to.data = reserve(&output, to.data + at * format.size, count * format.size);
         struct tensor from = advanced(source->tensor, (row * source->width + column) * format.size);
 
         move(format, to, from, count);
@@ -65,5 +65,5 @@ void concatenate_dense(struct format format, struct matrix out, const struct mat
         source = sources;
         row++;
     }
-    close_spool(&spool);
+    close_stream_buffer(&output);
 }

@@ -2,7 +2,7 @@
 #include "activation.h"
 #include "elementwise.h"
 #include "runs.h"
-#include "spool.h"
+#include "stream_buffer.h"
 #include "tensor.h"
 
 struct job {
@@ -26,14 +26,14 @@ INLINE void walk(enum kind kind, struct job job, const struct axis *axes, int64_
                  int64_t end) {
     const int size = size_of(TYPE);
     struct axis inner = axes[0];
-    struct spool spool;
-    open_spool(&spool, job.stream);
+    struct stream_buffer output;
+    open_stream_buffer(&output, job.stream);
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
-        for (int64_t done = 0; done < run.count; done += SPOOL_BATCH / size) {
-            int64_t count = min(SPOOL_BATCH / size, run.count - done), i = 0;
+        for (int64_t done = 0; done < run.count; done += STREAM_BATCH / size) {
+            int64_t count = min(STREAM_BATCH / size, run.count - done), i = 0;
 
             struct tensor out = job.out;
-            out.data = claim(&spool, out.data + (run.at.of[OUT] + done) * size, count * size);
+            out.data = reserve(&output, out.data + (run.at.of[OUT] + done) * size, count * size);
             for (; i + LANES <= count; i += LANES)
                 store_real(TYPE, out, i, result(kind, job, inner, run.at, done + i, LANES), LANES);
             if (i < count)
@@ -41,7 +41,7 @@ INLINE void walk(enum kind kind, struct job job, const struct axis *axes, int64_
                            count - i);
         }
     }
-    close_spool(&spool);
+    close_stream_buffer(&output);
 }
 
 void elementwise(enum kind kind, const struct job *job, const struct axis *axes, int64_t begin,

@@ -1,6 +1,6 @@
 // im2col, plain, grouped or depthwise, for elements as wide as ELEMENT. It only moves bits.
 // A work item is the patches of one row of window positions, in one group of one image.
-#include "spool.h"
+#include "stream_buffer.h"
 #include "window.h"
 
 enum { ROWS_AHEAD = 8 };
@@ -134,9 +134,9 @@ INLINE void unfold_3x3(struct job job, int64_t channels, struct stretch s) {
 
 INLINE void unfold(enum variant variant, struct job job, int64_t begin, int64_t end) {
     int64_t patch_bytes = job.patch_stride * sizeof(element), positions = job.across.positions;
-    int64_t at_a_time = job.stream ? divide_up(SPOOL_BATCH, patch_bytes) : positions;
-    struct spool spool;
-    open_spool(&spool, job.stream);
+    int64_t at_a_time = job.stream ? divide_up(STREAM_BATCH, patch_bytes) : positions;
+    struct stream_buffer output;
+    open_stream_buffer(&output, job.stream);
     for (int64_t item = begin; item < end; item++) {
         int64_t y = item % job.down.positions, plane = item / job.down.positions;
         int64_t group = plane % job.groups, n = plane / job.groups;
@@ -152,8 +152,8 @@ INLINE void unfold(enum variant variant, struct job job, int64_t begin, int64_t 
                          min(job.down.stride, 3) * job.across.size * sizeof(element));
         for (; s.first < positions; s.first = s.end) {
             s.end = min(s.first + at_a_time, positions);
-            s.patches = claim(&spool, patches + s.first * job.patch_stride,
-                              (s.end - s.first) * patch_bytes);
+            s.patches = reserve(&output, patches + s.first * job.patch_stride,
+                                (s.end - s.first) * patch_bytes);
             if (variant != NCHW_3X3)
                 unfold_any(variant, job, s);
             else if (job.channels == 1)
@@ -162,7 +162,7 @@ INLINE void unfold(enum variant variant, struct job job, int64_t begin, int64_t 
                 unfold_3x3(job, job.channels, s);
         }
     }
-    close_spool(&spool);
+    close_stream_buffer(&output);
 }
 
 void nchw(struct job job, int64_t begin, int64_t end) { unfold(NCHW, job, begin, end); }

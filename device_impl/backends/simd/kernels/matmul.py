@@ -3,6 +3,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.built_in import (
+    as_matrices,
+    pieces,
+)
 from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -34,11 +38,7 @@ _PRODUCTS_PER_STEP = 16
 )
 def simd_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     *inputs, out = tensors
-    a, b = inputs[:2]
-    if len(b.shape) == 1:
-        b, out = b[:, None], out[..., None]
-    if len(a.shape) == 1:
-        a, out = a[None], out[..., None, :]
+    a, b, out = as_matrices(inputs[0], inputs[1], out)
     multiply(device, a, b, out, inputs, op.activation)
 
 
@@ -69,7 +69,7 @@ def multiply(
         *c.activation_fields(activation),
     )
     strides = [broadcast_strides(t.shape[:-2], t.strides[:-2], len(batch)) for t in (a, b, out)]
-    blocks = math.prod(batch) * -(-rows // _BLOCK_ROWS) * -(-columns // _BLOCK_COLUMNS)
+    blocks = math.prod(batch) * pieces(rows, _BLOCK_ROWS) * pieces(columns, _BLOCK_COLUMNS)
     device.launch(
         "matmul.c",
         "matmul",

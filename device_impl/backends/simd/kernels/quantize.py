@@ -1,3 +1,4 @@
+from kernelproof.device_impl.backends.built_in import channel_strides
 from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -23,8 +24,8 @@ def _convert(device: Device, entry: str, reals: DeviceTensor, codes: DeviceTenso
     axis = codes.channel_axis
     tables = c.channel_tables(device, codes, 1 if axis is None else codes.shape[axis])
     job = device.struct(reals, codes, c.type_number(reals), c.type_number(codes), *tables)
-    channel_strides = tuple(int(index == axis) for index in range(len(codes.shape)))
-    axes = c.axes_fields(codes.shape, reals.strides, codes.strides, channel_strides)
+    table_strides = channel_strides(len(codes.shape), axis)
+    axes = c.axes_fields(codes.shape, reals.strides, codes.strides, table_strides)
     device.launch(
         "quantize.c",
         entry,

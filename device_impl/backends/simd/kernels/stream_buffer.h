@@ -1,29 +1,29 @@
 // Writes a large output past the caches, which spares reading each line before overwriting it.
 //
-// That takes whole, aligned lines. So a kernel asks `claim` where to put its next bytes, and gets a
+// That takes whole, aligned lines. So a kernel asks `reserve` where to put its next bytes, and gets a
 // place in a small buffer, from which the lines are streamed out once they are complete.
 #pragma once
 #include "simd.h"
 
-enum { SPOOL_BATCH = 512, LARGEST_CLAIM = 16384 };
+enum { STREAM_BATCH = 512, LARGEST_RESERVATION = 16384 };
 
-struct spool {
+struct stream_buffer {
     bool on;
     char *to;      // where the waiting bytes belong
     int64_t bytes; // they lie at the same place within a line in the buffer
-    _Alignas(CACHE_LINE) char buffer[CACHE_LINE + SPOOL_BATCH + LARGEST_CLAIM + CACHE_LINE];
+    _Alignas(CACHE_LINE) char buffer[CACHE_LINE + STREAM_BATCH + LARGEST_RESERVATION + CACHE_LINE];
 };
 
-INLINE void open_spool(struct spool *s, bool on) {
+INLINE void open_stream_buffer(struct stream_buffer *s, bool on) {
     s->on = CAN_STREAM && on;
     s->to = NULL;
     s->bytes = 0;
 }
 
-INLINE char *waiting(struct spool *s) { return s->buffer + (uintptr_t)s->to % CACHE_LINE; }
+INLINE char *waiting(struct stream_buffer *s) { return s->buffer + (uintptr_t)s->to % CACHE_LINE; }
 
 // Leaves less than a line waiting.
-INLINE void send_lines(struct spool *s) {
+INLINE void send_lines(struct stream_buffer *s) {
     const char *from = waiting(s);
     char *to = s->to;
     int64_t head = -(uintptr_t)to % CACHE_LINE;
@@ -37,26 +37,26 @@ INLINE void send_lines(struct spool *s) {
     s->bytes = rest;
 }
 
-OUT_OF_LINE void send_all(struct spool *s) {
+OUT_OF_LINE void send_all(struct stream_buffer *s) {
     send_lines(s);
     if (s->bytes) copy_bytes(s->to, waiting(s), s->bytes);
     s->bytes = 0;
 }
 
-// Where to write the bytes that belong at `to`. All must be written before the next claim.
-INLINE void *claim(struct spool *s, void *to, int64_t bytes) {
-    if (!CAN_STREAM || !s->on || bytes > LARGEST_CLAIM) return to;
+// Where to write the bytes that belong at `to`. All must be written before the next call.
+INLINE void *reserve(struct stream_buffer *s, void *to, int64_t bytes) {
+    if (!CAN_STREAM || !s->on || bytes > LARGEST_RESERVATION) return to;
     if (to != s->to + s->bytes) {
         send_all(s);
         s->to = to;
-    } else if (s->bytes >= SPOOL_BATCH) {
+    } else if (s->bytes >= STREAM_BATCH) {
         send_lines(s);
     }
     s->bytes += bytes;
     return waiting(s) + s->bytes - bytes;
 }
 
-INLINE void close_spool(struct spool *s) {
+INLINE void close_stream_buffer(struct stream_buffer *s) {
     send_all(s);
     end_stream();
 }
