@@ -1,5 +1,8 @@
 """What ends a kernel's run early, as data. It becomes words only when it is printed."""
 
+import re
+import traceback
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -52,6 +55,11 @@ class Fault(Exception):
         self.outcome = outcome
         self.fatal = fatal
 
+    @property
+    def origin(self) -> str:
+        """What tells one mistake in an adapter or a source from another, whatever the case."""
+        return ""
+
 
 class OutOfBounds(Fault):
     def __init__(self, breach: Breach, fatal: bool = False) -> None:
@@ -63,7 +71,17 @@ class BuildError(Fault):
     def __init__(self, log: str) -> None:
         super().__init__(Outcome.BUILD_FAILED, log.strip())
 
+    @property
+    def origin(self) -> str:
+        return next(iter(re.findall(r"(?i)error:.*", str(self))), "")  # from the compiler's log
+
 
 class AdapterError(Fault):
     def __init__(self, message: str) -> None:
         super().__init__(Outcome.ADAPTER_ERROR, message)
+
+    @property
+    def origin(self) -> str:
+        error = self.__cause__ or self
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        return f"{type(error).__name__} at {Path(frame.f_code.co_filename).name}:{line}"

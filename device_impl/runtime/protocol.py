@@ -83,6 +83,7 @@ class Reply:
     signal: int | None = None
     """The one that ended the worker."""
     breach: Breach | None = None
+    origin: str = ""
 
 
 class Channel:

@@ -67,7 +67,9 @@ class Server:
             except Fault as fault:
                 if fault.fatal:
                     self._die(fault)
-                self._reply(Reply(fault.outcome, str(fault), breach=fault.breach))
+                self._reply(
+                    Reply(fault.outcome, str(fault), breach=fault.breach, origin=fault.origin)
+                )
             except _ENDING as error:
                 self._channel.send(error)
 

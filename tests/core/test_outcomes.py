@@ -76,10 +76,9 @@ def test_output_that_is_read_before_it_is_written_is_a_mismatch():
         dst.array[...] += a.array + b.array
 
     found = verdict(accumulate)
-    assert (found.outcome, found.clues) == (
-        "mismatch",
-        ("the result depends on what the output held before",),
-    )
+    (clue,) = found.clues
+    assert found.outcome == "mismatch"
+    assert clue.statement == "the result depends on what the output held before"
 
 
 @pytest.mark.parametrize(
@@ -163,7 +162,8 @@ def test_crash_that_does_not_recur_is_not_put_down_to_alignment(tmp_path):
             ctypes.string_at(8)
 
     found = verdict(adding(once))
-    assert (found.outcome, found.clues) == ("crashed", ("did not crash again in a new process",))
+    (clue,) = found.clues
+    assert (found.outcome, clue.statement) == ("crashed", "did not crash again in a new process")
 
 
 def test_killed_worker_points_to_memory_and_is_not_tried_again(tmp_path):

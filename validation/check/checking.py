@@ -21,6 +21,7 @@ from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.check.verdict import Verdict
+from kernelproof.validation.session.clues import Clue, ClueKind
 
 # An element that kept only one of the two poisons was written, so that is a mismatch.
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
@@ -52,6 +53,10 @@ def check_case(kernel: Kernel, worker: Worker, problem: Problem, timeout: float)
         return _Check(kernel, worker, problem, timeout).verdict()
     except Unavailable as reason:
         return unavailable(reason)
+
+
+def _noting(statement: str, verdict: Verdict) -> Verdict:
+    return attrs.evolve(verdict, clues=(*verdict.clues, Clue(ClueKind.OBSERVATION, statement)))
 
 
 @attrs.frozen
@@ -116,7 +121,7 @@ class _Check:
             return verdict
         else:
             clue = "the result depends on what the output held before"
-        return attrs.evolve(verdict, clues=(*verdict.clues, clue))
+        return _noting(clue, verdict)
 
     def _with_alignment(self, crash: Verdict) -> Verdict:
         """A crash that alignment cures is no fault where the backend's API promises that much."""
@@ -129,12 +134,12 @@ class _Check:
         if not self._worker.needs_alignment:
             self._alignment = given
             if self._of_both_runs().outcome is not Outcome.CRASHED:
-                return attrs.evolve(crash, clues=("did not crash again in a new process",))
+                return _noting("did not crash again in a new process", crash)
             self._worker.needs_alignment = True
         if entitled:
             return aligned
         clue = "does not crash on aligned tensors; if it may demand that, declare `alignment`"
-        return attrs.evolve(crash, clues=(clue,))
+        return _noting(clue, crash)
 
     def _out_of_place(self, suspicion: Verdict) -> Verdict:
         """In place there is no poison, and a wrong result may just equal the operand."""
@@ -179,6 +184,7 @@ class _Check:
                 breach=reply.breach,
                 signal=reply.signal,
                 skip=reply.skip,
+                origin=reply.origin,
             )
         given, after = self._problem.question.inputs[reply.modified_input], execution.arrays[0]
         changed = bits_of(given.array) != bits_of(after)

@@ -14,8 +14,9 @@ from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.check.verdict import Verdict
+from kernelproof.validation.session.clues import Clue, ClueKind
 
-INCONSISTENT_TIES = "equal operands give different codes"
+_INCONSISTENT_TIES = Clue(ClueKind.CAUSE, "equal operands give different codes")
 
 
 def judge(
@@ -93,11 +94,11 @@ def _inconsistent(judged: Mismatch) -> Verdict | None:
     place = mismatch.first_place
     leader = np.unravel_index(leaders[places == mismatch.wrong.argmax()][0], shape)
     message = (
-        f"{INCONSISTENT_TIES} in {np.count_nonzero(mismatch.wrong)} elements: "
+        f"{_INCONSISTENT_TIES.statement} in {np.count_nonzero(mismatch.wrong)} elements: "
         f"{format_number(agreed[place])} at {mismatch.located(tuple(map(int, leader)))}, "
         f"but {format_number(judged.actual[place])} at {mismatch.located(place)}"
     )
-    return Verdict(Outcome.MISMATCH, message, mismatch, clues=(INCONSISTENT_TIES,))
+    return Verdict(Outcome.MISMATCH, message, mismatch, clues=(_INCONSISTENT_TIES,))
 
 
 def _statistical(judged: Mismatch) -> Verdict | None:

@@ -10,6 +10,7 @@ from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.reference.bounds.statistics import StatisticalFailure
 from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.session.clues import Clue
 from kernelproof.validation.session.results import Result
 
 
@@ -26,11 +27,12 @@ class Verdict:
     """Whether an output of zeros would have passed."""
     partial: bool = False
     """On a pass: whether part of an output had to stay as it was."""
-    clues: tuple[str, ...] = ()
+    clues: tuple[Clue, ...] = ()
     """What further runs have shown about the cause."""
     breach: Breach | None = None
     signal: int | None = None
     """The one that ended the worker."""
+    origin: str = ""
     skip: Skip | None = None
     variant: str = ""
     printed: str = ""
@@ -42,6 +44,7 @@ class Verdict:
             dtype=case.dtype.value,
             outcome=self.outcome,
             message=self.message,
+            origin=self.origin,
             skip=self.skip,
             variant=self.variant,
             bound_used=self.bound_used,

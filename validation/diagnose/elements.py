@@ -1,37 +1,42 @@
 """Where in an output the wrong elements lie, and what they hold."""
 
-import math
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from kernelproof.dtypes import Array
 from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.session.clues import Clue, ClueKind
 
-CONFINED = "wrong only "
-"""Starts each statement that one case can bear out by chance."""
 _LANES = (2, 4, 8, 16, 32, 64)
 
 
-def patterns(mismatch: Mismatch, written: bool) -> dict[str, bool]:
+def regions(mismatch: Mismatch, written: bool) -> Iterator[Clue]:
     """A region that covers the whole output says nothing, so it is left out."""
-    found = {}
-    with np.errstate(all="ignore"):
-        for words, region in (*_places(mismatch), *(_contents(mismatch) if written else ())):
-            if not np.all(region):
-                found[CONFINED + words] = not np.any(mismatch.wrong & ~np.asarray(region))
-    return found
-
-
-def _places(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:
     shape = mismatch.wrong.shape or (1,)
-    size, width = math.prod(shape), shape[-1]
-    flat, column = np.arange(size).reshape(mismatch.wrong.shape), np.arange(width)
-    for lanes in _LANES:
-        yield f"in each row's tail, past a multiple of {lanes}", column >= width - width % lanes
-        yield f"in the tensor's tail, past a multiple of {lanes}", flat >= size - size % lanes
-    yield "in the last element", flat == size - 1
-    yield "in batches after the first (axis 0)", len(shape) > 1 and flat >= size // shape[0]
+    flat = np.arange(mismatch.wrong.size).reshape(mismatch.wrong.shape)
+    tails = {
+        ClueKind.ROW_TAIL: ("each row", np.arange(shape[-1])),
+        ClueKind.TENSOR_TAIL: ("the tensor", flat),
+    }
+
+    def clue(kind: ClueKind, words: str, region: Any, lanes: int = 0) -> Iterator[Clue]:
+        if not np.all(region):
+            holds = not np.any(mismatch.wrong & ~np.asarray(region))
+            yield Clue(kind, f"wrong only {words}", holds, lanes)
+
+    for lanes, (kind, (whose, index)) in itertools.product(_LANES, tails.items()):
+        words = f"in {whose}'s tail, past a multiple of {lanes}"
+        yield from clue(kind, words, index >= index.size - index.size % lanes, lanes)
+    for words, region in (*_places(mismatch, flat), *(_contents(mismatch) if written else ())):
+        yield from clue(ClueKind.REGION, words, region)
+
+
+def _places(mismatch: Mismatch, flat: Array) -> Iterator[tuple[str, Any]]:
+    yield "in the last element", flat == flat.size - 1
+    yield "in batches after the first (axis 0)", flat.ndim > 1 and flat >= flat[0].size
     yield "past the first 65,535 elements", flat >= 65535
     if len(mismatch.question.outputs) > 1:
         yield "in the second output", mismatch.output == 1

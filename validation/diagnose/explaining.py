@@ -1,4 +1,4 @@
-"""Adds evidence to each failure. The first of each kind is confirmed, shrunk and shown."""
+"""Adds clues to each failure. The first of each kind is confirmed, shrunk and shown."""
 
 import time
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.judging import INCONSISTENT_TIES
 from kernelproof.validation.check.problem import Problem, problem_of
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.confirming import needed_history
-from kernelproof.validation.diagnose.evidence import REPRODUCED, Witness, reproduces
+from kernelproof.validation.diagnose.evidence import clues_of
 from kernelproof.validation.diagnose.exhibits import exhibit
-from kernelproof.validation.diagnose.findings import complaint
+from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher, reproduces
 from kernelproof.validation.diagnose.shrinking import shrink
+from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.replay import replay_line
 from kernelproof.validation.session.results import Recurs, Result
 
@@ -35,9 +35,9 @@ class Explainer:
     def __init__(self, kernel: Kernel, timeout: float) -> None:
         self._kernel = kernel
         self._timeout = timeout
-        self._witness = Witness()
+        self._bugs = BugMatcher()
         self._confirmed: set[object] = set()
-        self._shrunk: set[tuple[Outcome, str]] = set()
+        self._shrunk: set[tuple[Outcome, object]] = set()
         self._not_alone: dict[Outcome, Recurs] = {}
         self._seconds_left = float(_SECONDS_ON_SORTING)
 
@@ -59,18 +59,18 @@ class Explainer:
                 return attrs.evolve(result, recurs=recurs, replay="")
             history = []
         arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
-        evidence = self._witness.evidence(problem, verdict, arithmetic)
-        causes = [
-            s for s in evidence if evidence[s] and s.startswith((REPRODUCED, INCONSISTENT_TIES))
+        clues = tuple(clues_of(problem, verdict, arithmetic, self._bugs))
+        causes = [c for c in clues if c.holds and c.kind in (ClueKind.BUG, ClueKind.CAUSE)]
+        kinds: list[tuple[Outcome, object]] = [
+            (result.outcome, c) for c in causes or [result.origin]
         ]
-        kinds = [(result.outcome, cause) for cause in causes or [complaint(result)]]
         if (kind := (worker.target, frozenset(kinds))) in self._confirmed:
-            return attrs.evolve(result, evidence=evidence)
+            return attrs.evolve(result, clues=clues)
         needed = needed_history(history, fails_after)
         if needed != []:
             return self._after_others(result, problem, verdict, needed)
         self._confirmed.add(kind)
-        result = attrs.evolve(result, evidence=evidence, recurs=Recurs.ALONE)
+        result = attrs.evolve(result, clues=clues, recurs=Recurs.ALONE)
         if self._shrunk.intersection(kinds) or len(self._shrunk) >= _MOST_SHRUNK:
             return result
         self._shrunk.add(kinds[0])
@@ -90,14 +90,14 @@ class Explainer:
     def _after_others(
         self, result: Result, problem: Problem, verdict: Verdict, needed: Sequence[Case] | None
     ) -> Result:
-        """The case alone does not explain such a failure, so neither can evidence from it."""
+        """The case alone does not explain such a failure, so neither can clues from it."""
         recurs = self._not_alone[result.outcome] = Recurs.AFTER_OTHERS if needed else Recurs.RARELY
         replay = self._replay_line(result, problem.case, needed or ())
         found = exhibit(problem, verdict, replay)
         return attrs.evolve(result, recurs=recurs, replay=replay, found=found)
 
     def _with_smallest(
-        self, result: Result, problem: Problem, worker: Worker, cause: str | None
+        self, result: Result, problem: Problem, worker: Worker, cause: Clue | None
     ) -> Result:
         arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
 
@@ -109,11 +109,11 @@ class Explainer:
             if other.outcome is not result.outcome:
                 return None
             if cause is None:
-                alike = complaint(attrs.evolve(result, message=other.message)) == complaint(result)
-            elif cause == INCONSISTENT_TIES:
-                alike = INCONSISTENT_TIES in other.clues
+                alike = other.origin == result.origin
+            elif cause.bug:
+                alike = bool(reproduces(cause.bug, candidate, other.mismatch, arithmetic))
             else:
-                alike = bool(reproduces(cause, candidate, other, arithmetic))
+                alike = cause in other.clues
             return other if alike else None
 
         hangs = result.outcome is Outcome.TIMED_OUT

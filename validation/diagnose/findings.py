@@ -1,6 +1,5 @@
-"""Groups failures that share a cause, and says what the evidence shows about it."""
+"""Groups failures that share a cause, and says what their clues show about it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,14 +7,13 @@ import attrs
 
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.conditions import conditions
-from kernelproof.validation.diagnose.elements import CONFINED
-from kernelproof.validation.diagnose.evidence import REPRODUCED
+from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.results import Exhibit, Recurs, Result
 
-_LEAST_WITNESSES = 3
-_LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a rival's match where both show
+_LEAST_FAILURES = 3  # that must bear a statement out, where one could do so by chance
+_LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a bug's match where both show
 _NEGLIGIBLE_REST = 0.1
-_ONLY_WHEN = "fails only when "
+_TAILS = (ClueKind.ROW_TAIL, ClueKind.TENSOR_TAIL)
 _NOT_ALONE: dict[Recurs | None, str] = {
     Recurs.AFTER_OTHERS: "passes in a new process, and fails only after earlier calls, which the "
     "replay line repeats: something is kept from one call to the next",
@@ -26,16 +24,27 @@ _NOT_ALONE: dict[Recurs | None, str] = {
 
 @attrs.frozen
 class Finding:
-    """The failures of one kernel that the evidence puts down to one cause."""
+    """The failures of one kernel that the clues put down to one cause."""
 
-    kernel: str
-    outcome: Outcome
-    """That of most of the failures."""
     failures: list[Result]
-    diagnosis: list[str]
-    """Statements about the cause, the most telling first. There may be none."""
     example: Result
-    """The failure to show: one with a `shrunk` exhibit, if any has one."""
+    """The failure to show: one that was shrunk, if any was."""
+    statements: list[str]
+    conditions: list[str]
+
+    @property
+    def kernel(self) -> str:
+        return self.example.kernel
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.example.outcome
+
+    @property
+    def diagnosis(self) -> list[str]:
+        """Sentences about the cause, the most telling first. There may be none."""
+        only_when = [f"fails only when {' and '.join(self.conditions)}"] * bool(self.conditions)
+        return [*self.statements, *only_when]
 
     @property
     def backends(self) -> list[str]:
@@ -54,46 +63,39 @@ def findings(results: Sequence[Result]) -> list[Finding]:
     for result in results:
         if result.outcome.failed:
             history = _NOT_ALONE.get(result.recurs, "")
-            alike[result.kernel, result.outcome, complaint(result), history].append(result)
+            alike[result.kernel, result.outcome, result.origin, history].append(result)
         elif result.outcome is Outcome.PASSED:
             passes[result.kernel].append(result)
     found = [
-        _finding(failures, rival, passes[kernel])
+        _finding(failures, bug, passes[kernel])
         for (kernel, *_), group in alike.items()
-        for rival, failures in _by_rival(group)
+        for bug, failures in _by_bug(group)
     ]
     return _merged(sorted(found, key=lambda finding: -len(finding.failures)))
 
 
-def complaint(result: Result) -> str:
-    """What tells one mistake in an adapter or a source from another, whatever the case."""
-    if result.outcome is Outcome.ADAPTER_ERROR:
-        return re.sub(r"[-\d.,()\s]+", " ", result.message.partition("\n")[0])
-    error = re.search(r"error:.*", result.message, re.IGNORECASE)
-    return error[0] if error and result.outcome is Outcome.BUILD_FAILED else ""
+def _tally(failures: Sequence[Result]) -> Iterator[tuple[Clue, int, int]]:
+    """Each clue that holds anywhere, with how many failures bear it out and contradict it."""
+    counts = Counter(clue for failure in failures for clue in failure.clues)
+    for clue, count in counts.items():
+        if clue.holds:
+            yield clue, count, counts[attrs.evolve(clue, holds=False)]
 
 
-def _tally(failures: Sequence[Result], borne_out: bool) -> Counter[str]:
-    return Counter(s for f in failures for s, holds in f.evidence.items() if holds == borne_out)
-
-
-def _by_rival(failures: list[Result]) -> list[tuple[str | None, list[Result]]]:
-    """Each rival in turn takes the failures that it reproduces, unless too many contradict it."""
-    groups: list[tuple[str | None, list[Result]]] = []
+def _by_bug(failures: list[Result]) -> list[tuple[Clue | None, list[Result]]]:
+    """Each bug in turn takes the failures that it reproduces, unless too many contradict it."""
+    groups: list[tuple[Clue | None, list[Result]]] = []
     left = failures
-    while left:
-        agreed, refuted = _tally(left, True), _tally(left, False)
-        credible = [
-            statement
-            for statement, count in agreed.most_common()
-            if statement.startswith(REPRODUCED)
-            and count >= min(_LEAST_WITNESSES, len(failures))
-            and count >= _LEAST_AGREEMENT * (count + refuted[statement])
-        ]
-        if not credible:
-            break
-        groups.append((credible[0], [f for f in left if f.evidence.get(credible[0])]))
-        left = [failure for failure in left if not failure.evidence.get(credible[0])]
+    while credible := {
+        clue: agreed
+        for clue, agreed, refuted in _tally(left)
+        if clue.kind is ClueKind.BUG
+        and agreed
+        >= max(min(_LEAST_FAILURES, len(failures)), _LEAST_AGREEMENT * (agreed + refuted))
+    }:
+        best = max(credible, key=credible.__getitem__)
+        groups.append((best, [failure for failure in left if best in failure.clues]))
+        left = [failure for failure in left if best not in failure.clues]
     if groups and len(left) <= _NEGLIGIBLE_REST * len(failures):
         groups[0][1].extend(left)
     elif left:
@@ -101,49 +103,41 @@ def _by_rival(failures: list[Result]) -> list[tuple[str | None, list[Result]]]:
     return groups
 
 
-def _finding(failures: list[Result], rival: str | None, passes: Sequence[Result]) -> Finding:
-    agreed = _tally(failures, True)
+def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result]) -> Finding:
     example = max(
-        failures,
-        key=lambda f: (
-            *map(bool, (f.shrunk, f.found, f.recurs)),
-            f.evidence.get(rival or "", False),
-        ),
+        failures, key=lambda f: (*map(bool, (f.shrunk, f.found, f.recurs)), bug in f.clues)
     )
-    diagnosis = [_counted(rival, agreed[rival], len(failures))] if rival else []
-    diagnosis += _observations(failures, only_certain=bool(rival))
     if example.recurs in _NOT_ALONE:
-        diagnosis.append(_NOT_ALONE[example.recurs])
-    elif common := conditions(failures, passes):
-        diagnosis.append(_ONLY_WHEN + " and ".join(common))
-    return Finding(example.kernel, example.outcome, failures, diagnosis, example)
+        return Finding(failures, example, [_NOT_ALONE[example.recurs]], [])
+    return Finding(
+        failures, example, list(_statements(failures, bug)), conditions(failures, passes)
+    )
 
 
-def _observations(failures: Sequence[Result], only_certain: bool) -> Iterator[str]:
-    """What no failure contradicts. Of statements that differ in a number, the narrowest."""
-    agreed, refuted = _tally(failures, True), _tally(failures, False)
+def _statements(failures: Sequence[Result], bug: Clue | None) -> Iterator[str]:
+    """The bug, then what no failure contradicts."""
+
+    def counted(clue: Clue, count: int) -> str:
+        return clue.statement + f" ({count} of {len(failures)} failures)" * (count < len(failures))
+
+    if bug:
+        yield counted(bug, sum(bug in failure.clues for failure in failures))
+    unrefuted = [(clue, agreed) for clue, agreed, refuted in _tally(failures) if not refuted]
     said = set()
-    for statement in sorted(agreed, key=lambda s: [int(n) for n in re.findall(r"\d+", s)]):
-        by_chance = statement.startswith(CONFINED)
-        least = _LEAST_WITNESSES if by_chance else len(failures) / (2 if only_certain else 10)
-        family = re.sub(r"\d+", "", statement) if by_chance else statement
-        if statement.startswith(REPRODUCED) or refuted[statement] or family in said:
-            continue
-        if agreed[statement] >= least:
-            said.add(family)
-            yield statement if by_chance else _counted(statement, agreed[statement], len(failures))
-
-
-def _counted(statement: str, count: int, failures: int) -> str:
-    return statement if count == failures else f"{statement} ({count} of {failures} failures)"
+    for clue, agreed in sorted(unrefuted, key=lambda pair: pair[0].lanes):
+        if clue.kind in (ClueKind.CAUSE, ClueKind.OBSERVATION):
+            if agreed >= len(failures) / (2 if bug else 10):
+                yield counted(clue, agreed)
+        elif clue.kind not in (ClueKind.BUG, *said) and agreed >= _LEAST_FAILURES:
+            said |= {clue.kind} & {*_TAILS}
+            yield clue.statement
 
 
 def _merged(found: Sequence[Finding]) -> list[Finding]:
     """One fault can end in several outcomes; they then come under the same conditions."""
     merged: dict[object, Finding] = {}
     for index, finding in enumerate(found):
-        conditional = [s for s in finding.diagnosis if s.startswith(_ONLY_WHEN)]
-        key = (finding.kernel, *conditional) if conditional else index
+        key = (finding.kernel, *finding.conditions) if finding.conditions else index
         larger = merged.get(key)
         if larger is None or finding.outcome in {f.outcome for f in larger.failures}:
             merged[index if larger else key] = finding

@@ -22,13 +22,15 @@ from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.problem import Problem
 from kernelproof.validation.check.record import record_of
 from kernelproof.validation.check.verdict import Verdict
-from kernelproof.validation.diagnose.evidence import REPRODUCED, Witness
+from kernelproof.validation.diagnose.evidence import clues_of
 from kernelproof.validation.diagnose.exhibits import exhibit
+from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher
 from kernelproof.validation.export.exporting import arithmetic_of, users_kernels
 from kernelproof.validation.export.manifest import MANIFEST, Exported, read_manifest
 from kernelproof.validation.export.raw import read_raw
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
+from kernelproof.validation.session.clues import ClueKind
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
@@ -98,7 +100,7 @@ class Verifier:
         self.bad_files: list[str] = []
         """What is wrong with each file that could not be judged."""
         self._known = read_known_failures(options.known_failures)
-        self._witnesses: dict[str, Witness] = defaultdict(Witness)
+        self._bugs: dict[str, BugMatcher] = defaultdict(BugMatcher)
         self._shown: set[tuple[str, Outcome, str]] = set()
 
     def _recording(self, exported: Exported, kernels: dict[str, Kernel]) -> _Recording:
@@ -163,13 +165,13 @@ class Verifier:
     def _explained(
         self, result: Result, kernel: Kernel | None, problem: Problem, verdict: Verdict
     ) -> Result:
-        """Nothing can be run again, so there is evidence and an exhibit but no shrinking."""
-        evidence = self._witnesses[result.kernel].evidence(problem, verdict, arithmetic_of(kernel))
-        rivals = (s for s, holds in evidence.items() if holds and s.startswith(REPRODUCED))
-        kind = result.kernel, result.outcome, next(rivals, "")
+        """Nothing can be run again, so there are clues and an exhibit but no shrinking."""
+        clues = tuple(clues_of(problem, verdict, arithmetic_of(kernel), self._bugs[result.kernel]))
+        bugs = (clue.bug for clue in clues if clue.holds and clue.kind is ClueKind.BUG)
+        kind = result.kernel, result.outcome, next(bugs, "")
         found = None if kind in self._shown else exhibit(problem, verdict, result.replay)
         self._shown.add(kind)
-        return attrs.evolve(result, evidence=evidence, found=found)
+        return attrs.evolve(result, clues=clues, found=found)
 
     def _input(self, recording: _Recording, index: int) -> Tensor:
         path, spec = self._folder / recording.exported.input(index), recording.case.inputs[index]

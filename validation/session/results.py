@@ -9,6 +9,7 @@ from attrs.converters import optional
 
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.report.documents import known_fields
+from kernelproof.validation.session.clues import Clue, clues_as_json, clues_from_json
 
 
 @attrs.frozen
@@ -77,11 +78,16 @@ class Result:
     replay: str = ""
     recurs: Recurs | None = attrs.field(default=None, converter=optional(Recurs))
     """Of failures that are alike, only the first is tried in a new process."""
-    evidence: Mapping[str, bool] = attrs.field(factory=dict)
-    """On a failure: statements about the cause, each borne out or contradicted by this case."""
+    origin: str = ""
+    """Where an adapter raised its exception, or a compiler's first error."""
+    clues: tuple[Clue, ...] = ()
     found: Exhibit | None = None
     shrunk: Exhibit | None = None
     """Only the first few failures of a kind carry exhibits."""
+
+    @property
+    def evidence(self) -> dict[str, bool]:
+        return {clue.statement: clue.holds for clue in self.clues}
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, without the fields that are at their default."""
@@ -90,18 +96,24 @@ class Result:
             value = getattr(self, name)
             if value != default:
                 record[name] = attrs.asdict(value) if isinstance(value, Exhibit) else value
+        if record.pop("clues", None):
+            record |= clues_as_json(self.clues)
         return record | {"outcome": self.outcome.value}
 
     @staticmethod
     def from_json(record: Mapping[str, Any]) -> "Result":
         fields = known_fields(Result, record)
         exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
-        fields |= {**exhibits, "outcome": Outcome(record["outcome"])}
+        fields |= {
+            **exhibits,
+            "outcome": Outcome(record["outcome"]),
+            "clues": clues_from_json(record),
+        }
         return Result(**fields)
 
 
 _DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
-_DEFAULTS |= {"evidence": {}, "unexercised": [], "loosened_by": []}
+_DEFAULTS |= {"unexercised": [], "loosened_by": []}
 
 
 def _grid(record: Mapping[str, Any]) -> Grid:
