@@ -2,8 +2,9 @@
 
 import inspect
 import sys
+import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -16,7 +17,7 @@ from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.facts import read_facts
 from kernelproof.op import Op, op_class
-from kernelproof.ops.parameters import flag, integer
+from kernelproof.parameters import flag, integer
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -47,6 +48,7 @@ class Kernel:
 
 
 declared_by_module: dict[str, list[Kernel]] = defaultdict(list)
+_dropped: list[tuple[str, int]] = []
 
 
 def kernel(
@@ -86,8 +88,10 @@ def kernel(
         accumulate: the type in which it sums floats, if not F32.
         dequantize_first: it sums quantized values as floats, not as integers.
         multiply: "TF32", "F16" or "BF16", if it narrows the factors of a dot product.
-        nan: "propagate", "ignore" or "any" (the default), for NaN in min, max and clamps.
-        ulp: the error limits of its functions, as in {"exp": 4}.
+        nan: "propagate", "ignore" or "any" (the default: either), for NaN in min, max and clamps.
+        ulp: the error limits of its functions in F32 or F64, as in {"exp": 4}, or by the type in
+            which they are computed, as in {"exp": {"F32": 4, "F16": 3}}.
+        fast_math: it uses a GPU's fast exp, log and division. The default is the device's.
         flush_subnormals: it may take subnormal floats for zero.
         rounding: "even", "away" or "up"; that rule is then demanded at exact ties.
         requantization: "float" (the default) or "fixed", for a 31-bit multiplier and a shift.
@@ -117,6 +121,7 @@ def kernel(
     targets = tuple(dict.fromkeys(map(as_target, _listed("backend", backend))))
 
     def declare(function: Callable[..., Any]) -> Kernel:
+        unapplied.detach()
         adapter = function.adapter if isinstance(function, Kernel) else function
         importing = _module_being_imported(sys._getframe(1))
         file = Path(caller.f_code.co_filename)
@@ -138,7 +143,19 @@ def kernel(
         siblings.append(declared)
         return declared
 
+    # At the top of a file, a declaration that is dropped at once has lost its @.
+    place = caller.f_code.co_filename, caller.f_lineno
+    unapplied = weakref.finalize(declare, _dropped.append, place)
+    if caller.f_code.co_name != "<module>":
+        unapplied.detach()
     return declare
+
+
+def require_applied(files: Container[str]) -> None:
+    """No declaration in these files may have been left without its function."""
+    for file, line in [place for place in _dropped if place[0] in files]:
+        _dropped.remove((file, line))
+        raise UsageError(f"{file}:{line}: kp.kernel(...) decorates nothing; is the @ missing?")
 
 
 def _listed(name: str, value: Any) -> Sequence[Any]:

@@ -1,5 +1,6 @@
 # The public API. `__init__.py` reads this list, and imports each name on first use.
 
+from kernelproof.activation import Activation as Activation
 from kernelproof.case import Case as Case
 from kernelproof.constraints import ANY as ANY
 from kernelproof.device_impl.declaration import kernel as kernel
@@ -19,7 +20,6 @@ from kernelproof.fixtures.combinators import product as product
 from kernelproof.fixtures.combinators import zip as zip
 from kernelproof.fixtures.values import value_generator as value_generator
 from kernelproof.op import Op as Op
-from kernelproof.ops.activation import Activation as Activation
 from kernelproof.ops.concatenate import Concatenate as Concatenate
 from kernelproof.ops.conv2d import Conv2d as Conv2d
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col as DepthwiseIm2Col
@@ -38,7 +38,7 @@ from kernelproof.signature import Operand as Operand
 from kernelproof.tensors import Tensor as Tensor
 from kernelproof.tensors import TensorInfo as TensorInfo
 from kernelproof.tensors import TensorSpec as TensorSpec
-from kernelproof.validation.check.record import define_op as define_op
-from kernelproof.validation.check.running import run as run
+from kernelproof.validation.check.defining import define_op as define_op
+from kernelproof.validation.check.single_op import run as run
 from kernelproof.validation.session.api import check as check
 from kernelproof.validation.session.catalogue import register_dataset as register_dataset

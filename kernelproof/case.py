@@ -16,7 +16,7 @@ from kernelproof import notation
 from kernelproof.dtypes import DType, as_dtype, middle_code, narrowing
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
 from kernelproof.op import Op, op_class, signature_of
-from kernelproof.ops.parameters import NO_PAD, Pad, as_pad, integer
+from kernelproof.parameters import NO_PAD, Pad, as_pad, integer
 from kernelproof.signature import Axes, as_interval
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 

@@ -11,7 +11,7 @@ from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.notation import format_value, is_list, parse_numbers, parse_value
 from kernelproof.op import Op, signature_of
-from kernelproof.ops.parameters import Pad, Pair, choice, flag, integer
+from kernelproof.parameters import Pad, Pair, choice, flag, integer
 from kernelproof.signature import Extents, as_extents, as_interval, describe_extents, written_name
 from kernelproof.tensors import TensorSpec
 
@@ -42,7 +42,7 @@ def _as_views(strided: Any) -> tuple[str, ...]:
 
 @attrs.frozen(kw_only=True)
 class Constraints:
-    """A kernel's domain. `fixtures` generates cases to fit it; `objection` has the last word."""
+    """A kernel's domain. `fixtures` generates cases to fit it; `refusal` has the last word."""
 
     op: type[Op]
     dtypes: tuple[DType, ...] = ()
@@ -65,29 +65,29 @@ class Constraints:
     empty: bool = True
     tile: int | None = None
 
-    def objection(self, case: Case) -> str | None:
+    def refusal(self, case: Case) -> str | None:
         """Why the kernel does not take this case, or None if it does."""
         if type(case.op).name != self.op.name:
             return f"takes {self.op.name}, not {case.op.name}"
         return (
-            self._objection_to_types(case)
-            or self._objection_to_parameters(case)
-            or self._objection_to_shapes(case)
-            or self._objection_to_memory(case)
-            or self._objection_to_values(case)
-            or self._objection_of_where(case)
+            self._refusal_of_types(case)
+            or self._refusal_of_parameters(case)
+            or self._refusal_of_shapes(case)
+            or self._refusal_of_memory(case)
+            or self._refusal_of_values(case)
+            or self._refusal_of_where(case)
         )
 
-    def _objection_to_types(self, case: Case) -> str | None:
+    def _refusal_of_types(self, case: Case) -> str | None:
         if self.dtypes and case.dtype not in self.dtypes:
             return f"does not take {case.dtype}"
         if self.same_quantization:
             quantizations = {s.quantization for s in case.tensors if s.dtype.is_quantized}
             if len(quantizations) > 1:
                 return "needs the same quantization on every tensor"
-        return self._objection_to_second_type(case) if self.dtypes else None
+        return self._refusal_of_second_type(case) if self.dtypes else None
 
-    def _objection_to_second_type(self, case: Case) -> str | None:
+    def _refusal_of_second_type(self, case: Case) -> str | None:
         if not (taken := self.op.second_types(case.dtype, self.dtypes)):
             return None
         first, second, *others = case.tensors
@@ -95,12 +95,12 @@ class Constraints:
         if second.dtype in taken and (not per_channel or DType.QSYMM8_PER_CHANNEL in self.dtypes):
             return None
         plain = TensorSpec(first.shape, first.dtype), TensorSpec(second.shape, taken[0]), *others
-        if self._objection_of_where(attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])):
+        if self._refusal_of_where(attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])):
             return None  # `where` asks for something else, and has the say
         missing = DType.QSYMM8_PER_CHANNEL if second.dtype in taken else second.dtype
         return f"does not take {missing} beside {case.dtype}; list it in `dtypes` if it does"
 
-    def _objection_to_parameters(self, case: Case) -> str | None:
+    def _refusal_of_parameters(self, case: Case) -> str | None:
         for name in self.op.parameters():
             value = getattr(case.op, name)
             if name in self.pinned:
@@ -110,7 +110,7 @@ class Constraints:
                 return f"needs a square or symmetric {name}, not {format_value(value)}"
         return None
 
-    def _objection_to_shapes(self, case: Case) -> str | None:
+    def _refusal_of_shapes(self, case: Case) -> str | None:
         if self.inputs and len(case.inputs) not in self.inputs:
             return f"does not take {len(case.inputs)} inputs"
         if not self.broadcast and case.broadcasts:
@@ -132,7 +132,7 @@ class Constraints:
                     return f"needs axis {axis} to be a multiple of {factor}"
         return None
 
-    def _objection_to_memory(self, case: Case) -> str | None:
+    def _refusal_of_memory(self, case: Case) -> str | None:
         if case.memory_pad and not self.strided:
             return "does not take strided tensors"
         if case.in_place is not None and not self.in_place:
@@ -141,7 +141,7 @@ class Constraints:
             return "does not take empty tensors"
         return None
 
-    def _objection_to_values(self, case: Case) -> str | None:
+    def _refusal_of_values(self, case: Case) -> str | None:
         for index, ends in enumerate(self._ranges(case)):
             values: Sequence[float] = case.inputs[index].dtype.limits
             if case.data and is_list(case.data[index]):
@@ -154,7 +154,7 @@ class Constraints:
 
     def narrowed(self, case: Case) -> Case:
         """The case with generated values that stay within what the kernel takes."""
-        if type(case.op) is self.op and not case.data and self._objection_to_values(case):
+        if type(case.op) is self.op and not case.data and self._refusal_of_values(case):
             own = case.within or [None] * len(case.inputs)
             pairs = zip(self._ranges(case), own, strict=True)
             case = attrs.evolve(case, within=tuple(asked or given for asked, given in pairs))
@@ -165,7 +165,7 @@ class Constraints:
         indices = range(len(case.inputs) if self.within else 0)
         return [self.within.get(signature.name(index)) for index in indices] if signature else []
 
-    def _objection_of_where(self, case: Case) -> str | None:
+    def _refusal_of_where(self, case: Case) -> str | None:
         if self.where is None:
             return None
         try:

@@ -32,6 +32,10 @@ class CacheError(UsageError):
     """The build cache cannot be used. No kernel is at fault, so the run stops."""
 
 
+class NotPortable(UsageError):
+    """A worker cannot be given the kernel's code as the user has it."""
+
+
 class KernelFailure(Exception):
     """A kernel given to `run` crashed, hung, did not build or broke a memory fence."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from kernelproof.arithmetic import CHOICES, COMPUTE_TYPES, ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
-from kernelproof.ops.parameters import choice, flag
+from kernelproof.parameters import choice, flag
 
 _FLAGS = ("consistent_ties", "dequantize_first", "fast_math")
 _IEEE = Arithmetic()

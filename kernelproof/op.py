@@ -11,10 +11,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import attrs
 
-from kernelproof import ops
+from kernelproof import annotated, ops
 from kernelproof.dtypes import Array, DType, as_dtype
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
-from kernelproof.ops import annotated
 from kernelproof.signature import Axes, Names, Signature, as_operands
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
@@ -188,6 +187,10 @@ class Op:
     def may_overwrite(self, index: int) -> bool:
         """Whether the output may be this input itself, given the same shape and type."""
         return False
+
+    def padding_bytes(self, *inputs: TensorSpec) -> int:
+        """What the reference adds around its inputs, which counts toward a case's size."""
+        return 0
 
     def cut_in_two(self, *inputs: TensorSpec) -> Halves:
         """A way to cut a large case other than along a named axis, if there is one."""

@@ -13,7 +13,7 @@ import attrs
 
 from kernelproof.dtypes import DType, as_dtype
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
-from kernelproof.ops.parameters import integer
+from kernelproof.parameters import integer
 from kernelproof.tensors import Shape
 
 LEADING = "..."

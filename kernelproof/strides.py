@@ -1,6 +1,6 @@
 """Where a tensor's elements lie in memory."""
 
-from kernelproof.ops.parameters import Pad
+from kernelproof.parameters import Pad
 from kernelproof.tensors import Shape
 
 

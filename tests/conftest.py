@@ -1,3 +1,4 @@
+import functools
 import os
 import shlex
 import signal
@@ -7,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 from kernelproof.device_impl.runtime.device import Device
 from kernelproof.device_impl.runtime.driver import DeviceInfo, Driver
 from kernelproof.device_impl.runtime.fences import Placement, Role
 from kernelproof.errors import Unavailable
-from kernelproof.ops.parameters import NO_PAD
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.parameters import NO_PAD
+from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
 ROOT = Path(__file__).parents[1]
@@ -59,9 +60,10 @@ def shell(users_environment):
 def available():
     """Gives a target back, or skips the test if its device is missing."""
 
+    @functools.cache
     def opened(target):
         try:
-            _ = worker_for(target).info
+            _ = device_info(target)
         except Unavailable as reason:
             pytest.skip(str(reason))
         return target

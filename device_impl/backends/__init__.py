@@ -8,6 +8,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -50,6 +51,10 @@ def as_target(text: str) -> str:
 
 def backend_of(target: str) -> str:
     return target.partition(":")[0]
+
+
+def folder_of(target: str) -> Path:
+    return Path(__file__).parent / backend_of(target)
 
 
 def part_of(target: str, name: str) -> Any:

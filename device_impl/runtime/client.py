@@ -14,15 +14,15 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.loading import environment_of, import_path_of, portable
-from kernelproof.device_impl.runtime.patches import Imported, patches_for
+from kernelproof.device_impl.runtime.patches import Imported, Patches
 from kernelproof.device_impl.runtime.process import WorkerProcess
 from kernelproof.device_impl.runtime.processes import cores, xdist_workers
 from kernelproof.device_impl.runtime.protocol import Call, Load, Reply, Run, packed_task
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
-from kernelproof.ops.parameters import NO_PAD
 from kernelproof.outcomes import Outcome
+from kernelproof.parameters import NO_PAD
 
 _STARTUP_SECONDS = 180  # covers a driver's self-test with cold caches on a busy machine
 
@@ -45,7 +45,7 @@ class Worker:
         threads: int | None = None,
         settings: Mapping[str, str] | None = None,
         kernel: Kernel | None = None,
-        with_patches: bool = False,
+        patches: Patches | None = None,
     ) -> None:
         """`settings` are environment variables for the process."""
         self.target = target
@@ -56,7 +56,7 @@ class Worker:
         """Whether the kernel was seen to crash without the alignment that its backend promises."""
         self._threads = threads or max(1, cores() // xdist_workers())
         self._settings = settings or {}
-        self._kernel, self._with_patches = kernel, with_patches
+        self._kernel, self._patches = kernel, patches
         self._process: WorkerProcess | None = None
         self._loaded = self._paused = False
         self._opened: DeviceInfo | None = None
@@ -70,7 +70,7 @@ class Worker:
 
     def twin(self) -> "Worker":
         """A worker like this one, whose process has run nothing yet."""
-        twin = Worker(self.target, self._threads, self._settings, self._kernel, self._with_patches)
+        twin = Worker(self.target, self._threads, self._settings, self._kernel, self._patches)
         twin.needs_alignment = self.needs_alignment
         return twin
 
@@ -103,11 +103,11 @@ class Worker:
         """
         self.assign(kernel)
         pads = case.memory_pad or (NO_PAD,) * len(case.tensors)
-        task = packed_task(case.op, case.inputs, case.outputs, pads, case.in_place)
+        task = packed_task(case.op, case.inputs, case.outputs, pads, case.in_place, case.modifiable)
 
         def exchange(process: WorkerProcess) -> Execution:
             if not self._loaded:
-                load = Load(portable(kernel), import_path_of(kernel), self._with_patches)
+                load = Load(portable(kernel), import_path_of(kernel), bool(self._patches))
                 reply = self._ask(process, load, (), max(timeout, _STARTUP_SECONDS))
                 if reply.outcome is not Outcome.PASSED:
                     return self._ended(process, attrs.evolve(reply, fatal=True))
@@ -134,11 +134,6 @@ class Worker:
         if self._process:
             self._process.send_signal(signal.SIGSTOP)
             self._paused = True
-
-    def kill(self) -> None:
-        """End the process and all that it started. A signal handler may call this."""
-        if self._process:
-            self._process.kill()
 
     def stop(self) -> None:
         if self._process:
@@ -195,7 +190,8 @@ class Worker:
         process.channel.connection.settimeout(timeout)
         process.channel.send(request, *arrays)
         while isinstance(answer := process.channel.receive(), Imported):
-            process.channel.send(patches_for(answer))
+            assert self._patches
+            process.channel.send(self._patches.answer(answer))
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -225,14 +221,14 @@ class WorkerPool:
 
     SIZE = 8
 
-    def __init__(self, with_patches: bool = False) -> None:
-        self._with_patches = with_patches
+    def __init__(self, patches: Patches | None = None) -> None:
+        self._patches = patches
         self._workers: dict[tuple[Kernel | None, str], Worker] = {}
         self._recent: list[Worker] = []
 
     def worker(self, kernel: Kernel | None, target: str) -> Worker:
         if (kernel, target) not in self._workers:
-            new = Worker(target, kernel=kernel, with_patches=self._with_patches)
+            new = Worker(target, kernel=kernel, patches=self._patches)
             self._workers[kernel, target] = new
         worker = self._workers[kernel, target]
         self._recent = [worker, *(other for other in self._recent if other is not worker)]
@@ -245,16 +241,7 @@ class WorkerPool:
             self._recent.pop().stop()
 
 
-_workers: dict[str, Worker] = {}
-
-
-def worker_for(target: str) -> Worker:
-    """A worker for work outside a run. It starts when it is first used."""
-    if target not in _workers:
-        _workers[target] = Worker(target)
-    return _workers[target]
-
-
-def stop_workers() -> None:
-    while _workers:
-        _workers.popitem()[1].stop()
+def device_info(target: str) -> DeviceInfo:
+    """Raises `Unavailable` if the device cannot be opened."""
+    with Worker(target) as worker:
+        return worker.info

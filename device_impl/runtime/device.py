@@ -16,7 +16,7 @@ from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation, Placement, Role
 from kernelproof.device_impl.runtime.launch import Launch, SourceLike, program_of
 from kernelproof.dtypes import Array, DType, as_dtype, bits_of
-from kernelproof.ops.parameters import NO_PAD, Pad
+from kernelproof.parameters import NO_PAD, Pad
 from kernelproof.tensors import Shape, TensorSpec, as_stored
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.dtypes import Array
-from kernelproof.ops.parameters import Pad
+from kernelproof.parameters import Pad
 from kernelproof.strides import padded_layout
 from kernelproof.tensors import TensorSpec
 

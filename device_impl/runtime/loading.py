@@ -16,7 +16,7 @@ from functools import cache, partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import attrs
@@ -24,10 +24,10 @@ import cloudpickle
 
 from kernelproof import device_impl
 from kernelproof.device_impl.backends import backends
-from kernelproof.device_impl.declaration import Kernel, declared_by_module
+from kernelproof.device_impl.declaration import Kernel, declared_by_module, require_applied
 from kernelproof.device_impl.runtime.process_state import default_state
-from kernelproof.device_impl.runtime.users_modules import is_users
-from kernelproof.errors import UsageError
+from kernelproof.device_impl.runtime.users_modules import is_users, users_modules
+from kernelproof.errors import NotPortable, UsageError
 
 
 @attrs.frozen
@@ -85,7 +85,7 @@ def load_module(file: Path) -> ModuleType:
         raise UsageError(f"there is no file {file}")
     if known := _module_of(file):
         return known
-    with _alone(file.parent), default_state():
+    with _alone(file.resolve().parent), default_state():
         name = file.stem
         while name in sys.modules:
             name += "_"
@@ -133,7 +133,9 @@ def _execute(file: Path, name: str) -> ModuleType:
     declared_by_module.pop(name, None)
     try:
         loader.exec_module(module)
-    except (Exception, SystemExit) as error:  # the user's own code
+    except (KeyboardInterrupt, NotPortable):
+        raise
+    except BaseException as error:  # such as the one of sys.exit or of pytest.importorskip
         del sys.modules[name]
         raise UsageError(_import_failure(file, error)) from error
     return module
@@ -142,7 +144,7 @@ def _execute(file: Path, name: str) -> ModuleType:
 def _import_failure(file: Path, error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f"{error.filename or file}:{error.lineno}: {error.msg}"
-    frames = _users_frames(error)
+    frames = [frame for frame in _users_frames(error) if is_users(frame.filename)]
     place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else file
     kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
     return f"{place}: {kind}{error}"
@@ -169,6 +171,7 @@ def users_traceback(error: BaseException) -> str:
 
 def kernels_of(module: ModuleType) -> list[Kernel]:
     """The kernels that a module declares, also in loops, and those that it imports."""
+    require_applied([getattr(module, "__file__", "")])
     imported = [value for value in vars(module).values() if isinstance(value, Kernel)]
     file = getattr(module, "__file__", None)
     loaded = [kernel for kernel, home in _homes.items() if str(home.file) == file]
@@ -211,23 +214,53 @@ def portable(kernel: Kernel) -> bytes:
         file = _homes[kernel].file if kernel in _homes else _file_of(kernel.module)
         return pickle.dumps(partial(_find, file, kernel.module, kernel.name, kernel.namesakes))
     # A worker may not be able to import the module around a kernel declared in a function.
-    home = sys.modules.get(getattr(kernel.adapter, "__module__", ""))
-    if home:
-        cloudpickle.register_pickle_by_value(home)
+    # Nor can it find one that was loaded by hand.
+    home = sys.modules.get(getattr(_function_of(kernel), "__module__", ""))
+    by_hand = (m for m in _modules_used_by(kernel) if not _is_importable(m))
+    by_value = {*filter(None, [home]), *by_hand}
+    for module in by_value:
+        cloudpickle.register_pickle_by_value(module)
     try:
         pickled = io.BytesIO()
         _SourceKeepingPickler(pickled).dump(lambda: kernel)
         return pickled.getvalue()
     except (pickle.PicklingError, TypeError, ValueError) as error:
-        if kernel.file is None or "<locals>" in kernel.adapter.__qualname__:
+        if kernel.file is None or "<locals>" in getattr(kernel.adapter, "__qualname__", ""):
             raise UsageError(
                 f"kernel {kernel.name} cannot be sent to a worker ({error}); "
                 "declare it at the top level of a file"
             ) from error
         return pickle.dumps(partial(_find, kernel.file, None, kernel.name, kernel.namesakes))
     finally:
-        if home:
-            cloudpickle.unregister_pickle_by_value(home)
+        for module in by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _function_of(kernel: Kernel) -> Any:
+    return getattr(kernel.adapter, "func", kernel.adapter)  # of a `functools.partial`
+
+
+def _modules_used_by(kernel: Kernel) -> set[ModuleType]:
+    """The user's modules that stand, or lend a function or class, beside the adapter."""
+    beside = getattr(_function_of(kernel), "__globals__", {}).values()
+    names = {v.__name__ for v in beside if isinstance(v, ModuleType)}
+    names |= {v.__module__ for v in beside if isinstance(v, FunctionType | type)}
+    return {module for module in users_modules().values() if module.__name__ in names}
+
+
+def _is_importable(module: ModuleType) -> bool:
+    top = module.__name__.partition(".")[0]
+    return any(finder.find_spec(top, None) for finder in sys.meta_path)
+
+
+def import_roots(kernel: Kernel) -> list[Path]:
+    """The folders, beside its own, that pytest or a script had to put on the path for a kernel."""
+    if kernel in _homes or not kernel.file:
+        return []
+    files = {Path(module.__file__ or ""): module.__name__ for module in _modules_used_by(kernel)}
+    files.pop(kernel.file, None)
+    roots = {f.parents[n.count(".") + (f.stem == "__init__")] for f, n in files.items()}
+    return sorted(root for root in roots - {kernel.file.parent} if str(root) in sys.path)
 
 
 def _file_of(module: str) -> Path:
@@ -252,8 +285,8 @@ def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
 def _find(file: Path, module: str | None, name: str, namesakes: int) -> Kernel:
     """In the worker."""
     module = module or file.stem
-    if "." not in module and str(file.parent) not in sys.path:
-        sys.path.insert(0, str(file.parent))
+    if "." not in module and str(file.resolve().parent) not in sys.path:
+        sys.path.insert(0, str(file.resolve().parent))
     while module in sys.modules and _file_of(module) != file:
         module += "_"
     if module not in sys.modules:

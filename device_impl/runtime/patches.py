@@ -4,47 +4,45 @@ A worker imports each of the user's modules from its file and describes what it 
 client answers with its own values wherever they have changed since its own import.
 """
 
-import hashlib
 import os
 import pickle
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import reduce
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
 
 import attrs
 import cloudpickle
-import numpy as np
 import psutil
 
-from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.module_state import (
+    ADDRESS,
+    EMPTY,
+    Place,
+    described,
+    state_of,
+    values_of,
+)
 from kernelproof.device_impl.runtime.protocol import Channel
-from kernelproof.device_impl.runtime.users_modules import is_users
-from kernelproof.errors import UsageError
+from kernelproof.device_impl.runtime.users_modules import is_users, users_modules
+from kernelproof.errors import NotPortable
 
-Place = tuple[str, ...]
-"""The name of a global, or of a class and its attribute."""
-_ADDRESSES = range(1 << 40, 1 << 48)  # where Linux maps a process's memory
-_EMPTY = ("None", "0", "False", "dict()", "list()", "set()")
-_DEEPEST = 8
+State: TypeAlias = Mapping[Place, str]
 _CLOCK_SLACK = 1.0  # a process's start is known only to the second
-
-
-class PatchError(UsageError):
-    """The worker cannot be given the code as the user has it now."""
+_as_imported: dict[str, tuple[object, State]] = {}
+"""By file: the module's spec, which a reload replaces, and its state before any patch."""
 
 
 @attrs.frozen
 class Imported:
-    """The worker's question: it has imported this file, and found these values."""
+    """The worker's question: it has imported this file, and found this state."""
 
     file: str
-    values: dict[Place, str]
+    state: State
 
 
 def apply_on_import(channel: Channel) -> None:
@@ -54,118 +52,97 @@ def apply_on_import(channel: Channel) -> None:
     def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
         execute(loader, module)
         if is_users(loader.path) and (os.getpid(), threading.get_ident()) == worker:
-            channel.send(Imported(loader.path, _described_values(module)))
+            channel.send(Imported(loader.path, state_of(module)))
             for (*owners, name), pickled in channel.receive().items():
-                owner = getattr(module, owners[0]) if owners else module
-                setattr(owner, name, pickle.loads(pickled))
+                try:
+                    owner = reduce(getattr, owners, module)
+                    assign: Any = setattr if isinstance(owner, type) else object.__setattr__
+                    assign(owner, name, pickle.loads(pickled))  # a frozen dataclass too
+                except Exception as error:  # the user's own code
+                    raise _unsendable(module, (*owners, name)) from error
 
     SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
 
 
-_as_imported: dict[str, tuple[object, dict[Place, str]]] = {}
-"""By file: the module's spec, which a reload replaces, and its values before any patch."""
+@attrs.define
+class Patches:
+    """In the client.
+
+    A value that began as None or empty may have been patched since, or be a cache that a call has
+    filled from older sources. It is sent only `with_filled`, and else noted in `filled`.
+    """
+
+    with_filled: bool = False
+    snapshot: Mapping[str, State] | None = None
+    """By file. If there is one, only what had changed when it was taken is a patch."""
+    filled: set[str] = attrs.field(factory=set)
+
+    @staticmethod
+    def made_so_far() -> "Patches":
+        return Patches(True, {file: state_of(module) for file, module in users_modules().items()})
+
+    def answer(self, fresh: Imported) -> dict[Place, bytes]:
+        module = users_modules().get(fresh.file)
+        if module is None:
+            return {}
+        spec, original = _as_imported.get(fresh.file, (None, fresh.state))
+        known = fresh.file in _as_imported and spec is module.__spec__
+        original = original if known else fresh.state
+        values = values_of(module)
+        now = state_of(module) if self.snapshot is None else self.snapshot.get(fresh.file, {})
+        changed = {p for p in now if now[p] != original.get(p)}
+        # A package gains attributes as its parts are imported.
+        changed -= {p for p in changed - original.keys() if type(values.get(p)) is ModuleType}
+        outermost = (
+            p for p in changed & values.keys() if not any(p[:n] in changed for n in range(len(p)))
+        )
+        pickled = {
+            p: _pickled(values[p]) for p in outermost if len(p) == 1 or p[:-1] in fresh.state
+        }
+        filled = {p: v for p, v in pickled.items() if original.get(p, "None") in EMPTY}
+        patches = {p: v for p, v in pickled.items() if p not in filled}
+        if None in filled.values():
+            # A handle that is made on first use is made again in the worker, with its flags.
+            filled = {}
+            patches = {p: v for p, v in patches.items() if original[p] not in ("False", "0")}
+        for place, value in patches.items():
+            if not known and _is_newer_than_this_process(fresh.file):
+                raise NotPortable(
+                    f"{_name(module, place)} differs from what {fresh.file} gives, and it is not "
+                    "known whether the file was edited or the module patched; reload it, and "
+                    "check once before patching"
+                )
+            if value is None:
+                raise _unsendable(module, place)
+        _as_imported[fresh.file] = module.__spec__, original
+        self.filled |= {_name(module, place) for place in filled}
+        return {p: v for p, v in (patches | (filled if self.with_filled else {})).items() if v}
 
 
-def patches_for(fresh: Imported) -> dict[Place, bytes]:
-    """In the client."""
-    modules = (m for m in list(sys.modules.values()) if isinstance(m, ModuleType))
-    module = next((m for m in modules if vars(m).get("__file__") == fresh.file), None)
-    if module is None or module.__name__ == "__main__":
-        return {}
-    now = _described_values(module)
-    spec, original = _as_imported.get(fresh.file, (None, fresh.values))
-    known = fresh.file in _as_imported and spec is module.__spec__
-    original = original if known else fresh.values
-    patches = {
-        place: _pickled(value, now[place])
-        for place, value in _values(module)
-        if place in fresh.values and now[place] != original.get(place, now[place])
-    }
-    # A handle that is made on first use, such as a loaded library, is made again in the worker.
-    if all(pickled is None and original[place] in _EMPTY for place, pickled in patches.items()):
-        patches = {}
-    for place, pickled in patches.items():
-        name = ".".join([module.__name__, *place])
-        if not known and _is_newer_than_this_process(fresh.file):
-            raise PatchError(
-                f"{name} differs from what {fresh.file} gives, and it is not known whether the "
-                "file was edited or the module patched; reload it, and check once before patching"
-            )
-        if pickled is None:
-            raise PatchError(
-                f"{name} was changed after its import, and cannot be sent to the worker that runs "
-                "the kernel; reload the module, and make any change inside the adapter"
-            )
-    _as_imported[fresh.file] = module.__spec__, original
-    return {place: pickled for place, pickled in patches.items() if pickled}
+def _name(module: ModuleType, place: Place) -> str:
+    return ".".join([module.__name__, *place])
+
+
+def _unsendable(module: ModuleType, place: Place) -> NotPortable:
+    return NotPortable(
+        f"{_name(module, place)} was changed after its import, and cannot be sent to the worker "
+        "that runs the kernel; reload the module, and make any change inside the adapter"
+    )
 
 
 def _is_newer_than_this_process(file: str) -> bool:
     return Path(file).stat().st_ctime > psutil.Process().create_time() + _CLOCK_SLACK
 
 
-def _pickled(value: object, description: str) -> bytes | None:
+def _pickled(value: Any) -> bytes | None:
     """None for what means something only in this process."""
+    if isinstance(value, FunctionType):
+        # Pickle would go by its name, under which the worker finds the original. A copy has none.
+        parts = value.__globals__, value.__name__, value.__defaults__, value.__closure__
+        original, value = value, FunctionType(value.__code__, *parts)
+        value.__kwdefaults__, value.__dict__ = original.__kwdefaults__, original.__dict__
     with suppress(Exception):  # an object may raise anything when it is pickled
         pickled: bytes = cloudpickle.dumps(value)
         pickle.loads(pickled)
-        return None if "<address>" in description else pickled
+        return None if ADDRESS in described(value) else pickled
     return None
-
-
-def _values(module: ModuleType) -> Iterator[tuple[Place, Any]]:
-    for name, value in list(vars(module).items()):
-        if not name.startswith("__"):
-            yield (name,), value
-            if isinstance(value, type) and value.__module__ == module.__name__:
-                own = vars(value).items()
-                yield from (((name, n), v) for n, v in own if n == "__call__" or n[:2] != "__")
-
-
-def _described_values(module: ModuleType) -> dict[Place, str]:
-    return {place: _described(value, _DEEPEST) for place, value in _values(module)}
-
-
-def _described(value: Any, depth: int) -> str:
-    """A text that is the same in any process for an equal value."""
-
-    def of(parts: Any) -> list[str]:
-        return [_described(part, depth - 1) for part in parts] if depth else []
-
-    kind = type(value).__name__
-    if isinstance(value, int) and int(value) in _ADDRESSES and value.bit_count() not in (1, 40):
-        return "<address>"
-    if value is None or isinstance(value, int | float | str):
-        return repr(value)
-    if isinstance(value, ModuleType | type):
-        return str(getattr(value, "__qualname__", kind) if kind != "module" else value.__name__)
-    if isinstance(value, Kernel):
-        return value.name
-    if isinstance(value, FunctionType):
-        # pytest rewrites the code of test files, and an edit of the code is seen through the file.
-        code, cells = value.__code__, [*(value.__closure__ or ())]
-        held = [cell.cell_contents for cell in cells if "empty" not in repr(cell)]
-        parts = [code.co_filename, code.co_qualname, *of([value.__defaults__, *held])]
-    elif isinstance(value, staticmethod | classmethod | MethodType):
-        parts = of([value.__func__])
-    elif isinstance(value, partial):
-        parts = of([value.func, value.args, value.keywords])
-    elif isinstance(value, dict):
-        parts = of(value.items())
-    elif isinstance(value, list | tuple):
-        parts = of(value)
-    elif isinstance(value, set | frozenset):
-        parts = sorted(of(value))
-    elif is_users(getattr(sys.modules.get(type(value).__module__), "__file__", None)):
-        parts = of([getattr(value, "__dict__", None)])
-    else:
-        parts = [_of_foreign(value)]
-    return f"{kind}({', '.join(parts)})"
-
-
-def _of_foreign(value: Any) -> str:
-    with suppress(Exception):  # an object may raise anything when it is pickled
-        plain = np.asarray(value) if hasattr(type(value), "__array__") else value
-        return hashlib.sha256(pickle.dumps(plain)).hexdigest()
-    names = getattr(value, "__dict__", {})
-    return str(names.get("__name__") or names.get("_name"))  # of a function or a library

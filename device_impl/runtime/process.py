@@ -93,14 +93,10 @@ class WorkerProcess:
         """Waits for it. It is negative after a signal, and None if nobody tells."""
         return self._heard(1)
 
-    def kill(self) -> None:
-        """A signal handler may call this."""
+    def stop(self) -> None:
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
         self.exit_code()
-
-    def stop(self) -> None:
-        self.kill()
         for resource in (self._lifeline, self.channel, self._log, self._used):
             resource.close()
 

@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ def default_state(folder: Path | None = None) -> Iterator[None]:
     with ExitStack() as restore:
         restore.callback(_libm.fesetenv, mode)
         _libm.fesetenv(_FE_DFL_ENV)
+        restore.enter_context(redirect_stdout(sys.stdout))
+        restore.enter_context(redirect_stderr(sys.stderr))
         restore.callback(os.chdir, Path.cwd())
         os.chdir(folder or ".")
         restore.enter_context(np.errstate(all="ignore"))

@@ -14,8 +14,8 @@ from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
 from kernelproof.op import Op
-from kernelproof.ops.parameters import Pad
 from kernelproof.outcomes import Outcome, Skip
+from kernelproof.parameters import Pad
 from kernelproof.tensors import TensorSpec
 
 
@@ -39,6 +39,7 @@ class Task:
     outputs: tuple[TensorSpec, ...]
     pads: tuple[Pad, ...]
     in_place: int | None
+    modifiable: tuple[int, ...]
 
 
 @lru_cache(maxsize=1)  # the runs of one case follow one another

@@ -1,11 +1,13 @@
 """Tells the user's own Python modules from installed ones, and sees that their source counts."""
 
 import site
+import sys
 import sysconfig
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import kernelproof
@@ -23,6 +25,13 @@ _path_stats = SourceFileLoader.path_stats
 
 def is_users(file: object) -> bool:
     return isinstance(file, str) and file.startswith("/") and not file.startswith(_INSTALLED)
+
+
+def users_modules() -> dict[str, ModuleType]:
+    """Those that are imported, by file."""
+    modules = (m for name, m in list(sys.modules.items()) if name != "__main__")
+    by_file = {vars(m).get("__file__", ""): m for m in modules if type(m) is ModuleType}
+    return {file: module for file, module in by_file.items() if is_users(file)}
 
 
 def distrust_old_bytecode() -> None:

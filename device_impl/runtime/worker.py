@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime import patches, used_files
+from kernelproof.device_impl.runtime import patches, processes, used_files
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, Breach, Fault
@@ -33,11 +33,11 @@ from kernelproof.device_impl.runtime.protocol import (
 )
 from kernelproof.device_impl.runtime.timing import RepeatableDevice, Stopwatch
 from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
-from kernelproof.errors import CacheError, MissingFeature, Unavailable, Unsupported
+from kernelproof.errors import CacheError, MissingFeature, NotPortable, Unavailable, Unsupported
 from kernelproof.op import Op
 from kernelproof.outcomes import Outcome, Skip
 
-_ENDING = (CacheError, Unavailable, patches.PatchError)
+_ENDING = (CacheError, Unavailable, NotPortable)
 """Errors that are no kernel's fault. The client raises them again."""
 _unpacked_task = lru_cache(maxsize=1)(pickle.loads)
 
@@ -78,7 +78,10 @@ class Server:
         if request.with_patches:
             patches.apply_on_import(self._channel)
         with _users_code():
-            self._kernel = _unpickled(request)()
+            try:
+                self._kernel = _unpickled(request)()
+            except ImportError as error:
+                raise NotPortable(f"a worker cannot import what the kernel uses: {error}") from None
         used_files.note_used(filter(None, [self._kernel.file]))
         self._reply(Reply(Outcome.PASSED))
 
@@ -97,7 +100,9 @@ class Server:
         with ExitStack() as memory:
             memory.callback(self._release, device)
             tensors = self._receive_tensors(device, kernel, task)
-            kept = [i for i in range(len(task.inputs)) if i != task.in_place]
+            kept = [
+                i for i in range(len(task.inputs)) if i not in (task.in_place, *task.modifiable)
+            ]
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
             refusal = self._call_adapter(kernel, device, op, task, tensors)
             variant = "+".join(device.variants)
@@ -138,7 +143,7 @@ class Server:
                 shared = tensors[task.in_place]
                 tensors.append(DeviceTensor(shared._driver, shared.allocation, shared.host, spec))
                 continue
-            written = index >= first_output or index == task.in_place
+            written = index >= first_output or index in (task.in_place, *task.modifiable)
             role = Role.OUTPUT if written else Role.INPUT
             tensors.append(device.allocate(names[index], spec, task.pads[index], role))
             self._channel.receive_into(tensors[-1].host)
@@ -184,7 +189,7 @@ def _users_code() -> Iterator[None]:
         yield
     except (Fault, Unsupported, *_ENDING):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # such as the one of sys.exit or of pytest.skip
         raise AdapterError(users_traceback(error)) from error
 
 
@@ -217,6 +222,7 @@ def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
 
 def main(target: str, threads: int, folder: str, connection: int, used_log: int) -> None:
     os.chdir(folder)
+    processes.in_worker = True
     distrust_old_bytecode()
     channel = Channel(socket.socket(fileno=connection))
     try:

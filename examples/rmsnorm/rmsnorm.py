@@ -4,7 +4,7 @@ import kernelproof as kp
 
 
 class RMSNorm(kp.Op):
-    inputs = {"x": "... n", "weight": "n"}  # noqa: RUF012
+    inputs = {"x": "... n", "weight": "n"}
     epsilon: float = 1e-5
 
 

@@ -3,6 +3,8 @@
 Commands import what they need only when they run, so that `--help` answers at once.
 """
 
+import argparse
+import contextlib
 import importlib
 import pkgutil
 import sys
@@ -12,6 +14,7 @@ import typer
 from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
 from kernelproof.errors import UsageError
 from kernelproof.validation.session.gc_tuning import collect_rarely
+from kernelproof.validation.session.options import Options
 
 _FIRST = ("check", "replay", "new", "devices")
 
@@ -40,3 +43,20 @@ def main() -> None:
     except UsageError as error:
         print(f"kernelproof: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as ending:
+        # typer has refused the arguments, since a command's own refusal is a UsageError.
+        if ending.code == 2 and sys.argv[1:2] == ["check"] and "--resume" not in sys.argv:
+            _record_refusal(sys.argv[2:])
+        raise
+
+
+def _record_refusal(arguments: list[str]) -> None:
+    """A nightly job with a wrong flag must not leave last night's report in view."""
+    from kernelproof.validation.report.recorder import Recorder
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--report", "--history"):
+        parser.add_argument(flag, nargs="?")
+    options = Options.from_values(vars(parser.parse_known_args(arguments)[0]))
+    with contextlib.suppress(UsageError), Recorder(options) as recorder:
+        recorder.finish(["its command line was refused"])

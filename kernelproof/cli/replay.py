@@ -1,3 +1,5 @@
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,9 +18,13 @@ def replay(
     after: Annotated[
         list[str] | None, typer.Option(metavar="CASE", help="Run this case first; repeatable.")
     ] = None,
+    path: Annotated[
+        list[str] | None, typer.Option(metavar="DIR", help="Also import modules from here.")
+    ] = None,
 ) -> None:
     """Run one case again, bit for bit."""
     options = Options.from_values(locals())
+    sys.path[:0] = [str(Path(folder).absolute()) for folder in path or ()]
     from kernelproof.validation.session.replaying import run_replay
 
     raise typer.Exit(run_replay([*(after or ()), case], options))

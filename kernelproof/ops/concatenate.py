@@ -7,7 +7,7 @@ import attrs
 
 from kernelproof.errors import require
 from kernelproof.op import Halves, Op
-from kernelproof.ops.parameters import as_axis, integer
+from kernelproof.parameters import as_axis, integer
 from kernelproof.signature import Names, last_moved_to
 from kernelproof.tensors import Shape, TensorSpec
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import attrs
 
+from kernelproof import parameters as p
+from kernelproof.activation import Activation, as_activation, check_activation
 from kernelproof.errors import require
-from kernelproof.ops import parameters as p
-from kernelproof.ops.activation import Activation, as_activation, check_activation
 from kernelproof.ops.products import ProductOp, check_factors
 from kernelproof.ops.window import WindowOp, to_nchw, window_positions
 from kernelproof.signature import Operand

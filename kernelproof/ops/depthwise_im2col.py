@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import attrs
 
-from kernelproof.ops import parameters as p
+from kernelproof import parameters as p
 from kernelproof.ops.im2col import PatchOp
 from kernelproof.tensors import TensorSpec
 

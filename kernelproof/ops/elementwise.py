@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
+from kernelproof.activation import Activation, as_activation, check_activation
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Op
-from kernelproof.ops.activation import Activation, as_activation, check_activation
-from kernelproof.ops.parameters import choice
+from kernelproof.parameters import choice
 from kernelproof.signature import Operand
 from kernelproof.tensors import Shape, TensorSpec
 

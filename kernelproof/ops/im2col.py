@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import attrs
 
+from kernelproof import parameters as p
 from kernelproof.dtypes import Array
 from kernelproof.errors import require
-from kernelproof.ops import parameters as p
 from kernelproof.ops.window import BORDER, WindowOp, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 

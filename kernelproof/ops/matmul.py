@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
-from kernelproof.ops.activation import Activation, as_activation, check_activation
+from kernelproof.activation import Activation, as_activation, check_activation
 from kernelproof.ops.products import ProductOp, check_factors
 from kernelproof.signature import Operand
 from kernelproof.tensors import Shape, TensorSpec

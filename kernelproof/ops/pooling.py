@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import attrs
 
+from kernelproof import parameters as p
+from kernelproof.activation import Activation, as_activation, check_activation
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Halves
-from kernelproof.ops import parameters as p
-from kernelproof.ops.activation import Activation, as_activation, check_activation
 from kernelproof.ops.window import WindowOp, from_nchw, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 

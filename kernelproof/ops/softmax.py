@@ -6,7 +6,7 @@ import attrs
 
 from kernelproof.errors import require
 from kernelproof.op import Op
-from kernelproof.ops.parameters import as_axis
+from kernelproof.parameters import as_axis
 from kernelproof.signature import Names, last_moved_to
 from kernelproof.tensors import TensorSpec
 

@@ -9,7 +9,7 @@ import numpy as np
 from kernelproof.dtypes import Array
 from kernelproof.errors import require
 from kernelproof.op import Halves, Op
-from kernelproof.ops.parameters import Pad, Pair
+from kernelproof.parameters import Pad, Pair
 from kernelproof.signature import Names
 from kernelproof.tensors import TensorSpec
 
@@ -78,6 +78,13 @@ class WindowOp(Op):
 
     def axis_order(self, axes: Names) -> Names:
         return from_nchw(axes, self.layout) if len(axes) == 4 else axes
+
+    def padding_bytes(self, *inputs: TensorSpec) -> int:
+        batch, channels, height, width = to_nchw(inputs[0].shape, self.layout)
+        padded = (height + self.pad.top + self.pad.bottom) * (
+            width + self.pad.left + self.pad.right
+        )
+        return batch * channels * (padded - height * width) * inputs[0].dtype.itemsize
 
     def cut_in_two(self, *inputs: TensorSpec) -> Halves:
         """Between two rows of windows. The halves of the image overlap as the windows do."""

@@ -11,7 +11,7 @@ import numpy as np
 from kernelproof.arithmetic import ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import Array, DType, as_dtype
 from kernelproof.errors import UsageError
-from kernelproof.ops.parameters import choice
+from kernelproof.parameters import choice
 from kernelproof.reference.bounds import extremes, sums
 from kernelproof.reference.bounds import rounding as storing
 from kernelproof.reference.bounds.accuracy import beyond_the_divisors_range

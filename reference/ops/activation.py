@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernelproof.ops.activation import Activation
+from kernelproof.activation import Activation
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.formats import gamma
 from kernelproof.reference.bounds.interval import Interval, image

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array
 from kernelproof.ops.conv2d import Conv2d
-from kernelproof.ops.parameters import Pair
+from kernelproof.parameters import Pair
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS

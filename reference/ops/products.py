@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from kernelproof.activation import Activation
 from kernelproof.dtypes import Array, DType
-from kernelproof.ops.activation import Activation
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.dots import Product
 from kernelproof.reference.bounds.expected import Expected

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from kernelproof.dtypes import Array
-from kernelproof.ops.parameters import UNIT, Pad, Pair
 from kernelproof.ops.window import span
+from kernelproof.parameters import UNIT, Pad, Pair
 
 
 def windows(

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from kernelproof.cli import main
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 
 KERNELS = """
 import os
@@ -74,7 +74,7 @@ def test_bad_requests_are_explained(monkeypatch, capsys, arguments, status, said
 
 
 def test_an_emulated_device_is_not_timed(monkeypatch, capsys):
-    if not worker_for("simd:neon").info.emulated:
+    if not device_info("simd:neon").emulated:
         pytest.skip("NEON is native here")
     monkeypatch.setattr(sys, "argv", ["kernelproof", "bench", "--backend", "simd:neon"])
     with pytest.raises(SystemExit) as stop:

@@ -27,16 +27,16 @@ def prepared(module, case):
 @pytest.mark.parametrize("module", ["torch_eager", "onnx_runtime"])
 @pytest.mark.parametrize("row", standard_rows(0), ids=lambda row: row.name)
 def test_formulations_give_the_row_s_result(module, row):
-    titles, objections = prepared(module, small(row.case))
+    titles, refusals = prepared(module, small(row.case))
     assert titles
-    assert not [objection for objection in objections if "another" in objection]
+    assert not [refusal for refusal in refusals if "another" in refusal]
 
 
 def test_a_formulation_that_does_other_work_is_not_timed():
     case = kp.Case.parse("pooling shape=1x2x7x7 kind=max kernel=3 stride=2 pad=1x0x1x0")
-    titles, objections = prepared("torch_eager", case)
+    titles, refusals = prepared("torch_eager", case)
     assert titles == ["rows, then columns"]
-    assert "pool2d: gives another result" in objections
+    assert "pool2d: gives another result" in refusals
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_the_matmul_keeps_its_size():
 def test_a_narrow_kernel_gets_a_large_case_that_it_takes(declare, op, facts):
     constraints = declare(lambda *_: None, op, **facts).constraints
     case = large_case(constraints, LEAST)
-    assert constraints.objection(case) is None
+    assert constraints.refusal(case) is None
     assert LEAST <= bytes_moved(case) < 1.2 * LEAST
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import kernelproof as kp
 from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
 FIRST_OPS = ("im2col", "depthwise_im2col", "elementwise", "pooling", "concatenate")

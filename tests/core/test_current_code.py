@@ -1,6 +1,7 @@
 """`kp.check` must not go on checking code that a notebook or a test has since changed."""
 
 import ctypes
+import functools
 import importlib
 import os
 import re
@@ -16,6 +17,7 @@ adds = kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
 LIBRARY = """
 import ctypes
 import threading
+from pathlib import Path
 
 SIGN = 1
 SETTINGS = {"sign": 1}
@@ -24,14 +26,38 @@ BUFFER = ctypes.create_string_buffer(b"\\1", 1 << 20)
 ADDRESS = ctypes.addressof(BUFFER)
 handle = None
 
-class Tuning:
+compiled = None
+
+class Defaults:
     sign = 1
+
+class Tuning(Defaults):
+    class Inner:
+        sign = 1
+
+class Engine:
+    __slots__ = ("lock", "calls", "sign")
+
+    def __init__(self):
+        self.lock, self.calls, self.sign = threading.Lock(), 0, 1
+
+ENGINE = Engine()
+
+def one(value=1):
+    return value
+
+def from_source():
+    global compiled
+    compiled = compiled or eval("lambda: " + Path(__file__).with_suffix(".src").read_text())
+    return compiled()
 
 def sign():
     global handle
     handle = handle or ctypes.CDLL(None)
+    ENGINE.calls += 1
     with LOCK:
-        return SIGN * SETTINGS["sign"] * Tuning.sign * ctypes.string_at(ADDRESS, 1)[0]
+        signs = SIGN * SETTINGS["sign"] * Tuning.sign * Tuning.Inner.sign * ENGINE.sign * one()
+        return signs * ctypes.string_at(ADDRESS, 1)[0]
 """
 NAMESAKES = """
 import kernelproof as kp
@@ -62,6 +88,10 @@ def adder_with(library):
         total.array += library.sign() * b.array
 
     return add
+
+
+def negated(function):
+    return functools.wraps(function)(lambda: -function())
 
 
 def test_changed_value_is_seen():
@@ -106,8 +136,12 @@ def test_kernels_of_one_name_in_one_module_are_told_apart(tmp_path, monkeypatch)
         lambda patcher, library: patcher.setitem(library.SETTINGS, "sign", -1),
         lambda patcher, library: patcher.setattr(library.Tuning, "sign", -1),
         lambda patcher, library: patcher.setattr(library, "sign", lambda: -1),
+        lambda patcher, library: patcher.setattr(library.Tuning.Inner, "sign", -1),
+        lambda patcher, library: patcher.setattr(library.ENGINE, "sign", -1),
+        lambda patcher, library: patcher.setattr(library.one, "__defaults__", (-1,)),
+        lambda patcher, library: patcher.setattr(library, "one", negated(library.one)),
     ],
-    ids=["global", "item", "class", "function"],
+    ids=["global", "item", "inherited", "function", "nested", "slot", "default", "wrapped"],
 )
 def test_patched_module_is_checked_as_patched(library, patch):
     passed = [kp.check(adder_with(library), cases=CASES).passed]
@@ -121,6 +155,19 @@ def test_handles_that_a_call_has_made_are_no_patch(library):
     assert kp.check(adder_with(library), cases=CASES)
     assert library.sign() == 1
     assert kp.check(adder_with(library), cases=CASES)
+
+
+def test_kernel_that_was_built_on_first_use_is_built_again(library, tmp_path):
+    @adds
+    def add(device, op, a, b, total):
+        total.array = a.array + library.from_source() * b.array
+
+    source = tmp_path / f"{library.__name__}.src"
+    source.write_text("1")
+    assert library.from_source() == 1
+    assert kp.check(add, cases=CASES)
+    source.write_text("-1")
+    assert not kp.check(add, cases=CASES)
 
 
 def test_patch_that_cannot_be_sent_is_refused(library):

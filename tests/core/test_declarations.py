@@ -212,8 +212,8 @@ def test_exception_is_one_finding_with_the_users_own_frames():
 
     (finding,) = kp.check(declared(kp.Im2Col, broken), tier="smoke").findings
     assert finding.outcome == "adapter_error"
-    assert "return op.kernal" in finding.exhibit.message
-    assert finding.exhibit.message.count("File ") == 1
+    assert "return op.kernal" in finding.detail.message
+    assert finding.detail.message.count("File ") == 1
 
 
 def test_wrong_number_of_tensors_is_named():

@@ -9,7 +9,7 @@ from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.loading import built_in_kernels
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.preparing import prepare
 
 
 @pytest.mark.parametrize("target", ["opencl", "simd:avx2", "simd:neon", "gles"])
@@ -19,7 +19,7 @@ def test_worker_keeps_no_tensor_of_its_last_run(target, available):
 
     case = kp.Case.parse("elementwise shape=4321+4321 kind=add")
     declared = (k for k in built_in_kernels() if target in k.targets)
-    kernel = next(k for k in declared if not k.constraints.objection(case))
+    kernel = next(k for k in declared if not k.constraints.refusal(case))
     with Worker(available(target)) as worker:
-        assert check_case(kernel, worker, problem_of(case, 0), 120).outcome == "passed"
+        assert check_case(kernel, worker, prepare(case, 0), 120).outcome == "passed"
         assert 4321 not in worker.call(sizes_kept, 60).value

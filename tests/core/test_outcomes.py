@@ -12,9 +12,9 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.client import Worker
-from kernelproof.validation.check import record
+from kernelproof.validation.check import defining
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.check.preparing import PreparedCase, prepare
 from kernelproof.validation.diagnose import explaining
 from kernelproof.validation.session import runner
 
@@ -34,7 +34,7 @@ def adding(mischief, **facts):
 
 def verdict(kernel, case=CASE, timeout=30):
     with Worker("numpy") as worker:
-        return check_case(kernel, worker, problem_of(kp.Case.parse(case), 0), timeout)
+        return check_case(kernel, worker, prepare(kp.Case.parse(case), 0), timeout)
 
 
 def test_right_kernel_passes():
@@ -179,7 +179,7 @@ def test_killed_worker_points_to_memory_and_is_not_tried_again(tmp_path):
 
 def test_case_that_cannot_fit_in_memory_is_refused_before_its_inputs_are_made(monkeypatch):
     monkeypatch.setattr(runner, "memory_bytes", lambda: 8 * 10**9)
-    monkeypatch.setattr(runner, "problem_of", lambda *_: pytest.fail("inputs were made"))
+    monkeypatch.setattr(runner, "prepare", lambda *_: pytest.fail("inputs were made"))
     case = "elementwise shape=30000x1+1x30000 dtype=F32 kind=add"
     (result,) = kp.check(adding(lambda a, b, dst: None), cases=[case])
     assert result.outcome == "unsupported"
@@ -228,11 +228,11 @@ def test_wrong_reference_is_disputed_and_the_kernel_is_not_blamed(monkeypatch):
     def subtracting(calc, op, a, b, out):
         return calc.sub(calc.load(a), calc.load(b))
 
-    wrong = attrs.evolve(record.record_of(kp.Elementwise), reference=subtracting)
-    monkeypatch.setitem(record._RECORDS, "elementwise", wrong)
+    wrong = attrs.evolve(defining.definition_of(kp.Elementwise), reference=subtracting)
+    monkeypatch.setitem(defining._DEFINITIONS, "elementwise", wrong)
     case = kp.Case.parse(CASE)
-    problem = Problem(case, [kp.Tensor(np.ones((2, 19), np.float32))] * 2)
-    found = check_case(adding(lambda *_: None), Worker("numpy"), problem, 30)
+    prepared = PreparedCase(case, [kp.Tensor(np.ones((2, 19), np.float32))] * 2)
+    found = check_case(adding(lambda *_: None), Worker("numpy"), prepared, 30)
     assert (found.outcome, found.message[-17:]) == ("reference_disputed", "expected 0, got 2")
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation.check import problem
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check import preparing
+from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
 BACKENDS = ["reference", "oracle", "opencl", "simd", "simd:neon"]
@@ -96,15 +96,15 @@ def test_meaningless_and_unsupported_are_told_apart():
 def test_case_cut_into_pieces_gives_the_same_results(op, monkeypatch):
     cut = 0
     for case in shared_cases(op, "smoke")[::2]:
-        whole = problem.problem_of(case, 0)
+        whole = preparing.prepare(case, 0)
         with monkeypatch.context() as patch:
-            patch.setattr(problem, "_PIECE_ELEMENTS", case.size // 5)
-            pieces = problem.Problem(case, whole.question.inputs)
+            patch.setattr(preparing, "_PIECE_ELEMENTS", case.size // 5)
+            pieces = preparing.PreparedCase(case, whole.whole.inputs)
         outputs = pieces.blank_outputs()
-        for piece, index, expected in pieces.expectations(problem.EXACT):
+        for piece, index, expected in pieces.expectations(preparing.EXACT):
             outputs[index][piece.window] = expected.value
         with np.errstate(all="ignore"):
-            for _, index, expected in whole.expectations(problem.EXACT):
+            for _, index, expected in whole.expectations(preparing.EXACT):
                 assert np.all(expected.admits(outputs[index]) | expected.untouched), case.id
         cut += len(pieces.pieces) > 1
     assert cut >= 10

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from kernelproof.activation import ACTIVATIONS
 from kernelproof.device_impl.runtime.loading import built_in_kernels
 from kernelproof.dtypes import DType, bits_of
 from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.ops.activation import ACTIVATIONS
 from kernelproof.ops.elementwise import KINDS, kind_takes
 from kernelproof.validation.session.catalogue import shared_cases
 
@@ -13,7 +13,7 @@ from kernelproof.validation.session.catalogue import shared_cases
 def exhaustive():
     """The precommit tier's exhaustive cases that some built-in kernel takes."""
     cases = [c for c in shared_cases("elementwise", "precommit") if c.values == "exhaustive"]
-    return [c for c in cases if any(not k.constraints.objection(c) for k in built_in_kernels())]
+    return [c for c in cases if any(not k.constraints.refusal(c) for k in built_in_kernels())]
 
 
 @pytest.mark.parametrize("dtype", [DType.U8, DType.S8, DType.QASYMM8, DType.QASYMM8_SIGNED])

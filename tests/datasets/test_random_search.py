@@ -8,8 +8,8 @@ import kernelproof as kp
 from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.op import op_class
-from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.defining import built_in_ops
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.session.fuzzing import random_cases
 
 
@@ -23,7 +23,7 @@ def test_reference_and_oracle_agree_on_random_cases(op):
     assert len(cases) == 20
     for case in cases:
         assert kp.Case.parse(case.id) == case
-        assert Problem(case, inputs_of(case, seed=1)).dispute is None, case.id
+        assert PreparedCase(case, inputs_of(case, seed=1)).dispute is None, case.id
 
 
 def test_cases_keep_to_the_declaration_and_go_beyond_the_tiers():
@@ -31,7 +31,7 @@ def test_cases_keep_to_the_declaration_and_go_beyond_the_tiers():
     kernel = kp.kernel(kp.Pooling, backend="numpy", dtypes="QASYMM8", when=when)(lambda *_: None)
     cases = drawn(kernel.constraints, 100)
     assert len(set(cases)) == 100
-    assert not any(map(kernel.constraints.objection, cases))
+    assert not any(map(kernel.constraints.refusal, cases))
     assert any(case.op.stride.height > 4 for case in cases)
     assert len({case.inputs[0].zero_point for case in cases}) > 10
     assert any(case.data for case in cases)

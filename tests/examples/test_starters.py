@@ -2,7 +2,7 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.loading import kernels_of, load_module
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.starters import starter_files
 
 

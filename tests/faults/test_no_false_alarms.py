@@ -6,7 +6,6 @@ import styles
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.loading import load_module
-from kernelproof.validation.check.judging import INCONSISTENT_TIES
 from kernelproof.validation.session.catalogue import fitted_cases
 
 SEEDS = 20
@@ -44,4 +43,4 @@ def test_torchs_float_kernel_passes(torch_kernels, name):
 
 def test_torchs_quantized_add_rounds_its_body_and_tail_differently(torch_kernels):
     (finding,) = kp.check(torch_kernels.quantized_add).findings
-    assert finding.diagnosis[0] == INCONSISTENT_TIES
+    assert finding.diagnosis[0] == "equal operands give different codes"

@@ -2,10 +2,10 @@ import planted
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.fixtures.randomness import stable_hash
-from kernelproof.validation.check.checking import check_problem
-from kernelproof.validation.check.problem import problem_of
-from kernelproof.validation.diagnose.evidence import REPRODUCED
+from kernelproof.validation.check.checking import check_case
+from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.session.catalogue import fitted_cases
 
 ELSEWHERE = [(kind, k) for kind, (_, kernels) in planted.PLANTED.items() for k in kernels[1:]]
@@ -30,17 +30,18 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     words, (kernel, *_) = planted.PLANTED[kind]
     (finding,) = kp.check(kernel, cases=default_tier(kind, kernel)[:350]).findings
     assert any(words in statement for statement in finding.diagnosis), finding.diagnosis
-    assert all(words in s for s in finding.diagnosis if s.startswith(REPRODUCED))
+    assert all(words in s for s in finding.diagnosis if s.startswith("reproduced by"))
     smallest = kp.Case.parse(finding.example.shrunk.case)
     assert smallest.size <= (60 if kind != 10 else 700_000)
     (again,) = kp.check(kernel, cases=[smallest])
-    assert (again.outcome, again.message) == (finding.outcome, finding.exhibit.message)
+    assert (again.outcome, again.message) == (finding.outcome, finding.detail.message)
 
 
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
-    problems = (problem_of(case, 0) for case in default_tier(kind, kernel))
-    outcomes = (check_problem(kernel, "numpy", problem, 60).outcome for problem in problems)
+    worker = Worker("numpy")
+    cases = (prepare(case, 0) for case in default_tier(kind, kernel))
+    outcomes = (check_case(kernel, worker, prepared, 60).outcome for prepared in cases)
     first_failure = next((outcome for outcome in outcomes if outcome.failed), None)
     assert first_failure in ("mismatch", "unwritten", "out_of_bounds", "crashed")
 
@@ -53,4 +54,6 @@ def test_wrong_factor_is_not_put_down_to_a_narrow_type(error):
 
     cases = [f"matmul shape=4x{k}+{k}x5 values=small" for k in (200, 300, 400, 500)]
     (finding,) = kp.check(slightly_off, cases=cases).findings
-    assert not [statement for statement in finding.diagnosis if statement.startswith(REPRODUCED)]
+    assert not [
+        statement for statement in finding.diagnosis if statement.startswith("reproduced by")
+    ]

@@ -1,7 +1,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 
@@ -9,7 +9,7 @@ ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 @pytest.fixture(scope="session")
 def gles(available):
     """The device's description."""
-    return worker_for(available("gles")).info
+    return device_info(available("gles"))
 
 
 @pytest.fixture(scope="session")

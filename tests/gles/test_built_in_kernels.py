@@ -13,7 +13,7 @@ from kernelproof.validation.session.catalogue import shared_cases
 
 def taken_by(kernel):
     cases = shared_cases(kernel.constraints.op.name, "precommit")
-    return [case for case in cases if not kernel.constraints.objection(case)]
+    return [case for case in cases if not kernel.constraints.refusal(case)]
 
 
 def test_precommit_reaches_every_pooling_variant_of_every_kind_and_type():

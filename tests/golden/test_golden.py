@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import built_in_kernels
-from kernelproof.validation.check.checking import check_problem
-from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.checking import check_case
+from kernelproof.validation.check.defining import built_in_ops
+from kernelproof.validation.check.preparing import PreparedCase
 
 TARGETS = ["opencl", "simd:avx2", "simd:avx512", "simd:neon", "gles"]
+
+WORKERS = WorkerPool()
 
 
 def geometry(params, *names):
@@ -97,11 +100,11 @@ def test_device_passes_under_the_derived_bounds(cases, target):
     kernels = [k for k in built_in_kernels() if target in k.targets]
     for entry, op, inputs, output in cases:
         specs = tuple(tensor.spec for tensor in inputs)
-        problem = Problem(kp.Case(op, specs, (output.spec,)), inputs)
-        takers = [kernel for kernel in kernels if not kernel.constraints.objection(problem.case)]
+        prepared = PreparedCase(kp.Case(op, specs, (output.spec,)), inputs)
+        takers = [kernel for kernel in kernels if not kernel.constraints.refusal(prepared.case)]
         assert takers or target == "gles", f"no kernel takes {entry['id']}"
         for kernel in takers:
-            verdict = check_problem(kernel, target, problem, timeout=120)
+            verdict = check_case(kernel, WORKERS.worker(kernel, target), prepared, timeout=120)
             if verdict.outcome == "unavailable":
                 pytest.skip(verdict.message)
             assert verdict.outcome == "passed", (entry["id"], verdict.message)

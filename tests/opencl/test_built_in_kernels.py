@@ -42,7 +42,7 @@ GPU_FORMS = [
 def test_precommit_reaches_every_variant(built_in_cases, dry_run):
     reached = defaultdict(set)
     for case in built_in_cases("precommit"):
-        if case.size < 20_000 and not KERNELS[case.op.name].constraints.objection(case):
+        if case.size < 20_000 and not KERNELS[case.op.name].constraints.refusal(case):
             reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
     assert {op: variants - reached[op] for op, variants in VARIANTS.items()} == {
         op: set() for op in KERNELS

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import Worker, stop_workers, worker_for
+from kernelproof.device_impl.runtime.client import Worker, device_info
 
 needs_wheel = pytest.mark.skipif(
     not importlib.util.find_spec("pocl_binary_distribution"), reason="the PoCL wheel is for x86-64"
@@ -21,9 +21,6 @@ def bare_machine(monkeypatch, tmp_path):
     """No system driver and no linker."""
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    stop_workers()
-    yield
-    stop_workers()
 
 
 def printed_by(script):
@@ -36,14 +33,14 @@ def printed_by(script):
 
 @needs_wheel
 def test_the_wheel_is_the_default_on_a_bare_machine(bare_machine):
-    assert worker_for("opencl").info == worker_for("opencl:embedded").info
+    assert device_info("opencl") == device_info("opencl:embedded")
     x = np.linspace(1, 2, 37, dtype=np.float32)
     squares = kp.run(kp.Elementwise("power"), x, np.float32([2]), backend="opencl")
     np.testing.assert_allclose(squares.array, x * x, rtol=2e-6)
 
 
 def test_a_device_is_chosen_by_part_of_its_name(opencl):
-    info = worker_for(opencl).info
+    info = device_info(opencl)
     worker = Worker(f"opencl:{info.name[2:12].lower()}", threads=1)
     assert worker.info == info
     worker.stop()
@@ -52,7 +49,7 @@ def test_a_device_is_chosen_by_part_of_its_name(opencl):
 def test_an_unknown_device_lists_those_present(opencl):
     with pytest.raises(kp.Unavailable, match="no OpenCL device matches 'abacus'") as refusal:
         _ = Worker("opencl:abacus", threads=1).info
-    assert worker_for(opencl).info.name in str(refusal.value)
+    assert device_info(opencl).name in str(refusal.value)
 
 
 def test_a_driver_that_miscompiles_is_unavailable(opencl):

@@ -3,7 +3,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 
 FP16 = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
 SUM = "if (i < n) z[i] = x[i] + y[i];"
@@ -17,7 +17,7 @@ def pocl(available):
 
 
 def test_the_features_are_listed(pocl):
-    assert worker_for(pocl).info.features == ("fp64",)
+    assert device_info(pocl).features == ("fp64",)
 
 
 @pytest.mark.parametrize(

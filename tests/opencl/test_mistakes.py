@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 from kernelproof.device_impl.runtime.faults import BuildError
 
 
@@ -63,7 +63,7 @@ def test_a_write_past_the_end_is_caught(check_add, adder):
 
 
 def test_a_read_past_the_end_is_caught_on_a_cpu(check_add, adder, opencl):
-    if not worker_for(opencl).info.host_memory:
+    if not device_info(opencl).host_memory:
         pytest.skip("this device has no guard pages")
     result = check_add(
         adder("if (i < n) z[i] = x[i] + y[i]; else ((volatile global float *)y)[n];")

@@ -5,7 +5,7 @@ import kernelproof as kp
 from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.op import op_class
-from kernelproof.validation.check import problem
+from kernelproof.validation.check import preparing
 from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 OPS = ["matmul", "conv2d", "softmax", "quantize", "dequantize"]
@@ -21,7 +21,7 @@ def cases_for(op, tier="precommit", **declaration):
 def test_oracle_agrees_with_the_reference_in_every_type(op):
     every_type = Constraints(op=op_class(op), dtypes=tuple(kp.DType))
     cases = shared_cases(op, "smoke") + fitted_cases(every_type, "smoke")
-    assert [(c.id, d) for c in cases if (d := problem.problem_of(c, 0).dispute)] == []
+    assert [(c.id, d) for c in cases if (d := preparing.prepare(c, 0).dispute)] == []
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -29,10 +29,10 @@ def test_pieces_add_up_to_the_whole(op, monkeypatch):
     cut = 0
     for case in shared_cases(op, "smoke")[::2]:
         inputs = inputs_of(case, 0)
-        whole = next(problem.Problem(case, inputs).expectations(problem.EXACT))[2]
+        whole = next(preparing.PreparedCase(case, inputs).expectations(preparing.EXACT))[2]
         with monkeypatch.context() as patch, np.errstate(invalid="ignore"):
-            patch.setattr(problem, "_PIECE_ELEMENTS", case.size // 2)
-            cut += len(problem.Problem(case, inputs).pieces) > 1
+            patch.setattr(preparing, "_PIECE_ELEMENTS", case.size // 2)
+            cut += len(preparing.PreparedCase(case, inputs).pieces) > 1
             assert whole.admits(kp.run(case.op, *inputs, out=case.outputs[0]).array).all(), case
     assert cut > 20
 

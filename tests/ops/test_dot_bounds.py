@@ -6,7 +6,7 @@ import pytest
 import kernelproof as kp
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.validation.check.judging import judge
-from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.preparing import prepare
 
 LONG = "matmul shape=32x4096+4096x32"
 U = 2.0**-24
@@ -14,10 +14,10 @@ U = 2.0**-24
 
 def verdict(case, compute, **facts):
     """On `compute(a, b)`, which gets the inputs in float64."""
-    problem = problem_of(kp.Case.parse(case), 0)
-    result = compute(*(tensor.array.astype(float) for tensor in problem.question.inputs))
-    stored = np.asarray(result).astype(problem.case.dtype.storage)
-    return judge(problem, Arithmetic(**facts), [stored])
+    prepared = prepare(kp.Case.parse(case), 0)
+    result = compute(*(tensor.array.astype(float) for tensor in prepared.whole.inputs))
+    stored = np.asarray(result).astype(prepared.case.dtype.storage)
+    return judge(prepared, Arithmetic(**facts), [stored])
 
 
 def off_by(steps):

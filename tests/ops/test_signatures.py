@@ -10,7 +10,7 @@ reference_sizes = []
 
 
 class Lookup(kp.Op):
-    inputs = {  # noqa: RUF012
+    inputs = {
         "ids": kp.Operand("m", dtype="S64", below="n", also=[IGNORED]),
         "table": "n d",
     }
@@ -26,8 +26,8 @@ def lookup(calc, op, ids, table, out):
 
 
 class Attend(kp.Op):
-    inputs = {"q": "b h s d", "k": "b g t d", "v": "b g t e"}  # noqa: RUF012
-    outputs = {"out": "b h s e", "lse": kp.Operand("b h s", dtype="F32")}  # noqa: RUF012
+    inputs = {"q": "b h s d", "k": "b g t d", "v": "b g t e"}
+    outputs = {"out": "b h s e", "lse": kp.Operand("b h s", dtype="F32")}
     scale: float = 0.125
     causal: bool = False
 
@@ -212,7 +212,7 @@ def test_within_keeps_a_kernels_values_in_range_and_reaches_its_ends():
 
 def test_an_operand_stays_inside_its_domain_when_it_is_shrunk():
     class Root(kp.Op):
-        inputs = {"x": kp.Operand("... n", within=(0.3, 0.9))}  # noqa: RUF012
+        inputs = {"x": kp.Operand("... n", within=(0.3, 0.9))}
 
     kp.define_op(Root, reference=lambda calc, op, x, out: calc.sqrt(x))
 
@@ -234,7 +234,7 @@ def test_a_parameter_may_be_called_scale():
 
 def test_a_known_bug_of_a_users_op_is_named():
     class Offset(kp.Op):
-        inputs = {"x": "rows n", "shift": kp.Operand("n", optional=True)}  # noqa: RUF012
+        inputs = {"x": "rows n", "shift": kp.Operand("n", optional=True)}
 
     def reference(calc, op, x, *rest):
         return calc.add(x, rest[0] if rest[1:] else 0)

@@ -180,3 +180,42 @@ def test_edit_within_a_second_is_not_hidden_by_bytecode(project, outcomes):
         os.utime(project.folder / "impl.py", (1e9, 1e9))
         found.append(outcomes("k.py")["k"])
     assert found == [{"passed"}, {"mismatch"}]
+
+
+def test_linked_file_gets_the_siblings_of_the_real_one(project, outcomes):
+    project.write("impl.py", "FACTOR = 2")
+    project.write("real/impl.py", "FACTOR = 3")
+    project.write("real/k.py", USES_SIBLING.format(name="k"))
+    (project.folder / "link.py").symlink_to("real/k.py")
+    assert outcomes("link.py") == {"k": {"mismatch"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (OP, "two ops are named double"),
+        ("import pytest\npytest.importorskip('no_such_module')", "more.py:2: Skipped"),
+        (
+            f"{HEAD}import kernelproof as kp\n{RIGHT}assert kp.check(right, tier='smoke')",
+            "put that under `if __name__",
+        ),
+    ],
+    ids=["two ops", "skip", "check on import"],
+)
+def test_file_that_cannot_be_checked_truly_is_refused(project, outcomes, text, words):
+    project.write("more.py", text)
+    status, output = project.check("more.py")
+    assert status == 2
+    assert words in output
+
+
+def test_pytest_carries_a_conftests_patch_but_not_what_a_test_leaves(project, outcomes):
+    project.write("src/impl.py", "FACTOR = 2")
+    project.write("pytest.ini", "[pytest]\npythonpath = src")
+    project.write("test_a.py", "import impl\ndef test_own():\n    impl.FACTOR = 5")
+    project.write("test_b.py", USES_SIBLING.format(name="k"))
+    assert project.pytest("--kp-dataset=cases.csv")[0] == 0
+    project.write("conftest.py", "import impl\nimpl.FACTOR = 3")
+    status, output = project.pytest("--kp-dataset=cases.csv")
+    assert status == 1
+    assert "--path src" in output

@@ -41,7 +41,13 @@ def test_run_knows_every_file_that_its_kernel_used(project):
     line = f"{build} libinner.so && {build} libouter.so {links}"
     subprocess.run(line, shell=True, cwd=project.folder, check=True)
     assert project.check("--kernel=uses_files", "--report=out")[0] == 0
-    assert set(project.info()["sources"]) == {*files, "kernels.py", "libinner.so", "libouter.so"}
+    assert set(project.info()["sources"]) == {
+        *files,
+        "kernels.py",
+        "cases.csv",
+        "libinner.so",
+        "libouter.so",
+    }
 
     project.write("k.h", "#define TWO 3")
     (project.folder / "late.py").unlink()
@@ -94,3 +100,9 @@ def test_failure_that_needs_earlier_calls_says_so_and_replays_them(project):
     assert replay[-2:] == ["--after", "double shape=4 dtype=F32"]
     assert project.finish(project.start(*replay))[0] == 1
     assert project.finish(project.start(*replay[:-2]))[0] == 0
+
+
+def test_refused_command_line_leaves_a_red_report(project):
+    assert project.check("--history=out")[0] == project.check("--report=before")[0] == 0
+    assert project.check("--history", "out", "--seed=")[0] == 2
+    assert_red(project, "out")

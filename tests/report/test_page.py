@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.page import page as page_of
 from kernelproof.validation.report.stored import Run, RunInfo, StoredResult
-from kernelproof.validation.session.results import Exhibit, Grid
+from kernelproof.validation.session.results import Detail, Grid
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp; $& {{ 1 }}"
 expect.set_options(timeout=30_000)
@@ -56,7 +56,7 @@ def regressed(record, result):
         return Grid(name, [len(cells)], [0, 0], [list(cells)])
 
     grids = grid("expected", "1", "2"), grid("actual", "1", "9"), grid("wrong", "", "7")
-    shrunk = Exhibit(result(2).case, "1 of 2 wrong", "kernelproof replay 'small' k.py", [], *grids)
+    shrunk = Detail(result(2).case, "1 of 2 wrong", "kernelproof replay 'small' k.py", [], *grids)
     steady = [result(n, bound_used=n / 100, variant=f"tile{n % 2}") for n in range(1, 41)]
     absent = result(1, "unavailable", backend="gles", device="", message="no EGL")
     record([*steady, absent, result(50), result(60)], history="runs")

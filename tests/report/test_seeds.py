@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from kernelproof.validation.session.clues import Clue, ClueKind
+
 CASES = range(1, 161)
 
 
@@ -24,7 +26,10 @@ def night(record, result, report):
 
 
 def wrong(in_tail=False, outcome="mismatch"):
-    return {"outcome": outcome, "evidence": {"wrong only in the last element": in_tail}}
+    return {
+        "outcome": outcome,
+        "clues": (Clue(ClueKind.REGION, "wrong only in the last element", in_tail),),
+    }
 
 
 def no_bug(length, value):

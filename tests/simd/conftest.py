@@ -1,7 +1,7 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import worker_for
+from kernelproof.device_impl.runtime.client import device_info
 
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 
@@ -19,7 +19,7 @@ def target(request, available):
 
 @pytest.fixture
 def emulator(available):
-    if not worker_for(available("simd:neon")).info.emulated:
+    if not device_info(available("simd:neon")).emulated:
         pytest.skip("NEON is native here")
     return "simd:neon"
 

@@ -37,7 +37,7 @@ VARIANTS = {
 def test_precommit_reaches_every_variant(built_in_cases, dry_run):
     reached = {op: set() for op in KERNELS}
     for case in built_in_cases("precommit"):
-        assert not KERNELS[case.op.name].constraints.objection(case), case
+        assert not KERNELS[case.op.name].constraints.refusal(case), case
         reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
     assert reached == VARIANTS
 

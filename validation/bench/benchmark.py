@@ -135,7 +135,7 @@ class _Benchmark:
         for kernel, target in self._kernels:
             if target not in hardware.devices:
                 continue
-            taken = (row for row in offered if not kernel.constraints.objection(row.case))
+            taken = (row for row in offered if not kernel.constraints.refusal(row.case))
             rows = [row for row in taken if row.case.outputs[0].size]
             if not (rows or is_built_in(kernel)):
                 rows = self._row_of_its_own(kernel, target, hardware)

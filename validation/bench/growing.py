@@ -8,7 +8,7 @@ from kernelproof.constraints import Constraints
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.generating import nearest_case
 from kernelproof.validation.bench.rows import bytes_moved, operations, usual_cases
-from kernelproof.validation.check.record import axes_of, record_of
+from kernelproof.validation.check.defining import axes_of, definition_of
 from kernelproof.validation.session.catalogue import fitted_cases
 
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
@@ -38,7 +38,7 @@ def _adapted_row(constraints: Constraints) -> Case | None:
         return pinned + (case.dtype not in (constraints.dtypes or [case.dtype]))
 
     own = sorted(usual_cases(constraints.op.name), key=changes)
-    fitted = (nearest_case(record_of(constraints.op).cases, constraints, case) for case in own)
+    fitted = (nearest_case(definition_of(constraints.op).cases, constraints, case) for case in own)
     return next(filter(None, fitted), None)
 
 
@@ -91,4 +91,4 @@ def _stretched(case: Case, axis: str, factor: int, constraints: Constraints) -> 
         larger = case.varied(axes.shapes(case.op, {axis: axes.sizes[axis] * factor}))
     except InvalidConfiguration:
         return None
-    return None if larger.size == case.size or constraints.objection(larger) else larger
+    return None if larger.size == case.size or constraints.refusal(larger) else larger

@@ -20,7 +20,7 @@ from kernelproof.device_impl.runtime.protocol import Reply
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.bench.peers import Entry, Peer, peers_on
+from kernelproof.validation.bench.peers import Peer, ReadyPeer, peers_on
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.results import Timing, Untimed
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations, sized
@@ -132,7 +132,7 @@ class Hardware:
         """Check these kernels on their targets, and time the right ones beside copies and peers."""
         settings = self.settings
         workload = Workload(row.case, settings.seed)
-        preparing: dict[str, Future[Entry]] = {
+        preparing: dict[str, Future[ReadyPeer]] = {
             peer.name: self.background.submit(
                 peer.enter, self.workers.get(peer.target, peer.name), workload.exercise, settings
             )
@@ -160,7 +160,7 @@ class Hardware:
         row: Row,
         checked: Sequence[tuple[Kernel, Contender]],
         copiers: Sequence[Contender],
-        entries: dict[str, Entry],
+        entries: dict[str, ReadyPeer],
     ) -> list[Timing | Untimed]:
         timeout = self.settings.timeout
         left_out = [c.worker.call(Stopwatch.left_out, timeout).value for _, c in checked]
@@ -179,10 +179,10 @@ class Hardware:
             fits_cache=bytes_moved(row.case) < CACHE_MULTIPLE * self.cache_bytes,
             copy=copy.title if copy else None,
             copy_bandwidth=copied / copy.seconds if copy else None,
-            missing_copies={c.title: c.excuse for c in copiers if c.failure},
+            missing_copies={c.title: c.why_failed for c in copiers if c.failure},
             peers={name: winner.seconds for name, winner in best.items()},
             formulations={name: winner.title for name, winner in best.items()},
-            missing_peers={n: entry.excuse for n, entry in entries.items() if n not in best},
+            missing_peers={n: entry.why_failed for n, entry in entries.items() if n not in best},
         )
         outcomes: list[Timing | Untimed] = []
         for (kernel, contender), on_host in zip(checked, left_out, strict=True):

@@ -55,7 +55,7 @@ class Contender:
         return (upper - lower) / self.seconds
 
     @property
-    def excuse(self) -> str:
+    def why_failed(self) -> str:
         return first_line(self.failure.message) if self.failure else ""
 
     def take_turn(self, timeout: float) -> None:

@@ -22,11 +22,11 @@ from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
 from kernelproof.validation.check.cutting import is_independent
+from kernelproof.validation.check.defining import axes_of, definition_of
 from kernelproof.validation.check.judging import judge
+from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.check.poison import poisoned_outputs
-from kernelproof.validation.check.problem import EXACT, Problem
-from kernelproof.validation.check.question import Question
-from kernelproof.validation.check.record import axes_of, record_of
+from kernelproof.validation.check.preparing import EXACT, PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 
 _JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
@@ -68,14 +68,14 @@ class Repetition:
             yield start, block
 
 
-class _Block(Problem):
+class _Block(PreparedCase):
     """Keeps its bounds, which every contender needs."""
 
     def __init__(self, case: Case, inputs: Sequence[Tensor]) -> None:
         super().__init__(case, inputs)
-        self._all: dict[Arithmetic, list[tuple[Question, int, Expected]]] = {}
+        self._all: dict[Arithmetic, list[tuple[Piece, int, Expected]]] = {}
 
-    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Question, int, Expected]]:
+    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Piece, int, Expected]]:
         if self.case.size > _KEPT_ELEMENTS:
             return super().expectations(arithmetic)
         if arithmetic not in self._all:
@@ -131,7 +131,7 @@ class Workload:
 
 def _whole(case: Case, seed: int) -> tuple[_Block, Exercise]:
     block = _Block(case, inputs_of(case, seed))
-    inputs = [tensor.array for tensor in block.question.inputs]
+    inputs = [tensor.array for tensor in block.whole.inputs]
     return block, Exercise(case, Repetition((False,) * len(inputs)), inputs, block.exact_outputs())
 
 
@@ -142,7 +142,11 @@ def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
     axes = axes_of(case)
     axis = (*axes.names[0], "")[0]
     places = [names.index(axis) if axis in names else None for names in axes.names]
-    if axis not in axes.free or any(places) or not is_independent(record_of(case.op), case, axis):
+    if (
+        axis not in axes.free
+        or any(places)
+        or not is_independent(definition_of(case.op), case, axis)
+    ):
         return None
     batch = axes.sizes[axis]
     size = max(_LEAST_BLOCK, _BLOCK_ELEMENTS * batch // case.size)
@@ -155,5 +159,5 @@ def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
     batched = tuple(
         few.shape != all_.shape for few, all_ in zip(several.inputs, case.inputs, strict=True)
     )
-    inputs = [tensor.array for tensor in block.question.inputs]
+    inputs = [tensor.array for tensor in block.whole.inputs]
     return block, Exercise(case, Repetition(batched, order), inputs, block.exact_outputs())

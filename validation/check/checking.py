@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import Execution, Worker, worker_for
+from kernelproof.device_impl.runtime.client import Execution, Worker
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.protocol import raw_bytes
 from kernelproof.dtypes import bits_of
@@ -19,7 +19,7 @@ from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.poison import poisoned_outputs
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.clues import Clue, ClueKind
 
@@ -34,23 +34,19 @@ def unavailable(reason: Unavailable) -> Verdict:
     return Verdict(Outcome.UNAVAILABLE, str(reason), skip=skip)
 
 
-def check_problem(kernel: Kernel, target: str, problem: Problem, timeout: float) -> Verdict:
-    return check_case(kernel, worker_for(target), problem, timeout)
-
-
-def check_case(kernel: Kernel, worker: Worker, problem: Problem, timeout: float) -> Verdict:
+def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: float) -> Verdict:
     """Run the kernel twice, with other poison, canaries and guard page, and judge both runs."""
-    if objection := kernel.constraints.objection(problem.case):
-        return Verdict(Outcome.UNSUPPORTED, objection)
+    if refusal := kernel.constraints.refusal(prepared.case):
+        return Verdict(Outcome.UNSUPPORTED, refusal)
     try:
         worker.assign(kernel)
         info = worker.info
-        if info.max_elements is not None and problem.case.size > info.max_elements:
+        if info.max_elements is not None and prepared.case.size > info.max_elements:
             limit = f"over {info.max_elements:,} elements"
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
-        if problem.dispute:
-            return Verdict(Outcome.REFERENCE_DISPUTED, problem.dispute)
-        return _Check(kernel, worker, problem, timeout).verdict()
+        if prepared.dispute:
+            return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
+        return _Check(kernel, worker, prepared, timeout).verdict()
     except Unavailable as reason:
         return unavailable(reason)
 
@@ -67,8 +63,10 @@ class _Run:
 
 
 class _Check:
-    def __init__(self, kernel: Kernel, worker: Worker, problem: Problem, timeout: float) -> None:
-        self._kernel, self._worker, self._problem = kernel, worker, problem
+    def __init__(
+        self, kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: float
+    ) -> None:
+        self._kernel, self._worker, self._prepared = kernel, worker, prepared
         self._arithmetic = self._worker.info.arithmetic.overridden(kernel.facts)
         self._timeout = timeout
         self._alignment = kernel.alignment
@@ -83,7 +81,7 @@ class _Check:
         if may_be_misaligned and self._alignment < _WIDEST_ALIGNMENT:
             with suppress(Unavailable):  # the crash may have taken the device down
                 return self._with_alignment(verdict)
-        if verdict.outcome is Outcome.UNWRITTEN and self._problem.case.in_place is not None:
+        if verdict.outcome is Outcome.UNWRITTEN and self._prepared.case.in_place is not None:
             return self._out_of_place(verdict)
         return verdict
 
@@ -143,18 +141,18 @@ class _Check:
 
     def _out_of_place(self, suspicion: Verdict) -> Verdict:
         """In place there is no poison, and a wrong result may just equal the operand."""
-        case = attrs.evolve(self._problem.case, in_place=None)
-        problem = Problem(case, self._problem.question.inputs)
-        apart = check_case(self._kernel, self._worker, problem, self._timeout)
+        case = attrs.evolve(self._prepared.case, in_place=None)
+        prepared = PreparedCase(case, self._prepared.whole.inputs)
+        apart = check_case(self._kernel, self._worker, prepared, self._timeout)
         if apart.outcome is Outcome.UNWRITTEN:
             return suspicion
         message = suspicion.message.replace("never written", "wrong, and equal to the operand")
         return attrs.evolve(suspicion, outcome=Outcome.MISMATCH, message=message)
 
     def _run(self, fences: int, poison: int) -> _Run:
-        case, kernel = self._problem.case, self._kernel
-        inputs = [tensor.array for tensor in self._problem.question.inputs]
-        before = poisoned_outputs(self._problem, self._arithmetic, poison)
+        case, kernel = self._prepared.case, self._kernel
+        inputs = [tensor.array for tensor in self._prepared.whole.inputs]
+        before = poisoned_outputs(self._prepared, self._arithmetic, poison)
         contents = inputs + before[case.in_place is not None :]
         if case.in_place is not None:
             before[0] = inputs[case.in_place]
@@ -169,7 +167,7 @@ class _Check:
             checksum = zlib.crc32(raw_bytes(output), checksum)
         if self._passed and self._passed.checksum == checksum:
             return self._passed
-        verdict = judge(self._problem, self._arithmetic, execution.arrays, before)
+        verdict = judge(self._prepared, self._arithmetic, execution.arrays, before)
         run = _Run(attrs.evolve(verdict, **told), checksum)
         # What must stay untouched differs between the runs, so there equal outputs prove nothing.
         self._passed = run if verdict.outcome is Outcome.PASSED and not verdict.partial else None
@@ -186,10 +184,10 @@ class _Check:
                 skip=reply.skip,
                 origin=reply.origin,
             )
-        given, after = self._problem.question.inputs[reply.modified_input], execution.arrays[0]
+        given, after = self._prepared.whole.inputs[reply.modified_input], execution.arrays[0]
         changed = bits_of(given.array) != bits_of(after)
         found = Mismatch(
-            self._problem.question, 0, Expected(given.dtype, given.array), after, changed
+            self._prepared.whole, 0, Expected(given.dtype, given.array), after, changed
         )
         count = f"{np.count_nonzero(changed)} of {changed.size} elements"
         return Verdict(reply.outcome, f"changed {count} of {reply.message}; {found.first()}")

@@ -12,7 +12,7 @@ from kernelproof.notation import format_number
 from kernelproof.outcomes import Outcome
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.mismatch import Mismatch
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.clues import Clue, ClueKind
 
@@ -20,7 +20,7 @@ _INCONSISTENT_TIES = Clue(ClueKind.CAUSE, "equal operands give different codes")
 
 
 def judge(
-    problem: Problem,
+    prepared: PreparedCase,
     arithmetic: Arithmetic,
     outputs: Sequence[Array],
     before: Sequence[Array] | None = None,
@@ -31,7 +31,7 @@ def judge(
     count = kept = 0
     partial = False
     bound_used, weak = 0.0, any(output.size for output in outputs)
-    for piece, index, expected in problem.expectations(arithmetic):
+    for piece, index, expected in prepared.expectations(arithmetic):
         actual = outputs[index][piece.window]
         with np.errstate(all="ignore"):
             wrong = np.asarray(~(expected.admits(actual) | expected.untouched))

@@ -8,12 +8,12 @@ import numpy as np
 from kernelproof.dtypes import Array
 from kernelproof.notation import format_number
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.validation.check.question import Question
+from kernelproof.validation.check.piece import Piece
 
 
 @attrs.frozen(eq=False)
 class Mismatch:
-    question: Question
+    piece: Piece
     output: int
     expected: Expected
     actual: Array
@@ -30,7 +30,7 @@ class Mismatch:
         return np.where(self.wrong, np.where(np.isnan(distance), np.inf, distance), 0)
 
     def located(self, place: tuple[int, ...]) -> str:
-        origin = self.question.origin or [0] * len(place)
+        origin = self.piece.origin or [0] * len(place)
         whole = ", ".join(str(o + index) for o, index in zip(origin, place, strict=True))
         return f"({whole})" + (f" of output {self.output}" if self.output else "")
 

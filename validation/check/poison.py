@@ -6,7 +6,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 
 # For the first and the second run, in order of preference. The second has no NaN, so that a kernel
 # that folds the old contents into its result gives another result.
@@ -14,9 +14,9 @@ _FLOATS = ((np.nan, -12344.0, 0.3125, -np.inf), (12344.0, -0.6875, 24688.0, np.i
 _LOW_BITS = (0x00, 0x15)
 
 
-def poisoned_outputs(problem: Problem, arithmetic: Arithmetic, run: int) -> list[Array]:
-    outputs = problem.blank_outputs()
-    for piece, index, expected in problem.expectations(arithmetic):
+def poisoned_outputs(prepared: PreparedCase, arithmetic: Arithmetic, run: int) -> list[Array]:
+    outputs = prepared.blank_outputs()
+    for piece, index, expected in prepared.expectations(arithmetic):
         outputs[index][piece.window] = _poison(expected, run)
     return outputs
 

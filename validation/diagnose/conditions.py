@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
+from kernelproof.activation import Activation
 from kernelproof.case import Case
 from kernelproof.errors import UsageError
 from kernelproof.notation import format_value
-from kernelproof.ops.activation import Activation
-from kernelproof.ops.parameters import Pad, Pair
+from kernelproof.parameters import Pad, Pair
 from kernelproof.validation.session.results import Result
 
 _MOST_CONDITIONS = 3

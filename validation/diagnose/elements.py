@@ -38,11 +38,11 @@ def _places(mismatch: Mismatch, flat: Array) -> Iterator[tuple[str, Any]]:
     yield "in the last element", flat == flat.size - 1
     yield "in batches after the first (axis 0)", flat.ndim > 1 and flat >= flat[0].size
     yield "past the first 65,535 elements", flat >= 65535
-    if len(mismatch.question.outputs) > 1:
+    if len(mismatch.piece.outputs) > 1:
         yield "in the second output", mismatch.output == 1
     if mismatch.output == 0:
-        question = mismatch.question
-        yield from question.op.output_regions(*(t.spec for t in question.inputs)).items()
+        piece = mismatch.piece
+        yield from piece.op.output_regions(*(t.spec for t in piece.inputs)).items()
 
 
 def _contents(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:

@@ -12,11 +12,11 @@ from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.problem import Problem, problem_of
+from kernelproof.validation.check.preparing import PreparedCase, prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.confirming import needed_history
+from kernelproof.validation.diagnose.details import detail_of
 from kernelproof.validation.diagnose.evidence import clues_of
-from kernelproof.validation.diagnose.exhibits import exhibit
 from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher, reproduces
 from kernelproof.validation.diagnose.shrinking import shrink
 from kernelproof.validation.session.clues import Clue, ClueKind
@@ -44,13 +44,13 @@ class Explainer:
     def explained(
         self,
         result: Result,
-        problem: Problem,
+        prepared: PreparedCase,
         verdict: Verdict,
         worker: Worker,
         history: Sequence[Case],
     ) -> Result:
         """`history` is what the worker had run before."""
-        fails_after = partial(self._fails_after, worker, problem, result.seed)
+        fails_after = partial(self._fails_after, worker, prepared, result.seed)
         if (recurs := self._not_alone.get(result.outcome)) and history:
             start = time.monotonic()
             alone = self._seconds_left > 0 and fails_after([])
@@ -59,49 +59,52 @@ class Explainer:
                 return attrs.evolve(result, recurs=recurs, replay="")
             history = []
         arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
-        clues = tuple(clues_of(problem, verdict, arithmetic, self._bugs))
+        clues = tuple(clues_of(prepared, verdict, arithmetic, self._bugs))
         causes = [c for c in clues if c.holds and c.kind in (ClueKind.BUG, ClueKind.CAUSE)]
-        kinds: list[tuple[Outcome, object]] = [
-            (result.outcome, c) for c in causes or [result.origin]
-        ]
+        reasons: Sequence[object] = causes or (result.origin,)
+        kinds = [(result.outcome, reason) for reason in reasons]
         if (kind := (worker.target, frozenset(kinds))) in self._confirmed:
             return attrs.evolve(result, clues=clues)
         needed = needed_history(history, fails_after)
         if needed != []:
-            return self._after_others(result, problem, verdict, needed)
+            return self._after_others(result, prepared, verdict, needed)
         self._confirmed.add(kind)
         result = attrs.evolve(result, clues=clues, recurs=Recurs.ALONE)
         if self._shrunk.intersection(kinds) or len(self._shrunk) >= _MOST_SHRUNK:
             return result
         self._shrunk.add(kinds[0])
-        result = attrs.evolve(result, found=exhibit(problem, verdict, result.replay))
-        if result.outcome is Outcome.BUILD_FAILED or problem.case.size > _MOST_SHRUNK_ELEMENTS:
+        result = attrs.evolve(result, found=detail_of(prepared, verdict, result.replay))
+        if result.outcome is Outcome.BUILD_FAILED or prepared.case.size > _MOST_SHRUNK_ELEMENTS:
             return result
-        return self._with_smallest(result, problem, worker, causes[0] if causes else None)
+        return self._with_smallest(result, prepared, worker, causes[0] if causes else None)
 
     def _fails_after(
-        self, worker: Worker, problem: Problem, seed: int, earlier: Sequence[Case]
+        self, worker: Worker, prepared: PreparedCase, seed: int, earlier: Sequence[Case]
     ) -> bool:
         with worker.twin() as fresh:
             for case in earlier:
-                check_case(self._kernel, fresh, problem_of(case, seed), self._timeout)
-            return check_case(self._kernel, fresh, problem, self._timeout).outcome.failed
+                check_case(self._kernel, fresh, prepare(case, seed), self._timeout)
+            return check_case(self._kernel, fresh, prepared, self._timeout).outcome.failed
 
     def _after_others(
-        self, result: Result, problem: Problem, verdict: Verdict, needed: Sequence[Case] | None
+        self,
+        result: Result,
+        prepared: PreparedCase,
+        verdict: Verdict,
+        needed: Sequence[Case] | None,
     ) -> Result:
         """The case alone does not explain such a failure, so neither can clues from it."""
         recurs = self._not_alone[result.outcome] = Recurs.AFTER_OTHERS if needed else Recurs.RARELY
-        replay = self._replay_line(result, problem.case, needed or ())
-        found = exhibit(problem, verdict, replay)
+        replay = self._replay_line(result, prepared.case, needed or ())
+        found = detail_of(prepared, verdict, replay)
         return attrs.evolve(result, recurs=recurs, replay=replay, found=found)
 
     def _with_smallest(
-        self, result: Result, problem: Problem, worker: Worker, cause: Clue | None
+        self, result: Result, prepared: PreparedCase, worker: Worker, cause: Clue | None
     ) -> Result:
         arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
 
-        def fails_alike(where: Worker, timeout: float, candidate: Problem) -> Verdict | None:
+        def fails_alike(where: Worker, timeout: float, candidate: PreparedCase) -> Verdict | None:
             try:
                 other = check_case(self._kernel, where, candidate, timeout)
             except UsageError:  # a user's op or `where` may not be meant for such a shape
@@ -119,13 +122,13 @@ class Explainer:
         hangs = result.outcome is Outcome.TIMED_OUT
         brief = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
         with worker.twin() as spare:
-            smallest = shrink(problem, result.seed, partial(fails_alike, spare, brief))
+            smallest = shrink(prepared, result.seed, partial(fails_alike, spare, brief))
             spare.stop()  # the last word has a new process, and the whole deadline
             verdict = smallest and fails_alike(spare, self._timeout, smallest[0])
         if not (smallest and verdict):
             return result
         replay = self._replay_line(result, smallest[0].case)
-        return attrs.evolve(result, shrunk=exhibit(smallest[0], verdict, replay))
+        return attrs.evolve(result, shrunk=detail_of(smallest[0], verdict, replay))
 
     def _replay_line(self, result: Result, case: Case, after: Sequence[Case] = ()) -> str:
         return replay_line(self._kernel, result.backend, case, result.seed, self._timeout, after)

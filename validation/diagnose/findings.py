@@ -8,7 +8,7 @@ import attrs
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.conditions import conditions
 from kernelproof.validation.session.clues import Clue, ClueKind
-from kernelproof.validation.session.results import Exhibit, Recurs, Result
+from kernelproof.validation.session.results import Detail, Recurs, Result
 
 _LEAST_FAILURES = 3  # that must bear a statement out, where one could do so by chance
 _LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a bug's match where both show
@@ -51,9 +51,9 @@ class Finding:
         return list(dict.fromkeys(failure.backend for failure in self.failures))
 
     @property
-    def exhibit(self) -> Exhibit:
+    def detail(self) -> Detail:
         shown = self.example
-        return shown.shrunk or shown.found or Exhibit(shown.case, shown.message, shown.replay)
+        return shown.shrunk or shown.found or Detail(shown.case, shown.message, shown.replay)
 
 
 def findings(results: Sequence[Result]) -> list[Finding]:
@@ -123,7 +123,7 @@ def _statements(failures: Sequence[Result], bug: Clue | None) -> Iterator[str]:
     if bug:
         yield counted(bug, sum(bug in failure.clues for failure in failures))
     unrefuted = [(clue, agreed) for clue, agreed, refuted in _tally(failures) if not refuted]
-    said = set()
+    said: set[ClueKind] = set()
     for clue, agreed in sorted(unrefuted, key=lambda pair: pair[0].lanes):
         if clue.kind in (ClueKind.CAUSE, ClueKind.OBSERVATION):
             if agreed >= len(failures) / (2 if bug else 10):

@@ -15,9 +15,9 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.errors import UsageError
 from kernelproof.op import op_class
+from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.check.poison import poisoned_outputs
-from kernelproof.validation.check.problem import problem_of
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.export.manifest import Exported, write_manifests
 from kernelproof.validation.export.raw import write_raw
 from kernelproof.validation.session.catalogue import added_cases, fitted_cases, named_cases
@@ -64,7 +64,7 @@ def _for_kernels(kernels: Sequence[Kernel], options: Options) -> tuple[Selection
     checks = checks_of(kernels, options)
     taken = dict.fromkeys((c.kernel, c.case) for c in checks if not c.for_want_of_any)
     reasons = Counter(
-        (kernel.constraints.objection(case) if kernel else f"no kernel for {case.op.name}")
+        (kernel.constraints.refusal(case) if kernel else f"no kernel for {case.op.name}")
         for case, kernel in {c.case: c.kernel for c in checks if c.for_want_of_any}.items()
     )
     left_out = [f"{count} unsupported and left out: {reason}" for reason, count in reasons.items()]
@@ -85,12 +85,12 @@ def write_export(folder: Path, selection: Selection, seed: int) -> int:
             name = kernel.name if kernel else None
             exported = Exported(f"{count:0{_DIGITS}}", case.id, name, ())
             (folder / exported.number).mkdir(parents=True)
-            problem = problem_of(case, seed)
+            prepared = prepare(case, seed)
             checksums = [
                 write_raw(folder / exported.input(index), tensor.array)
-                for index, tensor in enumerate(problem.question.inputs)
+                for index, tensor in enumerate(prepared.whole.inputs)
             ]
-            for index, poison in enumerate(poisoned_outputs(problem, arithmetic_of(kernel), 0)):
+            for index, poison in enumerate(poisoned_outputs(prepared, arithmetic_of(kernel), 0)):
                 write_raw(folder / exported.initial(index), poison)
             written.append((attrs.evolve(exported, checksums=checksums), case))
         write_manifests(folder, seed, written)

@@ -9,11 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelproof.activation import Activation
 from kernelproof.case import Case
 from kernelproof.errors import UsageError
 from kernelproof.notation import format_number, format_value
-from kernelproof.ops.activation import Activation
-from kernelproof.ops.parameters import NO_PAD
+from kernelproof.parameters import NO_PAD
 from kernelproof.validation.report import forms
 from kernelproof.validation.report.forms import COUNT, INTEGER, TEXT, Form, Rule
 

@@ -14,16 +14,16 @@ from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.dtypes import Array
 from kernelproof.errors import UsageError
-from kernelproof.fixtures.entries import placed
+from kernelproof.fixtures.tables import placed
 from kernelproof.outcomes import Outcome
 from kernelproof.tensors import Tensor, TensorSpec
+from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.poison import poisoned_outputs
-from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.record import record_of
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
+from kernelproof.validation.diagnose.details import detail_of
 from kernelproof.validation.diagnose.evidence import clues_of
-from kernelproof.validation.diagnose.exhibits import exhibit
 from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher
 from kernelproof.validation.export.exporting import arithmetic_of, users_kernels
 from kernelproof.validation.export.manifest import MANIFEST, Exported, read_manifest
@@ -111,10 +111,10 @@ class Verifier:
                     "bounds; give the FILE.py that declares it"
                 )
             case = Case.parse(exported.case_id)
-            record_of(case.op)
+            definition_of(case.op)
             if len(exported.checksums) != len(case.inputs):
                 raise UsageError("its inputs are not those of its id")
-        takers = (k for k in kernels.values() if not k.constraints.objection(case))
+        takers = (k for k in kernels.values() if not k.constraints.refusal(case))
         kernel = kernels[exported.kernel] if exported.kernel else next(takers, None)
         return _Recording(
             attrs.evolve(exported, kernel=kernel.name if kernel else None), case, kernel
@@ -125,12 +125,12 @@ class Verifier:
 
     def _result(self, recording: _Recording, device: str) -> Result:
         start, case, kernel = time.perf_counter(), recording.case, recording.kernel
-        problem = None
+        prepared = None
         try:
             outputs = [self._output(recording, index) for index in range(len(case.outputs))]
             inputs = [self._input(recording, index) for index in range(len(case.inputs))]
-            problem = Problem(case, inputs)
-            verdict = self._verdict(recording, problem, outputs)
+            prepared = PreparedCase(case, inputs)
+            verdict = self._verdict(recording, prepared, outputs)
         except _BadFile as bad:
             verdict = bad.verdict
             self.bad_files.append(verdict.message)
@@ -147,29 +147,31 @@ class Verifier:
         if result.outcome is not Outcome.PASSED:
             replay = shlex.join([*self._command, "--case", recording.exported.number])
             result = attrs.evolve(result, replay=replay)
-        if not (problem and result.outcome.failed):
+        if not (prepared and result.outcome.failed):
             return result
-        return self._explained(result, kernel, problem, verdict)
+        return self._explained(result, kernel, prepared, verdict)
 
-    def _verdict(self, recording: _Recording, problem: Problem, outputs: list[Array]) -> Verdict:
-        if problem.dispute:
-            return Verdict(Outcome.REFERENCE_DISPUTED, problem.dispute)
+    def _verdict(
+        self, recording: _Recording, prepared: PreparedCase, outputs: list[Array]
+    ) -> Verdict:
+        if prepared.dispute:
+            return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
         arithmetic = arithmetic_of(recording.kernel)
-        before = poisoned_outputs(problem, arithmetic, 0)
+        before = poisoned_outputs(prepared, arithmetic, 0)
         for index, spec in enumerate(recording.case.outputs):
             # As exported, since the poison may differ under other facts or another release.
             if (path := self._folder / recording.exported.initial(index)).exists():
                 before[index] = _read(path, spec, Outcome.INPUT_MODIFIED)[0]
-        return judge(problem, arithmetic, outputs, before)
+        return judge(prepared, arithmetic, outputs, before)
 
     def _explained(
-        self, result: Result, kernel: Kernel | None, problem: Problem, verdict: Verdict
+        self, result: Result, kernel: Kernel | None, prepared: PreparedCase, verdict: Verdict
     ) -> Result:
-        """Nothing can be run again, so there are clues and an exhibit but no shrinking."""
-        clues = tuple(clues_of(problem, verdict, arithmetic_of(kernel), self._bugs[result.kernel]))
+        """Nothing can be run again, so there are clues and a detail but no shrinking."""
+        clues = tuple(clues_of(prepared, verdict, arithmetic_of(kernel), self._bugs[result.kernel]))
         bugs = (clue.bug for clue in clues if clue.holds and clue.kind is ClueKind.BUG)
         kind = result.kernel, result.outcome, next(bugs, "")
-        found = None if kind in self._shown else exhibit(problem, verdict, result.replay)
+        found = None if kind in self._shown else detail_of(prepared, verdict, result.replay)
         self._shown.add(kind)
         return attrs.evolve(result, clues=clues, found=found)
 

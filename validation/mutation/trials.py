@@ -14,7 +14,7 @@ from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.mutation.copies import mutated_copy
 from kernelproof.validation.mutation.interception import InterceptedWorker, Launched, Substitute
@@ -79,7 +79,7 @@ class TrialRunner:
         self._workers: dict[str, InterceptedWorker] = {}
         for number, target in enumerate({check.target for check in checks}):
             self._workers[target] = InterceptedWorker(target, self._folder / f"cache{number}")
-        self._problems: dict[Case, Problem] = {}
+        self._prepared_cases: dict[Case, PreparedCase] = {}
         self._kept_elements = self._builds = 0
 
     def unmutated(self, numbers: Sequence[int]) -> dict[int, list[Launched]]:
@@ -164,24 +164,24 @@ class TrialRunner:
 
     def _verdict(self, check: Check, with_oracle: bool = False, patience: int = 1) -> Verdict:
         assert check.kernel
-        problem = self._problem(check.case)
+        prepared = self._prepared(check.case)
         if not with_oracle:
-            problem.dispute = None
+            prepared.dispute = None
         verdict = check_case(
-            check.kernel, self._workers[check.target], problem, self._timeout * patience
+            check.kernel, self._workers[check.target], prepared, self._timeout * patience
         )
         if verdict.outcome is Outcome.UNAVAILABLE:
             raise NoScore(f"{check.target}: {verdict.message}")
         return verdict
 
-    def _problem(self, case: Case) -> Problem:
-        if case in self._problems:
-            return self._problems[case]
-        problem = Problem(case, inputs_of(case, _SEED))
+    def _prepared(self, case: Case) -> PreparedCase:
+        if case in self._prepared_cases:
+            return self._prepared_cases[case]
+        prepared = PreparedCase(case, inputs_of(case, _SEED))
         if self._kept_elements + case.size <= _KEPT_ELEMENTS:
             self._kept_elements += case.size
-            self._problems[case] = problem
-        return problem
+            self._prepared_cases[case] = prepared
+        return prepared
 
     def _forget_builds(self) -> None:
         self._builds = 0

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from kernelproof.ops.activation import Activation
+from kernelproof.activation import Activation
 
 _FUNCTIONS: dict[str, Callable[[torch.Tensor, float, float], torch.Tensor]] = {
     "identity": lambda t, a, b: t,

@@ -51,8 +51,9 @@ def complete(session: pytest.Session, items: list[pytest.Item]) -> None:
                 "no test file declares or imports a kernel" + f" ({advice})" * bool(missed)
             )
         require_selection(collected, options)
-        if collected and missed:
-            running_for(config).notices.append(advice)
+        if collected:
+            running_for(config).notices += [advice] * bool(missed)
+            running_for(config).start()
     _drop_needless(config, items)
 
 

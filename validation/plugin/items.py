@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pytest
 
+from kernelproof.device_impl.runtime.patches import Patches
 from kernelproof.device_impl.runtime.processes import die_with_parent
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
@@ -50,17 +51,23 @@ def running_for(config: pytest.Config) -> "_Running":
 
 class _Running:
     def __init__(self, config: pytest.Config) -> None:
-        # Under `kernelproof check` only a kernel's file could have patched another's modules.
-        with_patches = not config.getoption("--kp-check")
-        self.runner = Runner(config.stash[OPTIONS], config.invocation_params.dir, with_patches)
+        self._config = config
         self.notices: list[str] = []
         self._bare = not config.pluginmanager.has_plugin("terminal")
         worker_input = getattr(config, "workerinput", {})
         self._greeting = {}
         if worker_input.get("kp_machine"):
-            self._greeting["versions"] = versions() | fingerprints(self.runner.options.file)
+            self._greeting["versions"] = versions() | fingerprints(config.stash[OPTIONS].file)
         if worker_input.get("kp_child"):
             die_with_parent()
+
+    def start(self) -> None:
+        """Once all is collected, since what tests go on to change is none of a kernel's code."""
+        config = self._config
+        # Under `kernelproof check` only a kernel's file could have patched another's modules.
+        patches = None if config.getoption("--kp-check") else Patches.made_so_far()
+        self.runner = Runner(config.stash[OPTIONS], config.invocation_params.dir, patches)
+        config.add_cleanup(self.runner.stop)  # a worker in a socket server has no exit
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
@@ -89,10 +96,6 @@ class _Running:
             return None
         update, item.update = item.update, Update()
         return self._report_of(item, call, update)
-
-    def pytest_sessionfinish(self) -> None:
-        """A worker inside a socket server has no exit at which they would stop."""
-        self.runner.stop()
 
     def _report_of(
         self, item: CheckItem, call: pytest.CallInfo[None], update: Update

@@ -99,8 +99,8 @@ def _findings(report: Report) -> Iterator[str]:
         what = f"{finding.outcome} in {counted(len(rows), 'check')}{new}"
         yield f"### {_code(finding.kernel)} on {_code(labels(rows))}: {what}"
         yield _list([*map(_code, finding.diagnosis)])
-        yield _block(clipped(finding.exhibit.message, _LONGEST_BLOCK), "text")
-        if len(replay := finding.exhibit.replay) > _LONGEST_BLOCK:  # from a case's literal values
+        yield _block(clipped(finding.detail.message, _LONGEST_BLOCK), "text")
+        if len(replay := finding.detail.replay) > _LONGEST_BLOCK:  # from a case's literal values
             replay = finding.example.replay
         yield _block(example_of(finding, rows).in_folder(replay), "sh")
     if len(report.findings) > _MOST:

@@ -5,8 +5,10 @@ from os import PathLike, fspath
 from typing import Any
 
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime import processes
+from kernelproof.device_impl.runtime.patches import Patches
 from kernelproof.device_impl.runtime.process_state import default_state
-from kernelproof.errors import UsageError
+from kernelproof.errors import NotPortable, UsageError
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
@@ -65,6 +67,9 @@ def check(
 
     The other arguments are as on the command line.
     """
+    if processes.in_worker:  # each worker would import the file, and start the next
+        guard = 'if __name__ == "__main__":'
+        raise NotPortable(f"a kernel's file calls kp.check when imported; put that under `{guard}`")
     if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
         raise UsageError("check takes one or more functions that are decorated with @kp.kernel")
     options = Options(
@@ -77,10 +82,17 @@ def check(
         timeout=timeout,
         known_failures=None if known_failures is None else fspath(known_failures),
     )
-    session = Session(Recorder(options, "python"))
     with default_state():
-        require_selection(kernels, options)
-        items = plan(kernels, session.options, cases)
-    session.notices += items.notices
-    session.run(items, with_patches=True)
+        require_selection(kernels, options := options.seeded())
+        items = plan(kernels, options, cases)
+    for patches in (Patches(), Patches(with_filled=True)):
+        session = Session(Recorder(options, "python"))
+        session.notices += items.notices
+        session.run(items, patches)
+        if not patches.filled:
+            break
+        if session.status is not Status.PASSED:
+            state = "as they are here" if patches.with_filled else "empty, as on import"
+            session.notices.append(f"checked with {', '.join(sorted(patches.filled))} {state}")
+            break
     return Results(session)

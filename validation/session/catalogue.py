@@ -14,14 +14,14 @@ from kernelproof.case import Case
 from kernelproof.constraints import Constraints
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import UsageError, unknown
-from kernelproof.fixtures.entries import Entry, Expansion, Limits, expand
 from kernelproof.fixtures.files.project import project_datasets
-from kernelproof.fixtures.files.reading import entries_of, files_in
+from kernelproof.fixtures.files.reading import files_in, tables_of
 from kernelproof.fixtures.generating import generated_cases
-from kernelproof.fixtures.registry import Registered, python_entries, registered
+from kernelproof.fixtures.registry import Registered, python_tables, registered
 from kernelproof.fixtures.searching import drawn_cases
+from kernelproof.fixtures.tables import Expansion, Limits, RowTable, expand
 from kernelproof.op import op_class
-from kernelproof.validation.check.record import record_of
+from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.options import TIERS, Options
 
 _DEFAULT_TIER = "precommit"
@@ -51,12 +51,12 @@ def fitted_cases(constraints: Constraints, tier: str, widths: Iterable[int] = ()
     `widths` are those that the kernel is known to work in, besides its `tile`.
     """
     filed = [case for case in _filed(tier).cases if case.op.name == constraints.op.name]
-    return generated_cases(record_of(constraints.op).cases, constraints, tier, widths, filed)
+    return generated_cases(definition_of(constraints.op).cases, constraints, tier, widths, filed)
 
 
 def random_cases(constraints: Constraints, key: str) -> Iterator[Case]:
     """Distinct cases that the kernel takes, drawn by this key, until no new ones turn up."""
-    return drawn_cases(record_of(constraints.op).cases, constraints, key)
+    return drawn_cases(definition_of(constraints.op).cases, constraints, key)
 
 
 @cache
@@ -81,7 +81,7 @@ def added_cases(options: Options) -> Expansion:
 def given_cases(rows: Any, options: Options) -> Expansion:
     """Cases that are passed directly. The `huge` tier's must replay, so memory is the limit."""
     limits = Limits(memory_bytes(), options.max_cases, "that is all the memory of this machine")
-    return expand(python_entries("cases", rows), limits)
+    return expand(python_tables("cases", rows), limits)
 
 
 def _within(tier: str) -> Sequence[str]:
@@ -96,7 +96,7 @@ def _filed(tier: str) -> Expansion:
     tier_of = {file: file.relative_to(root).parts[0] for file in files_in(root)[0]}
     files = [f for f, t in tier_of.items() if (t if t in TIERS else _DEFAULT_TIER) in _within(tier)]
     limits = Limits(cases=Options.max_cases)
-    return expand((entry for file in files for entry in entries_of(file, limits)), limits)
+    return expand((table for file in files for table in tables_of(file, limits)), limits)
 
 
 def filed_notices(tier: str) -> list[str]:
@@ -120,14 +120,14 @@ def _expanded(sources: Sequence[Path | Registered], options: Options) -> Expansi
     limits = Limits(options.max_case_bytes, options.max_cases)
     passed_over: list[str] = []
 
-    def entries(source: Path | Registered) -> Iterator[Entry]:
+    def tables(source: Path | Registered) -> Iterator[RowTable]:
         if isinstance(source, Registered):
-            return source.entries()
+            return source.tables()
         files, others = files_in(source) if source.is_dir() else ([source], [])
         if not files:
             raise UsageError(f"the folder {source} holds no .toml or .csv file")
         passed_over.extend(f"{file}: not read, as it is no .toml or .csv file" for file in others)
-        return (entry for file in files for entry in entries_of(file, limits))
+        return (table for file in files for table in tables_of(file, limits))
 
-    expansion = expand((entry for source in sources for entry in entries(source)), limits)
+    expansion = expand((table for source in sources for table in tables(source)), limits)
     return attrs.evolve(expansion, notices=passed_over + expansion.notices)

@@ -13,8 +13,8 @@ from kernelproof.errors import UsageError, unknown
 from kernelproof.fixtures.files.toml_file import read_toml
 from kernelproof.notation import parse_value
 from kernelproof.op import op_class, op_classes
-from kernelproof.ops.parameters import choice
 from kernelproof.outcomes import Outcome
+from kernelproof.parameters import choice
 from kernelproof.validation.session.options import is_named
 from kernelproof.validation.session.results import Result
 

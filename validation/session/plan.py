@@ -19,13 +19,12 @@ from kernelproof.validation.session.catalogue import (
     fitted_cases,
     given_cases,
     named_cases,
-    shared_cases,
 )
 from kernelproof.validation.session.fuzzing import Search
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
-from kernelproof.validation.session.selection import of_selected_ops, prepared, targets_of
+from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
 
 def check_name(kernel: str, target: str, case_id: str) -> str:
@@ -109,10 +108,9 @@ def plan(
         return Plan([*_by_worker(checks), *untried], checks.notices)
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
-    kernels = prepared(kernels, options)
+    kernels = selected_from(kernels, options)
     for kernel in kernels:
-        if not is_built_in(kernel):
-            _fitted(kernel, "smoke")
+        _fitted(kernel, "smoke")
     pairs = [(kernel, target) for kernel in kernels for target in targets_of(kernel, options)]
     return Plan((Search(kernel, target, len(pairs)) for kernel, target in pairs), [])
 
@@ -123,19 +121,17 @@ def checks_of(
     """Given `cases`, as ids, rows or `Case` objects, replace the tier's, as `dataset` does."""
     if options.fuzz:
         raise UsageError("a random search has no list of cases; leave --fuzz out")
-    kernels = prepared(kernels, options)
+    kernels = selected_from(kernels, options)
     if cases is not None or options.dataset:
         own = named_cases(options) if cases is None else given_cases(cases, options)
         return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
     added = added_cases(options)
-    built_in = [kernel for kernel in kernels if is_built_in(kernel)]
-    ops = dict.fromkeys(kernel.constraints.op.name for kernel in built_in)
-    shared = [case for op in ops for case in shared_cases(op, options.tier)]
-    checks = list(_offered(shared, built_in, options))
-    users_kernels = [kernel for kernel in kernels if not is_built_in(kernel)]
-    for kernel in users_kernels:
-        targets = targets_of(kernel, options)
-        checks += [Check(kernel, t, c) for c in _fitted(kernel, options.tier) for t in targets]
+    checks = [
+        Check(kernel, target, case)
+        for kernel in kernels
+        for case in _fitted(kernel, options.tier)
+        for target in targets_of(kernel, options)
+    ]
     if added.cases:
         extra = _offered(of_selected_ops(added.cases, options), kernels, options)
         checks = list(dict.fromkeys([*checks, *extra]))
@@ -143,27 +139,31 @@ def checks_of(
 
 
 def _by_worker(checks: Sequence[Check]) -> list[Check]:
-    """Op by op, and so few kernels at a time that all their workers can stay alive."""
-    ops: dict[str, dict[object, int]] = defaultdict(dict)
+    """Op by op, and so few kernels at a time that all their workers can stay alive.
+
+    Within such a group the checks of one case follow one another, and share its reference.
+    """
+    groups: dict[tuple[str, int], dict[Case, list[Check]]] = defaultdict(lambda: defaultdict(list))
+    workers: dict[str, dict[object, int]] = defaultdict(dict)
     for check in checks:
-        workers = ops[check.case.op.name]
-        workers.setdefault((check.kernel, check.target), len(workers) // WorkerPool.SIZE)
-    order = list(ops)
-    return sorted(
-        checks, key=lambda c: (order.index(op := c.case.op.name), ops[op][c.kernel, c.target])
-    )
+        own = workers[op := check.case.op.name]
+        group = own.setdefault((check.kernel, check.target), len(own) // WorkerPool.SIZE)
+        groups[op, group][check.case].append(check)
+    return [check for cases in groups.values() for alike in cases.values() for check in alike]
 
 
 def _untried(
     kernels: Sequence[Kernel], checks: Sequence[Check], options: Options, given: str
 ) -> list[Untried]:
-    """Of the built-in kernels, only those count that were asked for by name."""
+    """A built-in kernel counts only if it, or its otherwise idle device, was asked for."""
     tried = {(check.kernel, check.target) for check in checks}
+    busy = {target for _, target in tried}
     return [
         Untried(kernel, target, f"{kernel.name} takes no case {given}")
-        for kernel in prepared(kernels, options)
+        for kernel in selected_from(kernels, options)
         for target in targets_of(kernel, options)
-        if (kernel, target) not in tried and (options.kernel or not is_built_in(kernel))
+        if (kernel, target) not in tried
+        if not is_built_in(kernel) or options.kernel or (options.backend and target not in busy)
     ]
 
 
@@ -211,21 +211,18 @@ def _fitted(kernel: Kernel, tier: str) -> list[Case]:
 
 
 def _offered(cases: Sequence[Case], kernels: Sequence[Kernel], options: Options) -> Iterator[Check]:
-    """Each case goes to the kernels that take it, and is unsupported where there is none.
-
-    A device with built-in kernels is meant to take all cases, so each of its gaps shows.
-    """
+    """Each case goes to the kernels that take it, and is unsupported where there is none."""
     by_target: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
     for kernel in kernels:
         for target in targets_of(kernel, options):
             by_target[target][kernel.constraints.op.name].append(kernel)
-    complete = {t for k in kernels if is_built_in(k) for t in targets_of(k, options)}
     for case in cases:
         offered = {target: by_op[case.op.name] for target, by_op in by_target.items()}
         distinct = {kernel for candidates in offered.values() for kernel in candidates}
-        takers = {kernel for kernel in distinct if not kernel.constraints.objection(case)}
+        own = {kernel: kernel.constraints.narrowed(case) for kernel in distinct}
+        takers = {kernel for kernel in distinct if not kernel.constraints.refusal(own[kernel])}
         for target, candidates in offered.items():
             taking = [kernel for kernel in candidates if kernel in takers]
-            yield from (Check(kernel, target, case) for kernel in taking)
-            if not taking and (target in complete or (not takers and (candidates or not distinct))):
-                yield Check(next(iter(candidates), None), target, case, target not in complete)
+            yield from (Check(kernel, target, own[kernel]) for kernel in taking)
+            if not takers and (candidates or not distinct):
+                yield Check(next(iter(candidates), None), target, case, for_want_of_any=True)

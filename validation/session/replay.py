@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.loading import import_roots, is_built_in
 from kernelproof.fixtures.values import generator_files
 from kernelproof.validation.session.environment import short_name
 from kernelproof.validation.session.options import Options
@@ -33,7 +33,9 @@ def replay_line(
     files += (Path(file).absolute() for file in generators)
     names = dict.fromkeys(short_name(file, Path.cwd()) for file in files)
     line = replay_command(case.id, list(names), kernel.name, target, seed, timeout)
-    return line + "".join(f" --after {shlex.quote(earlier.id)}" for earlier in after)
+    more = [("--path", short_name(root, Path.cwd())) for root in import_roots(kernel)]
+    more += [("--after", earlier.id) for earlier in after]
+    return " ".join([line, *map(shlex.join, more)])
 
 
 def replay_command(

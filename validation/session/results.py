@@ -24,7 +24,7 @@ class Grid:
 
 
 @attrs.frozen
-class Exhibit:
+class Detail:
     """One failing case in detail. The grids are missing where the kernel gave no output."""
 
     case: str
@@ -81,9 +81,9 @@ class Result:
     origin: str = ""
     """Where an adapter raised its exception, or a compiler's first error."""
     clues: tuple[Clue, ...] = ()
-    found: Exhibit | None = None
-    shrunk: Exhibit | None = None
-    """Only the first few failures of a kind carry exhibits."""
+    found: Detail | None = None
+    shrunk: Detail | None = None
+    """Only the first few failures of a kind carry details."""
 
     @property
     def evidence(self) -> dict[str, bool]:
@@ -95,7 +95,7 @@ class Result:
         for name, default in _DEFAULTS.items():
             value = getattr(self, name)
             if value != default:
-                record[name] = attrs.asdict(value) if isinstance(value, Exhibit) else value
+                record[name] = attrs.asdict(value) if isinstance(value, Detail) else value
         if record.pop("clues", None):
             record |= clues_as_json(self.clues)
         return record | {"outcome": self.outcome.value}
@@ -103,9 +103,9 @@ class Result:
     @staticmethod
     def from_json(record: Mapping[str, Any]) -> "Result":
         fields = known_fields(Result, record)
-        exhibits = {n: _exhibit(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
+        details = {n: _detail(fields[n]) for n in ("found", "shrunk") if fields.get(n)}
         fields |= {
-            **exhibits,
+            **details,
             "outcome": Outcome(record["outcome"]),
             "clues": clues_from_json(record),
         }
@@ -120,7 +120,7 @@ def _grid(record: Mapping[str, Any]) -> Grid:
     return Grid(**known_fields(Grid, record))
 
 
-def _exhibit(record: Mapping[str, Any]) -> Exhibit:
+def _detail(record: Mapping[str, Any]) -> Detail:
     grids = {n: _grid(record[n]) for n in ("expected", "actual", "map") if record.get(n)}
     inputs = [_grid(grid) for grid in record["inputs"]]
-    return Exhibit(record["case"], record["message"], record["replay"], inputs, **grids)
+    return Detail(record["case"], record["message"], record["replay"], inputs, **grids)

@@ -12,13 +12,14 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.patches import Patches
 from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.check.checking import check_case, unavailable
-from kernelproof.validation.check.problem import problem_of
+from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
@@ -55,12 +56,11 @@ class _Runnable(Protocol):
 
 
 class Runner:
-    def __init__(self, options: Options, folder: Path, with_patches: bool = False) -> None:
-        """`with_patches`, workers get the user's modules as this process has changed them."""
+    def __init__(self, options: Options, folder: Path, patches: Patches | None = None) -> None:
         self.options = options
         self.seed = options.seed or 0
         self._folder = folder
-        self._pool = WorkerPool(with_patches)
+        self._pool = WorkerPool(patches)
         self._op = ""
         self._devices: dict[str, DeviceInfo] = {}
         self._update = Update()
@@ -89,12 +89,12 @@ class Runner:
         if case.op.name != self._op:
             self._op = case.op.name
             self._pool.stop()  # a plan is in order of ops, and idle workers hold a GPU's memory
-        verdict, problem = self._refusal(kernel, target, case), None
+        verdict, prepared = self._refusal(kernel, target, case), None
         if kernel and not verdict:
             worker = self._pool.worker(kernel, target)
             history, earlier = worker.history, len(worker.history)
-            problem = problem_of(case, self.seed)
-            verdict = check_case(kernel, worker, problem, self.options.timeout)
+            prepared = prepare(case, self.seed)
+            verdict = check_case(kernel, worker, prepared, self.options.timeout)
             self._update.used_files.update(worker.used_files)
             worker.used_files.clear()
         assert verdict
@@ -109,7 +109,7 @@ class Runner:
             seconds=round(time.perf_counter() - start, 4),
             emulated=bool(device and device.emulated),
         )
-        if not (kernel and problem and result.outcome.ran):
+        if not (kernel and prepared and result.outcome.ran):
             return result
         self._costly[kernel, target].add(result.outcome)
         result = with_known_failures(result, case, self._known)
@@ -123,7 +123,7 @@ class Runner:
             result = attrs.evolve(result, replay=replay)
         if result.outcome.failed:
             explainer = self._explainers[kernel]
-            return explainer.explained(result, problem, verdict, worker, history[:earlier])
+            return explainer.explained(result, prepared, verdict, worker, history[:earlier])
         return result
 
     def _refusal(self, kernel: Kernel | None, target: str, case: Case) -> Verdict | None:
@@ -136,8 +136,8 @@ class Runner:
             self._update.devices[target] = info
         if kernel is None:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
-        if objection := kernel.constraints.objection(case) or _lack_of_memory(case):
-            return Verdict(Outcome.UNSUPPORTED, objection)
+        if refusal := kernel.constraints.refusal(case) or _lack_of_memory(case):
+            return Verdict(Outcome.UNSUPPORTED, refusal)
         given_up = self._costly[kernel, target].reason_to_give_up
         return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP) if given_up else None
 

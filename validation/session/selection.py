@@ -1,5 +1,6 @@
 """What a run's options select: kernels, their devices, and ops."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,8 @@ from kernelproof.device_impl.runtime.loading import (
     load_module,
 )
 from kernelproof.errors import UsageError, unknown
+from kernelproof.fixtures.files.project import project_datasets
+from kernelproof.fixtures.files.reading import files_in
 from kernelproof.fixtures.files.saving import require_savable
 from kernelproof.fixtures.registry import load_installed_packages, registered
 from kernelproof.fixtures.values import generator_files
@@ -49,6 +52,14 @@ def validate(options: Options) -> None:
         require_savable(path)
 
 
+def input_files(options: Options) -> list[Path]:
+    """The datasets and known failures that a run reads."""
+    by_tier = {} if options.dataset else project_datasets(TIERS, Options.tier)
+    given = [*options.dataset, *itertools.chain(*by_tier.values()), options.known_failures]
+    paths = map(Path, filter(None, given))
+    return [file for path in paths for file in (files_in(path)[0] if path.is_dir() else [path])]
+
+
 def declared_kernels(files: Sequence[str]) -> list[Kernel]:
     """The kernels of these files, or the built-in ones if the files bring only data."""
     load_installed_packages()
@@ -57,10 +68,7 @@ def declared_kernels(files: Sequence[str]) -> list[Kernel]:
         before = None if is_loaded(file) else _data()
         kernels += (own := kernels_of(load_module(file)))
         if not own and before == _data():
-            raise UsageError(
-                f"no kernel is declared in {file}; is the @ before kp.kernel missing? "
-                "`kernelproof new` writes one to start from"
-            )
+            raise UsageError(f"no kernel is declared in {file}; see `kernelproof new`")
     return list(dict.fromkeys(kernels)) or built_in_kernels()
 
 
@@ -73,12 +81,12 @@ def selected_kernels(options: Options) -> list[Kernel]:
     """Those of the options' files that the options select."""
     kernels = declared_kernels(options.file)
     require_selection(kernels, options)
-    return prepared(kernels, options)
+    return selected_from(kernels, options)
 
 
 def require_selection(kernels: Sequence[Kernel], options: Options) -> None:
     """Each name, op and backend that was asked for must select a kernel."""
-    selected = prepared(kernels, options)
+    selected = selected_from(kernels, options)
     whole = [name for name in options.kernel if any(name == kernel.name for kernel in kernels)]
     patterns = [*whole, *listed(tuple(name for name in options.kernel if name not in whole))]
     for pattern in patterns:
@@ -103,6 +111,13 @@ def _offer(kernels: Sequence[Kernel]) -> str:
 def require_distinct_names(kernels: Sequence[Kernel]) -> None:
     by_name: dict[str, Kernel] = {}
     for kernel in kernels:
+        op = kernel.constraints.op
+        # A notebook's cell may define an op anew, for the kernels that there are.
+        if op is not op_class(op.name) and op.__module__ != "__main__":
+            raise UsageError(
+                f"two ops are named {op.name}, and {kernel.name} ({kernel.file}) would be judged "
+                'by the later one; give one another `name = "..."`'
+            )
         if (first := by_name.setdefault(kernel.name, kernel)) is not kernel:
             places = " and ".join(dict.fromkeys(str(k.file) for k in (first, kernel) if k.file))
             raise UsageError(f"two kernels are named {kernel.name} ({places}); give one a name=")
@@ -134,7 +149,7 @@ def _selected_kernels(kernels: Sequence[Kernel], options: Options) -> list[Kerne
     ]
 
 
-def prepared(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
+def selected_from(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
     validate(options)
     load_installed_packages()
     require_distinct_names(kernels)

@@ -5,15 +5,17 @@ from pathlib import Path
 
 from rich.console import Console
 
+from kernelproof.device_impl.runtime.patches import Patches
 from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.summary import print_findings, print_overview
+from kernelproof.validation.session.environment import fingerprints
 from kernelproof.validation.session.plan import Item
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.saving import save_failures
-from kernelproof.validation.session.selection import validate
+from kernelproof.validation.session.selection import input_files, validate
 from kernelproof.validation.session.status import Status
 from kernelproof.validation.session.update import Update
 
@@ -25,6 +27,8 @@ class Session:
         validate(recorder.options)
         self.recorder, self.options = recorder, recorder.options
         self.folder = Path(recorder.run.info.folder)
+        if not self.options.resume:
+            recorder.add_sources(fingerprints(map(str, input_files(self.options))))
         self.notices: list[str] = []
         self.problems: list[str] = []
         """Why the run is incomplete."""
@@ -37,9 +41,9 @@ class Session:
     def status(self) -> Status:
         return self.recorder.status[0]
 
-    def run(self, items: Iterable[Item], with_patches: bool = False) -> None:
+    def run(self, items: Iterable[Item], patches: Patches | None = None) -> None:
         """Run a plan in this process. Under pytest its workers run it, and call `add`."""
-        with Runner(self.options, self.folder, with_patches) as runner:
+        with Runner(self.options, self.folder, patches) as runner:
             for item in items:
                 self.add(runner.run(item))
         self.finish()

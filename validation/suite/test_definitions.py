@@ -9,8 +9,8 @@ from kernelproof.constraints import Constraints
 from kernelproof.dtypes import DType
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.op import op_class
-from kernelproof.validation.check.problem import problem_of
-from kernelproof.validation.check.record import built_in_ops
+from kernelproof.validation.check.defining import built_in_ops
+from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 _CASES_PER_TYPE = 40
@@ -22,7 +22,7 @@ def test_reference_and_oracle_agree_in_every_type(op: str) -> None:
     for dtype in DType:
         cases = fitted_cases(Constraints(op=op_class(op), dtypes=(dtype,)), "smoke")
         for case in sorted(cases, key=lambda case: case.size)[-_CASES_PER_TYPE - 20 : -20]:
-            assert problem_of(case, 0).dispute is None, case.id
+            assert prepare(case, 0).dispute is None, case.id
             types.add(case.dtype)
     assert types >= {dtype for dtype in DType if _accepts(op, dtype)} != set()
 

@@ -16,7 +16,7 @@ class Feature(NamedTuple):
     symptom: str
     """A pattern for the errors that its absence causes."""
     where: str = INTEL_CPU
-    stand_ins: dict[str, str] = {}  # noqa: RUF012
+    stand_ins: dict[str, str] = {}
     """For each type that it adds, one that every device has."""
 
     def __str__(self) -> str:

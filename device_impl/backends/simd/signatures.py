@@ -14,7 +14,7 @@ from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.dtypes import DType
 
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
-_RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
+_DEFINITIONS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 _QUALIFIERS = ("DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
 _ASSEMBLY = 0x8001  # the language of a unit that has no types
 _BOOLEAN, _COMPLEX, _FLOAT = 2, 3, 4  # DWARF's encodings of base types
@@ -203,7 +203,7 @@ def _type(die: Any, depth: int) -> CType:
         return _base_type(name, _number(die, "DW_AT_encoding"), size, is_native)
     if die.tag == "DW_TAG_array_type":
         return _array(die, _type_of(die, depth))
-    if die.tag in _RECORDS and "DW_AT_declaration" not in die.attributes:
+    if die.tag in _DEFINITIONS and "DW_AT_declaration" not in die.attributes:
         return _record(die, depth)
     return CType(name or die.tag.removeprefix("DW_TAG_").removesuffix("_type"), "opaque", size)
 
@@ -299,7 +299,7 @@ def _takes_its_own_class(constructor: Any, record: Any) -> bool:
     if len(parameters) != 2:  # the first is `this`
         return False
     die, referred = parameters[1], False
-    while die.tag not in _RECORDS and "DW_AT_type" in die.attributes:
+    while die.tag not in _DEFINITIONS and "DW_AT_type" in die.attributes:
         die = die.get_DIE_from_attribute("DW_AT_type")
         if die.tag == "DW_TAG_pointer_type":
             return False

@@ -39,17 +39,17 @@ Formulations: TypeAlias = Mapping[str, Callable[[], Ready | None]]
 
 
 @attrs.frozen
-class Entry:
+class ReadyPeer:
     """A peer's formulations of one row."""
 
     contenders: list[Contender]
-    objections: list[str]
+    refusals: list[str]
 
     @property
-    def excuse(self) -> str:
+    def why_failed(self) -> str:
         """Why the peer has no time, if it has none."""
-        failures = [c.excuse for c in self.contenders if c.failure]
-        return first_line([*failures, *self.objections, "it has no formulation of this op"][0])
+        failures = [c.why_failed for c in self.contenders if c.failure]
+        return first_line([*failures, *self.refusals, "it has no formulation of this op"][0])
 
 
 @attrs.frozen
@@ -59,16 +59,16 @@ class Peer:
     """Whose driver times it."""
     module: str
 
-    def enter(self, worker: Worker, exercise: Exercise, settings: Settings) -> Entry:
+    def enter(self, worker: Worker, exercise: Exercise, settings: Settings) -> ReadyPeer:
         try:
             prepare = partial(_prepare, self.module, exercise, settings.threads)
             reply = worker.call(prepare, settings.timeout)
         except Unavailable as reason:
-            return Entry([], [str(reason)])
+            return ReadyPeer([], [str(reason)])
         if reply.outcome is not Outcome.PASSED:
-            return Entry([], [reply.message])
-        titles, objections = reply.value
-        return Entry([Contender(title, worker, title) for title in titles], objections)
+            return ReadyPeer([], [reply.message])
+        titles, refusals = reply.value
+        return ReadyPeer([Contender(title, worker, title) for title in titles], refusals)
 
 
 def peers_on(torch_target: str | None) -> list[Peer]:
@@ -95,7 +95,7 @@ def _prepare(
         return [], [f"{error.name} is missing; pip install 'kernelproof[bench]'"]
     inputs = exercise.repetition.inputs(exercise.block_inputs)
     device = "cuda" if stopwatch.driver.info.is_gpu else "cpu"
-    titles, objections = [], []
+    titles, refusals = [], []
     for title, set_up in library.formulations(exercise.case, inputs, device, threads).items():
         try:
             if (ready := set_up()) is None:
@@ -104,11 +104,11 @@ def _prepare(
                 stopwatch.add(title, [ready.call])
                 titles.append(title)
             else:
-                objections.append(f"{title}: gives another result")
+                refusals.append(f"{title}: gives another result")
         except Exception as error:  # libraries refuse types and parameters in many ways
-            objections.append(f"{title}: {error}")
+            refusals.append(f"{title}: {error}")
     stopwatch.driver.finish()
-    return titles, objections
+    return titles, refusals
 
 
 def does_the_work(exercise: Exercise, output: Array) -> bool:

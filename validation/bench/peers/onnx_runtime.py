@@ -16,7 +16,7 @@ from kernelproof.case import Case
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Formulations, Ready
-from kernelproof.validation.check.record import file_of
+from kernelproof.validation.check.defining import file_of
 
 MICROSOFT = "com.microsoft"
 _OPSETS = (helper.make_opsetid("", 19), helper.make_opsetid(MICROSOFT, 1))

@@ -9,7 +9,7 @@ from kernelproof.case import Case
 from kernelproof.dtypes import Array
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Ready
-from kernelproof.validation.check.record import file_of, record_of
+from kernelproof.validation.check.defining import definition_of, file_of
 from kernelproof.validation.oracle import ask
 from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 
@@ -72,7 +72,7 @@ def on_reals(case: Case, function: Function) -> Function:
 
 
 def by_oracle(case: Case) -> dict[str, Function]:
-    op, oracle = case.op, record_of(case.op).oracle
+    op, oracle = case.op, definition_of(case.op).oracle
     if oracle is None:
         return {}
 

@@ -11,12 +11,12 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.errors import UsageError
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.validation.check.definitions import DefinitionError
+from kernelproof.validation.check.calling import DefinitionError
+from kernelproof.validation.check.defining import OpDefinition
 from kernelproof.validation.check.mismatch import Mismatch
-from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.record import OpRecord
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.diagnose.known_bugs import numeric
-from kernelproof.validation.diagnose.known_bugs.trial import Trial
+from kernelproof.validation.diagnose.known_bugs.wrong_output import WrongOutput
 
 _CHEAP_ELEMENTS = 20_000
 # A bug's score falls by one for each failure that contradicts it.
@@ -30,12 +30,12 @@ class BugMatcher:
         self._scores: Counter[str] = Counter()
 
     def matches(
-        self, problem: Problem, mismatch: Mismatch, arithmetic: Arithmetic
+        self, prepared: PreparedCase, mismatch: Mismatch, arithmetic: Arithmetic
     ) -> dict[str, bool]:
         """For each bug that makes a difference here, whether it gives the kernel's output."""
         found = {}
-        for bug in self._worth_trying(problem):
-            match = reproduces(bug, problem, mismatch, arithmetic)
+        for bug in self._worth_trying(prepared):
+            match = reproduces(bug, prepared, mismatch, arithmetic)
             if match is not None:
                 found[bug] = match
                 self._scores[bug] += _WEIGHT_OF_A_MATCH if match else -1
@@ -43,15 +43,15 @@ class BugMatcher:
                 break
         return found
 
-    def _worth_trying(self, problem: Problem) -> list[str]:
+    def _worth_trying(self, prepared: PreparedCase) -> list[str]:
         """The best come first, and a large case is spent only on those that have matched."""
-        bugs = dict.fromkeys([*problem.record.known_bugs, *numeric.BUGS])
-        least = 1 if problem.case.size > _CHEAP_ELEMENTS and self._scores else _RETIRED
+        bugs = dict.fromkeys([*prepared.definition.known_bugs, *numeric.BUGS])
+        least = 1 if prepared.case.size > _CHEAP_ELEMENTS and self._scores else _RETIRED
         return sorted((b for b in bugs if self._scores[b] >= least), key=lambda b: -self._scores[b])
 
 
 def reproduces(
-    bug: str, problem: Problem, mismatch: Mismatch | None, arithmetic: Arithmetic
+    bug: str, prepared: PreparedCase, mismatch: Mismatch | None, arithmetic: Arithmetic
 ) -> bool | None:
     """Whether a bug gives the kernel's output; None if it is no different from the reference."""
     if mismatch is None or not mismatch.wrong.size:
@@ -59,7 +59,7 @@ def reproduces(
     right, differs = mismatch.expected, False
     # A reference need not be able to do what a bug asks of it.
     with np.errstate(all="ignore"), suppress(UsageError):
-        for result in _results(bug, problem.record, mismatch, arithmetic):
+        for result in _results(bug, prepared.definition, mismatch, arithmetic):
             differs = differs or result is False
             for variant in [result] if isinstance(result, Expected) else result or []:
                 admitted = variant.admits(mismatch.actual) | right.untouched | right.free
@@ -70,17 +70,19 @@ def reproduces(
 
 
 def _results(
-    bug: str, record: OpRecord, mismatch: Mismatch, arithmetic: Arithmetic
+    bug: str, definition: OpDefinition, mismatch: Mismatch, arithmetic: Arithmetic
 ) -> Iterator[Any]:
-    """What each form of the bug gives, in the manner of a `Rival`."""
-    question, own = mismatch.question, record.known_bugs.get(bug, ())
+    """What each form of the bug gives, in the manner of a `NumericBug`."""
+    piece, own = mismatch.piece, definition.known_bugs.get(bug, ())
     for reference in own if isinstance(own, Sequence) else [own]:
         with suppress(DefinitionError):  # it gives None where it does not apply
-            wrong = attrs.evolve(record, reference=reference)
-            yield wrong.expected(question, arithmetic)[mismatch.output]
+            wrong = attrs.evolve(definition, reference=reference)
+            yield wrong.expected(piece, arithmetic)[mismatch.output]
     if bug in numeric.BUGS:
-        trial = Trial(question, arithmetic, mismatch.expected, mismatch.actual, record.expected)
-        yield numeric.BUGS[bug](trial)
+        failure = WrongOutput(
+            piece, arithmetic, mismatch.expected, mismatch.actual, definition.expected
+        )
+        yield numeric.BUGS[bug](failure)
 
 
 def _differ(variant: Expected, right: Expected) -> bool:

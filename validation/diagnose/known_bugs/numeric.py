@@ -6,16 +6,16 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
+from kernelproof.activation import Activation
 from kernelproof.dtypes import Array, DType
-from kernelproof.ops.activation import Activation
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.diagnose.known_bugs.trial import Rival, Trial
+from kernelproof.validation.diagnose.known_bugs.wrong_output import NumericBug, WrongOutput
 
 
-def _rounded_by(trial: Trial, rule: Callable[[Array], Array]) -> Expected | None:
-    expected, dtype = trial.expected, trial.output.dtype
+def _rounded_by(failure: WrongOutput, rule: Callable[[Array], Array]) -> Expected | None:
+    expected, dtype = failure.expected, failure.output.dtype
     if expected.real is None:
         return None
     ends = expected.real.exact, expected.real.lo, expected.real.hi
@@ -26,80 +26,84 @@ def _rounded_by(trial: Trial, rule: Callable[[Array], Array]) -> Expected | None
     return attrs.evolve(expected, value=value.astype(dtype.storage), lo=lo, hi=hi)
 
 
-def _truncates(trial: Trial) -> list[Expected]:
-    zero = trial.output.along_channels(trial.output.zero_point)
-    before_the_zero_point = _rounded_by(trial, lambda steps: np.trunc(steps - zero) + zero)
-    return list(filter(None, [before_the_zero_point, _rounded_by(trial, np.trunc)]))
+def _truncates(failure: WrongOutput) -> list[Expected]:
+    zero = failure.output.along_channels(failure.output.zero_point)
+    before_the_zero_point = _rounded_by(failure, lambda steps: np.trunc(steps - zero) + zero)
+    return list(filter(None, [before_the_zero_point, _rounded_by(failure, np.trunc)]))
 
 
-def _wraps(trial: Trial) -> Expected | None:
-    real, dtype = trial.expected.real, trial.output.dtype
+def _wraps(failure: WrongOutput) -> Expected | None:
+    real, dtype = failure.expected.real, failure.output.dtype
     if real is None or not dtype.is_quantized:
         return None
     codes = np.ceil(real.lo - 0.5), np.floor(real.hi + 0.5)
     if not np.any((codes[0] < dtype.limits[0]) | (codes[1] > dtype.limits[1])):
         return None
     lo, hi = (code.astype(np.int64).astype(dtype.storage) for code in codes)
-    return Expected(dtype, np.where(trial.actual == hi, hi, lo), free=trial.expected.free)
+    return Expected(dtype, np.where(failure.actual == hi, hi, lo), free=failure.expected.free)
 
 
-def _other_tie_rule(trial: Trial) -> list[Expected]:
-    declared = trial.arithmetic.rounding
-    return [trial.redo(rounding=None, consistent_ties=False)] if declared else []
+def _other_tie_rule(failure: WrongOutput) -> list[Expected]:
+    declared = failure.arithmetic.rounding
+    return [failure.redo(rounding=None, consistent_ties=False)] if declared else []
 
 
-def _with_inputs(trial: Trial, change: Callable[[Tensor], dict[str, Any]]) -> Expected | None:
-    if not all(t.dtype.is_quantized and t.channel_axis is None for t in trial.inputs):
+def _with_inputs(
+    failure: WrongOutput, change: Callable[[Tensor], dict[str, Any]]
+) -> Expected | None:
+    if not all(t.dtype.is_quantized and t.channel_axis is None for t in failure.inputs):
         return None
-    changed = [Tensor.of(t.array, attrs.evolve(t.spec, **change(t))) for t in trial.inputs]
-    return trial.redo(inputs=changed)
+    changed = [Tensor.of(t.array, attrs.evolve(t.spec, **change(t))) for t in failure.inputs]
+    return failure.redo(inputs=changed)
 
 
 def _quantization_of(tensor: Tensor) -> dict[str, Any]:
     return {"scale": tensor.scale, "zero_point": tensor.zero_point}
 
 
-def _with_output(trial: Trial, **changes: Any) -> Expected | None:
-    applies = trial.op.requantizes and trial.output.dtype.is_quantized
-    per_tensor = trial.output.channel_axis is None and trial.inputs[0].channel_axis is None
+def _with_output(failure: WrongOutput, **changes: Any) -> Expected | None:
+    applies = failure.op.requantizes and failure.output.dtype.is_quantized
+    per_tensor = failure.output.channel_axis is None and failure.inputs[0].channel_axis is None
     return (
-        trial.redo(output=attrs.evolve(trial.output, **changes)) if applies and per_tensor else None
+        failure.redo(output=attrs.evolve(failure.output, **changes))
+        if applies and per_tensor
+        else None
     )
 
 
-def _without_activation(trial: Trial) -> Expected | None:
-    fused = isinstance(trial.op.arguments().get("activation"), Activation)
-    return trial.redo(trial.op.replace(activation=None)) if fused else None
+def _without_activation(failure: WrongOutput) -> Expected | None:
+    fused = isinstance(failure.op.arguments().get("activation"), Activation)
+    return failure.redo(failure.op.replace(activation=None)) if fused else None
 
 
-def _clamps_at_code_zero(trial: Trial) -> Expected | None:
-    plain = trial.output.dtype.is_quantized and _without_activation(trial)
-    if not plain or trial.op.activation.name != "relu":
+def _clamps_at_code_zero(failure: WrongOutput) -> Expected | None:
+    plain = failure.output.dtype.is_quantized and _without_activation(failure)
+    if not plain or failure.op.activation.name != "relu":
         return None
     lo, hi = (plain.value if end is None else end for end in (plain.lo, plain.hi))
     value, lo, hi = (np.maximum(codes, 0) for codes in (plain.value, lo, hi))
     return attrs.evolve(plain, value=value, lo=lo, hi=hi)
 
 
-def _narrows_a_factor(trial: Trial) -> Expected | None:
+def _narrows_a_factor(failure: WrongOutput) -> Expected | None:
     """Where F16 can hold the factor, the bounds already allow for rounding it."""
-    plain = trial.output.dtype.is_float and _without_activation(trial)
-    if not plain or trial.op.activation.name != "linear":
+    plain = failure.output.dtype.is_float and _without_activation(failure)
+    if not plain or failure.op.activation.name != "linear":
         return None
-    factor = np.float16(trial.op.activation.a)
+    factor = np.float16(failure.op.activation.a)
     result = (plain.value.astype(float) * factor).astype(plain.dtype.storage)
     return Expected(plain.dtype, result) if np.isinf(factor) else None
 
 
-def _narrows_the_inputs(trial: Trial) -> Expected | None:
-    if trial.inputs[0].dtype not in (DType.F32, DType.F64):
+def _narrows_the_inputs(failure: WrongOutput) -> Expected | None:
+    if failure.inputs[0].dtype not in (DType.F32, DType.F64):
         return None
-    arrays = (t.array.astype(np.float16).astype(t.array.dtype) for t in trial.inputs)
-    return trial.redo(inputs=list(map(Tensor.of, arrays, (t.spec for t in trial.inputs))))
+    arrays = (t.array.astype(np.float16).astype(t.array.dtype) for t in failure.inputs)
+    return failure.redo(inputs=list(map(Tensor.of, arrays, (t.spec for t in failure.inputs))))
 
 
-def _flushes(trial: Trial) -> Expected | None:
-    return trial.redo(flushed=frozenset(FORMATS)) if trial.inputs[0].dtype.is_float else None
+def _flushes(failure: WrongOutput) -> Expected | None:
+    return failure.redo(flushed=frozenset(FORMATS)) if failure.inputs[0].dtype.is_float else None
 
 
 def _as_first_channel(spec: TensorSpec, field: str) -> TensorSpec:
@@ -109,19 +113,19 @@ def _as_first_channel(spec: TensorSpec, field: str) -> TensorSpec:
     return attrs.evolve(spec, **{field: values[:1] * len(values)})
 
 
-def _reads_first_channel(trial: Trial, field: str) -> Expected | None:
-    specs = [*(tensor.spec for tensor in trial.inputs), trial.output]
+def _reads_first_channel(failure: WrongOutput, field: str) -> Expected | None:
+    specs = [*(tensor.spec for tensor in failure.inputs), failure.output]
     *inputs, output = changed = [_as_first_channel(spec, field) for spec in specs]
-    tensors = [Tensor.of(t.array, spec) for t, spec in zip(trial.inputs, inputs, strict=True)]
-    return trial.redo(inputs=tensors, output=output) if changed != specs else None
+    tensors = [Tensor.of(t.array, spec) for t, spec in zip(failure.inputs, inputs, strict=True)]
+    return failure.redo(inputs=tensors, output=output) if changed != specs else None
 
 
-def _multiplies_in_tf32(trial: Trial) -> Expected | Literal[False] | None:
-    wide = trial.inputs[0].dtype in (DType.F32, DType.F64) and not trial.arithmetic.multiply
-    return trial.narrowed(multiply="TF32") if wide else None
+def _multiplies_in_tf32(failure: WrongOutput) -> Expected | Literal[False] | None:
+    wide = failure.inputs[0].dtype in (DType.F32, DType.F64) and not failure.arithmetic.multiply
+    return failure.narrowed(multiply="TF32") if wide else None
 
 
-BUGS: dict[str, Rival] = {
+BUGS: dict[str, NumericBug] = {
     "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
     "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
     "multiplies in TF32 (see `multiply`)": _multiplies_in_tf32,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.ops.parameters import NO_PAD
+from kernelproof.parameters import NO_PAD
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.ops.pooling import mean_pooling, pooling
 from kernelproof.tensors import Tensor, TensorSpec

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.ops.parameters import NO_PAD, UNIT, Pad, Pair
 from kernelproof.ops.window import from_nchw, to_nchw
+from kernelproof.parameters import NO_PAD, UNIT, Pad, Pair
 from kernelproof.tensors import Tensor
 from kernelproof.validation.diagnose.known_bugs.variants import (
     Arguments,

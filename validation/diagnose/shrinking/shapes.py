@@ -11,52 +11,56 @@ from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.domains import confined
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.randomness import Random
-from kernelproof.ops.parameters import NO_PAD, Pad, Pair
+from kernelproof.parameters import NO_PAD, Pad, Pair
 from kernelproof.tensors import Tensor
-from kernelproof.validation.check.problem import Problem
-from kernelproof.validation.check.record import axes_of
+from kernelproof.validation.check.defining import axes_of
+from kernelproof.validation.check.preparing import PreparedCase
 
-Step: TypeAlias = Callable[[Problem], Iterator[Problem | None]]
+Step: TypeAlias = Callable[[PreparedCase], Iterator[PreparedCase | None]]
 """Gives simpler problems, the boldest first, and None for each that turns out invalid."""
 
 
 def _varied(
-    problem: Problem, tensors: Sequence[Tensor] | None = None, **changes: Any
-) -> Problem | None:
+    prepared: PreparedCase, tensors: Sequence[Tensor] | None = None, **changes: Any
+) -> PreparedCase | None:
     """With other inputs or other attributes of the case, if that is valid."""
-    tensors = tensors or problem.question.inputs
+    tensors = tensors or prepared.whole.inputs
     try:
-        case = problem.case.varied(inputs=tuple(tensor.spec for tensor in tensors), **changes)
+        case = prepared.case.varied(inputs=tuple(tensor.spec for tensor in tensors), **changes)
     except InvalidConfiguration:
         return None
-    return Problem(case, [confined(case, i, t, Random("shrunk")) for i, t in enumerate(tensors)])
+    return PreparedCase(
+        case, [confined(case, i, t, Random("shrunk")) for i, t in enumerate(tensors)]
+    )
 
 
-def _shortened(problem: Problem, sizes: Mapping[str, int], ends: bool = False) -> Problem | None:
+def _shortened(
+    prepared: PreparedCase, sizes: Mapping[str, int], ends: bool = False
+) -> PreparedCase | None:
     """With the starts or the ends of some axes. An integer parameter counts as an axis too."""
-    op, axes = problem.case.op, axes_of(problem.case)
+    op, axes = prepared.case.op, axes_of(prepared.case)
     try:
         op = op.replace(**{name: n for name, n in sizes.items() if name in op.parameters()})
         shapes = axes.shapes(op, {name: n for name, n in sizes.items() if name in axes.sizes})
     except InvalidConfiguration:
         return None
-    tensors = list(problem.question.inputs)
+    tensors = list(prepared.whole.inputs)
     for index, shape in enumerate(shapes):
         for axis, (old, new) in enumerate(zip(tensors[index].shape, shape, strict=True)):
             start = max(old - new, 0) * ends
             tensors[index] = tensors[index].sliced(axis, start, start + new)
-    return _varied(problem, tensors, op=op)
+    return _varied(prepared, tensors, op=op)
 
 
-def _plainer_memory(problem: Problem) -> Iterator[Problem | None]:
-    pads = problem.case.memory_pad
-    if problem.case.in_place is not None:
-        yield _varied(problem, in_place=None)
+def _plainer_memory(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    pads = prepared.case.memory_pad
+    if prepared.case.in_place is not None:
+        yield _varied(prepared, in_place=None)
     if pads:
-        yield _varied(problem, memory_pad=())
+        yield _varied(prepared, memory_pad=())
     for index, pad in enumerate(pads):
         for smaller in (NO_PAD, *_smaller(pad)) if any(pad) else ():
-            yield _varied(problem, memory_pad=(*pads[:index], smaller, *pads[index + 1 :]))
+            yield _varied(prepared, memory_pad=(*pads[:index], smaller, *pads[index + 1 :]))
 
 
 def _smaller(value: Any) -> Iterator[Any]:
@@ -70,8 +74,8 @@ def _smaller(value: Any) -> Iterator[Any]:
         yield from dict.fromkeys((value // 2, value - 1))
 
 
-def _plainer_parameters(problem: Problem) -> Iterator[Problem | None]:
-    op = problem.case.op
+def _plainer_parameters(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    op = prepared.case.op
     for name in op.parameters():
         value, default = getattr(op, name), op.default(name)
         # A global window, with no kernel, is no plainer than a small one.
@@ -82,25 +86,25 @@ def _plainer_parameters(problem: Problem) -> Iterator[Problem | None]:
             except InvalidConfiguration:
                 continue
             if plainer != op:
-                yield _varied(problem, op=plainer)
+                yield _varied(prepared, op=plainer)
 
 
-def _free_sizes(problem: Problem) -> dict[str, int]:
+def _free_sizes(prepared: PreparedCase) -> dict[str, int]:
     """The longest first."""
-    axes = axes_of(problem.case)
+    axes = axes_of(prepared.case)
     return {axis: axes.sizes[axis] for axis in sorted(axes.free, key=lambda a: -axes.sizes[a])}
 
 
-def _capped(problem: Problem) -> Iterator[Problem | None]:
+def _capped(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
     """All axes at once, since each step may cost a crash or a deadline."""
-    sizes = _free_sizes(problem)
+    sizes = _free_sizes(prepared)
     for cap in (1, 2, 3, 5, 9, 16, 17):
         if longer := [axis for axis, extent in sizes.items() if extent > cap]:
-            yield _shortened(problem, dict.fromkeys(longer, cap))
+            yield _shortened(prepared, dict.fromkeys(longer, cap))
 
 
-def _shorter_axes(problem: Problem) -> Iterator[Problem | None]:
-    for axis, extent in _free_sizes(problem).items():
+def _shorter_axes(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    for axis, extent in _free_sizes(prepared).items():
         # Powers of two keep an axis aligned, and a long one gets short in few steps.
         powers = [1 << power for power in range(extent.bit_length())]
         cuts = [*(extent >> power for power in range(1, extent.bit_length())), *powers[::-1]]
@@ -108,46 +112,46 @@ def _shorter_axes(problem: Problem) -> Iterator[Problem | None]:
             [*powers, *(p + 1 for p in powers[3:]), *(extent - c for c in cuts)]
         ):
             for ends in (False, True) if 0 < length < extent else ():
-                yield _shortened(problem, {axis: length}, ends)
+                yield _shortened(prepared, {axis: length}, ends)
 
 
-def _shorter_together(problem: Problem) -> Iterator[Problem | None]:
+def _shorter_together(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
     """Sizes that must stay equal to another, or multiples of it, as channels are of `groups`."""
-    counts = {name: n for name, n in problem.case.op.arguments().items() if type(n) is int}
-    sizes = {name: n for name, n in (_free_sizes(problem) | counts).items() if n > 1}
+    counts = {name: n for name, n in prepared.case.op.arguments().items() if type(n) is int}
+    sizes = {name: n for name, n in (_free_sizes(prepared) | counts).items() if n > 1}
     for unit in dict.fromkeys(sizes.values()):
         multiples = {name: n // unit for name, n in sizes.items() if n % unit == 0}
         for smaller in dict.fromkeys((1, unit // 2, unit - 1)) if len(multiples) > 1 else ():
-            yield _shortened(problem, {name: n * smaller for name, n in multiples.items()})
+            yield _shortened(prepared, {name: n * smaller for name, n in multiples.items()})
 
 
-def _shorter_with_new_values(problem: Problem) -> Iterator[Problem | None]:
+def _shorter_with_new_values(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
     """The values that a failure needs may lie far apart. Drawn anew, they may lie close."""
-    for axis, extent in _free_sizes(problem).items() if problem.case.axes else ():
-        shorter = _shortened(problem, {axis: extent // 2}) if extent > 1 else None
-        for values, seed in itertools.product((problem.case.values, "repeated"), range(3)):
+    for axis, extent in _free_sizes(prepared).items() if prepared.case.axes else ():
+        shorter = _shortened(prepared, {axis: extent // 2}) if extent > 1 else None
+        for values, seed in itertools.product((prepared.case.values, "repeated"), range(3)):
             if shorter:
                 case = attrs.evolve(shorter.case, values=values)
-                yield Problem(case, inputs_of(case, seed))
+                yield PreparedCase(case, inputs_of(case, seed))
 
 
-def _fewer_inputs_and_axes(problem: Problem) -> Iterator[Problem | None]:
-    inputs, axes = problem.question.inputs, axes_of(problem.case)
-    if len(inputs) > problem.case.op.arity[0]:
+def _fewer_inputs_and_axes(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    inputs, axes = prepared.whole.inputs, axes_of(prepared.case)
+    if len(inputs) > prepared.case.op.arity[0]:
         for index in reversed(range(len(inputs))):
-            within = problem.case.within[:index] + problem.case.within[index + 1 :]
-            yield _varied(problem, inputs[:index] + inputs[index + 1 :], within=within)
+            within = prepared.case.within[:index] + prepared.case.within[index + 1 :]
+            yield _varied(prepared, inputs[:index] + inputs[index + 1 :], within=within)
     if any(t.channel_axis is not None for t in inputs) or max(map(len, axes.names)) < 2:
         return
     for axis in (axis for axis, extent in axes.sizes.items() if extent == 1):
         places = [tuple(i for i, name in enumerate(names) if name == axis) for names in axes.names]
         arrays = (np.squeeze(t.array, place) for t, place in zip(inputs, places, strict=True))
         if any(places):
-            yield _varied(problem, list(map(Tensor.of, arrays, problem.case.inputs)))
+            yield _varied(prepared, list(map(Tensor.of, arrays, prepared.case.inputs)))
 
 
-def _plainer_quantization(problem: Problem) -> Iterator[Problem | None]:
-    specs = (*problem.case.inputs, problem.case.outputs[0])
+def _plainer_quantization(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    specs = (*prepared.case.inputs, prepared.case.outputs[0])
     eligible = [i for i, s in enumerate(specs) if s.dtype.is_quantized and s.channel_axis is None]
     for field, plain in (("zero_point", 0), ("scale", 1.0), ("zero_point", 1), ("scale", 2.0)):
         odd = [i for i in eligible if getattr(specs[i], field) not in (plain, plain - 1)]
@@ -157,8 +161,8 @@ def _plainer_quantization(problem: Problem) -> Iterator[Problem | None]:
                 attrs.evolve(spec, **change) if index in chosen else spec
                 for index, spec in enumerate(specs)
             )
-            arrays = (tensor.array for tensor in problem.question.inputs)
-            yield _varied(problem, list(map(Tensor.of, arrays, changed)), out=out)
+            arrays = (tensor.array for tensor in prepared.whole.inputs)
+            yield _varied(prepared, list(map(Tensor.of, arrays, changed)), out=out)
 
 
 STEPS: tuple[Step, ...] = (

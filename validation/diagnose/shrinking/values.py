@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelproof.tensors import Tensor
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 
 
-def counted(problem: Problem) -> Iterator[Problem]:
+def counted(prepared: PreparedCase) -> Iterator[PreparedCase]:
     """With inputs of 1, 2, 3 or of -1, -2, -3, which show where each result came from."""
-    specs = problem.case.inputs
+    specs = prepared.case.inputs
     ends = np.cumsum([spec.size for spec in specs])
     for sign in (1, -1):
         if all(s.dtype.limits[0] <= sign * ends[-1] <= s.dtype.limits[1] for s in specs):
@@ -19,12 +19,12 @@ def counted(problem: Problem) -> Iterator[Problem]:
                 p.reshape(s.shape).astype(s.dtype.storage)
                 for p, s in zip(parts, specs, strict=True)
             )
-            yield Problem(problem.case, list(map(Tensor.of, arrays, specs)))
+            yield PreparedCase(prepared.case, list(map(Tensor.of, arrays, specs)))
 
 
-def plainer(problem: Problem) -> Iterator[Problem]:
+def plainer(prepared: PreparedCase) -> Iterator[PreparedCase]:
     """Ever smaller blocks of an input become 0, 1 or -1, or are rounded to few digits."""
-    inputs = problem.question.inputs
+    inputs = prepared.whole.inputs
     for index, tensor in enumerate(inputs):
         flat = tensor.array.ravel()
         with np.errstate(all="ignore"):
@@ -46,4 +46,6 @@ def plainer(problem: Problem) -> Iterator[Problem]:
                     changed = flat.copy()
                     changed[part] = choice[part]
                     simpler = Tensor.of(changed.reshape(tensor.shape), tensor.spec)
-                    yield Problem(problem.case, (*inputs[:index], simpler, *inputs[index + 1 :]))
+                    yield PreparedCase(
+                        prepared.case, (*inputs[:index], simpler, *inputs[index + 1 :])
+                    )

@@ -13,7 +13,7 @@ from kernelproof.validation.diagnose.findings import Finding
 from kernelproof.validation.report.model import Report
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.stored import RunInfo
-from kernelproof.validation.session.results import Exhibit, Grid
+from kernelproof.validation.session.results import Detail, Grid
 
 _SHADES = 4
 
@@ -92,15 +92,15 @@ def _point(runs: Sequence[RunInfo]) -> TrendPoint:
     )
 
 
-def most_telling(finding: Finding) -> Exhibit:
-    """The exhibit that shows the pattern best: a large one, with right and wrong elements."""
+def most_telling(finding: Finding) -> Detail:
+    """The detail that shows the pattern best: a large one, with right and wrong elements."""
 
-    def pattern(exhibit: Exhibit) -> tuple[bool, int]:
-        cells = [cell for row in exhibit.map.rows for cell in row] if exhibit.map else []
+    def pattern(detail: Detail) -> tuple[bool, int]:
+        cells = [cell for row in detail.map.rows for cell in row] if detail.map else []
         return not all(cells), len(cells)
 
     found = [failure.found for failure in (finding.example, *finding.failures) if failure.found]
-    return max(found, key=pattern, default=finding.exhibit)
+    return max(found, key=pattern, default=finding.detail)
 
 
 def heat_map(grid: Grid) -> HeatMap:

@@ -11,7 +11,7 @@ from rich.console import Console
 from kernelproof.notation import format_shape
 from kernelproof.validation.diagnose.findings import Finding
 from kernelproof.validation.report.wording import printable
-from kernelproof.validation.session.results import Exhibit, Grid
+from kernelproof.validation.session.results import Detail, Grid
 
 _MAP_ROWS = 8
 
@@ -29,7 +29,7 @@ def print_finding(console: Console, finding: Finding) -> None:
 
 
 def _details(finding: Finding) -> Iterator[str]:
-    example, shown = finding.example, finding.exhibit
+    example, shown = finding.example, finding.detail
     found = example.found
     if found and example.shrunk and _without_data(found) != _without_data(shown):
         yield f"first: {_without_data(found)}"
@@ -47,8 +47,8 @@ def _details(finding: Finding) -> Iterator[str]:
         yield f"replay: {shown.replay}"
 
 
-def _without_data(exhibit: Exhibit) -> str:
-    return re.sub(r" data=\[\S*$", "", exhibit.case)
+def _without_data(detail: Detail) -> str:
+    return re.sub(r" data=\[\S*$", "", detail.case)
 
 
 def _indented(*texts: str) -> Iterator[str]:

@@ -1,5 +1,4 @@
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import activation_fields
 from kernelproof.device_impl.backends.gles.kernels.launching import (
     ACTIVATION_DEFINES,
     FLOATS,
@@ -9,6 +8,7 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     widened,
 )
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import activation_fields
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.elementwise import Elementwise
 from kernelproof.strides import broadcast_strides

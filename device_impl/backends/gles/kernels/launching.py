@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kernelproof.activation import ACTIVATIONS
 from kernelproof.device_impl.runtime.device import DeviceTensor
 from kernelproof.dtypes import DType
-from kernelproof.ops.activation import ACTIVATIONS
 
 FLOATS = (DType.F32, DType.F16)
 GROUP_SIZE = 64

@@ -1,9 +1,6 @@
 from typing import Any
 
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import (
-    activation_fields,
-)
 from kernelproof.device_impl.backends.gles.kernels.launching import (
     ACTIVATION_DEFINES,
     FLOATS,
@@ -14,6 +11,9 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     tensor_defines,
 )
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
+    activation_fields,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw

@@ -3,14 +3,14 @@ from itertools import accumulate
 from typing import Any
 
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import (
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
     Axis,
     merged,
     row_and_outer,
 )
-from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
-from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.concatenate import Concatenate
 

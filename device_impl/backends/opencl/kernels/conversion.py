@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from kernelproof.device_impl.backends.built_in import (
-    channel_strides,
-    row_and_outer,
-)
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
+    channel_strides,
+    row_and_outer,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
 from kernelproof.ops.dequantize import Dequantize

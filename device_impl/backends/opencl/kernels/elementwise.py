@@ -1,13 +1,13 @@
 from itertools import compress
 
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import (
-    activation_fields,
-    row_and_outer,
-)
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
+    activation_fields,
+    row_and_outer,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.elementwise import KINDS, Elementwise
 from kernelproof.strides import broadcast_strides

@@ -10,8 +10,8 @@ import numpy as np
 
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
-from kernelproof.ops.parameters import UNIT, Pad, Pair
 from kernelproof.ops.window import to_nchw
+from kernelproof.parameters import UNIT, Pad, Pair
 
 FLOATS = (DType.F32, DType.F16)
 _PER_TENSOR = [dtype for dtype in DType if dtype.is_quantized and not dtype.is_per_channel]

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from kernelproof.device_impl.backends.built_in import (
-    pieces,
-)
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
+    pieces,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import stored_bits
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col

@@ -1,5 +1,4 @@
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import as_matrices, channel_strides
 from kernelproof.device_impl.backends.opencl.kernels.products import (
     DTYPES,
     Operand,
@@ -7,6 +6,7 @@ from kernelproof.device_impl.backends.opencl.kernels.products import (
     multiply,
 )
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import as_matrices, channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.matmul import MatMul
 

@@ -1,16 +1,16 @@
 from typing import Any
 
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import (
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
     activation_fields,
     pieces,
 )
-from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
-from kernelproof.ops.parameters import NO_PAD, Pair
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
+from kernelproof.parameters import NO_PAD, Pair
 from kernelproof.strides import padded_layout
 
 _UNROLLED_SIZES = (2, 3, 7)

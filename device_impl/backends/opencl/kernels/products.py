@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelproof.device_impl.backends.built_in import (
+from kernelproof.activation import Activation
+from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
+from kernelproof.device_impl.runtime.adapter_helpers import (
     activation_fields,
     merged,
     pieces,
     row_and_outer,
 )
-from kernelproof.device_impl.backends.opencl.kernels import host
-from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
-from kernelproof.ops.activation import Activation
-from kernelproof.ops.parameters import NO_PAD
+from kernelproof.parameters import NO_PAD
 from kernelproof.strides import broadcast_strides, padded_layout
 from kernelproof.tensors import Shape
 

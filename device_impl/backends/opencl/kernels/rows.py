@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernelproof.device_impl.backends.built_in import (
+from kernelproof.device_impl.backends.opencl.kernels.host import Launcher
+from kernelproof.device_impl.runtime.adapter_helpers import (
     Axis,
     pieces,
 )
-from kernelproof.device_impl.backends.opencl.kernels.host import Launcher
 from kernelproof.tensors import MAX_RANK
 
 _OUTER_AXES = MAX_RANK - 1

@@ -1,7 +1,7 @@
-from kernelproof.device_impl.backends.built_in import merged, row_and_outer
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import merged, row_and_outer
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
 from kernelproof.ops.softmax import Softmax

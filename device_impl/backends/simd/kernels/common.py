@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.device_impl.backends.built_in import row_and_outer
+from kernelproof.activation import Activation
+from kernelproof.device_impl.runtime.adapter_helpers import row_and_outer
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType, as_dtype
-from kernelproof.ops.activation import Activation
-from kernelproof.ops.parameters import Pad, Pair
+from kernelproof.parameters import Pad, Pair
 from kernelproof.tensors import Shape
 
 LEVELS = ["simd:avx2", "simd:avx512", "simd:neon"]

@@ -2,15 +2,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kernelproof.activation import Activation
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.built_in import (
+from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import (
     as_matrices,
     pieces,
 )
-from kernelproof.device_impl.backends.simd.kernels import common as c
-from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
-from kernelproof.ops.activation import Activation
 from kernelproof.ops.matmul import MatMul
 from kernelproof.strides import broadcast_strides
 

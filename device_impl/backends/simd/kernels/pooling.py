@@ -2,9 +2,9 @@ from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor, Struct
-from kernelproof.ops.parameters import UNIT
 from kernelproof.ops.pooling import KINDS, Pooling
 from kernelproof.ops.window import to_nchw
+from kernelproof.parameters import UNIT
 
 _WIDEST_KERNEL, _LONGEST_STRIDE = 64, 4  # what the lines of nchw_rows have room for
 

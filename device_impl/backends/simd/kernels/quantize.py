@@ -1,6 +1,6 @@
-from kernelproof.device_impl.backends.built_in import channel_strides
 from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.dequantize import Dequantize
 from kernelproof.ops.quantize import Quantize

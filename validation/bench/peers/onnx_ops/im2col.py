@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 
 from kernelproof.validation.bench.peers.onnx_runtime import Graph
-from kernelproof.validation.bench.peers.patches import patch_index
+from kernelproof.validation.bench.peers.torch_ops.patches import patch_index
 
 
 def _gather(g: Graph, kind: str) -> str | None:

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from kernelproof.case import Case
 from kernelproof.ops.window import span
-from kernelproof.validation.bench.peers.patches import patch_index
 from kernelproof.validation.bench.peers.torch_eager import Call, Operands, in_order
+from kernelproof.validation.bench.peers.torch_ops.patches import patch_index
 from kernelproof.validation.bench.peers.torch_plain import Function, to_nchw
 from kernelproof.validation.oracle.im2col import with_bias
 from kernelproof.validation.oracle.padding import pad_argument

@@ -13,7 +13,7 @@ from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.interval import Interval
 from kernelproof.tensors import TensorSpec, as_stored
-from kernelproof.validation.check.question import Question
+from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.oracle import ask
 
 
@@ -22,9 +22,9 @@ class DefinitionError(UsageError):
 
 
 def by_reference(
-    reference: Callable[..., Any], calc: Calculator, question: Question
+    reference: Callable[..., Any], calc: Calculator, piece: Piece
 ) -> tuple[Expected, ...]:
-    op, inputs, outputs = question.op, question.inputs, question.outputs
+    op, inputs, outputs = piece.op, piece.inputs, piece.outputs
     what = _described("reference", op, [tensor.spec for tensor in inputs])
     calc = calc.for_types([tensor.dtype for tensor in inputs], [spec.dtype for spec in outputs])
     arguments = (calc, op, *inputs, *outputs)
@@ -32,8 +32,6 @@ def by_reference(
         try:
             given = reference(*arguments)
         except Exception as error:
-            if _is_built_in(reference):
-                raise
             takes = f"calc, op, {len(inputs)} input(s) and {len(outputs)} output(s)"
             raise _failure(what, error, reference, arguments, takes) from None
         results = zip(_one_each(what, given, len(outputs)), outputs, strict=True)
@@ -53,11 +51,7 @@ def guarded_oracle(oracle: Callable[..., Any]) -> Callable[..., Any]:
             raise DefinitionError(f"{what} must give torch tensors, not {type(given).__name__}")
         return tuple(result.detach() for result in results)
 
-    return oracle if _is_built_in(oracle) else guarded
-
-
-def _is_built_in(function: Callable[..., Any]) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("kernelproof.")
+    return guarded
 
 
 def _described(role: str, op: Any, inputs: Sequence[TensorSpec]) -> str:

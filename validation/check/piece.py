@@ -8,7 +8,7 @@ from kernelproof.tensors import Shape, Tensor, TensorSpec
 
 
 @attrs.frozen(eq=False)
-class Question:
+class Piece:
     op: Any
     inputs: tuple[Tensor, ...]
     outputs: tuple[TensorSpec, ...]

@@ -5,18 +5,18 @@ from typing import Any
 
 from kernelproof.dtypes import Array
 from kernelproof.notation import format_number
-from kernelproof.validation.check.problem import Problem
+from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
-from kernelproof.validation.session.results import Exhibit, Grid
+from kernelproof.validation.session.results import Detail, Grid
 
 _VALUES_WINDOW = (8, 12)
 _MAP_WINDOW = (24, 72)
 _MOST_INPUTS = 6
 
 
-def exhibit(problem: Problem, verdict: Verdict, replay: str) -> Exhibit:
+def detail_of(prepared: PreparedCase, verdict: Verdict, replay: str) -> Detail:
     mismatch = verdict.mismatch
-    shown = (mismatch.question if mismatch else problem.question).inputs[:_MOST_INPUTS]
+    shown = (mismatch.piece if mismatch else prepared.whole).inputs[:_MOST_INPUTS]
     first = int(mismatch.wrong.argmax()) if mismatch else 0
     inputs = [
         _grid(
@@ -25,11 +25,11 @@ def exhibit(problem: Problem, verdict: Verdict, replay: str) -> Exhibit:
         for index, t in enumerate(shown)
     ]
     if mismatch is None:
-        return Exhibit(problem.case.id, verdict.message, replay, inputs)
+        return Detail(prepared.case.id, verdict.message, replay, inputs)
     errors = mismatch.errors()
     errors[~mismatch.wrong] = -1
-    return Exhibit(
-        problem.case.id,
+    return Detail(
+        prepared.case.id,
         verdict.message,
         replay,
         inputs,

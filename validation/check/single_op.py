@@ -15,7 +15,7 @@ from kernelproof.errors import KernelFailure, Unsupported, UsageError
 from kernelproof.op import Op
 from kernelproof.outcomes import Outcome
 from kernelproof.tensors import Tensor, TensorInfo
-from kernelproof.validation.check.problem import EXACT, Problem
+from kernelproof.validation.check.preparing import EXACT, PreparedCase
 
 _TIMEOUT_SECONDS = 600
 _pool = WorkerPool()
@@ -39,18 +39,20 @@ def run(
     if isinstance(out, Tensor):
         before[0][...] = out.array
     if backend in ("reference", "oracle"):
-        arrays = _by_definition(Problem(case, tensors), backend == "oracle", before)
+        arrays = _by_definition(PreparedCase(case, tensors), backend == "oracle", before)
     else:
         arrays = _on_device(case, as_target(backend), [t.array for t in tensors] + before)
     results = tuple(map(Tensor.of, arrays, case.outputs))
     return results[0] if len(results) == 1 else results
 
 
-def _by_definition(problem: Problem, by_oracle: bool, outputs: list[Array]) -> Sequence[Array]:
-    if by_oracle and problem.record.oracle is None:
-        raise Unsupported(f"{problem.case.op.name} has no oracle")
-    for piece, index, expected in problem.expectations(EXACT):
-        values = problem.by_oracle(piece)[index] if by_oracle else expected.value
+def _by_definition(
+    prepared: PreparedCase, by_oracle: bool, outputs: list[Array]
+) -> Sequence[Array]:
+    if by_oracle and prepared.definition.oracle is None:
+        raise Unsupported(f"{prepared.case.op.name} has no oracle")
+    for piece, index, expected in prepared.expectations(EXACT):
+        values = prepared.by_oracle(piece)[index] if by_oracle else expected.value
         np.copyto(outputs[index][piece.window], values, where=~np.asarray(expected.untouched))
     return outputs
 
@@ -61,8 +63,8 @@ def _on_device(case: Case, target: str, contents: Sequence[Array]) -> Sequence[A
         here = backend_of(target) in map(backend_of, kernel.targets)
         if not here or kernel.constraints.op.name != case.op.name:
             continue
-        if objection := kernel.constraints.objection(case):
-            reason = objection
+        if refusal := kernel.constraints.refusal(case):
+            reason = refusal
             continue
         placement = Placement(alignment=kernel.alignment, overread=kernel.overread)
         worker = _pool.worker(kernel, target)

@@ -1,4 +1,4 @@
-"""Everything that the framework knows about an op, in one record."""
+"""Everything that the framework knows about an op, in one definition."""
 
 import importlib
 import importlib.util
@@ -23,8 +23,8 @@ from kernelproof.op import Op, built_in_classes, signature_of
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.signature import Axes, Signature, implied_signature
-from kernelproof.validation.check.definitions import DefinitionError, by_reference, guarded_oracle
-from kernelproof.validation.check.question import Question
+from kernelproof.validation.check.calling import DefinitionError, by_reference, guarded_oracle
+from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.session.options import TIERS
 
@@ -33,7 +33,7 @@ KnownBugs: TypeAlias = Mapping[str, Reference | Sequence[Reference]]
 
 
 @attrs.frozen(eq=False)
-class OpRecord:
+class OpDefinition:
     op: type[Op]
     reference: Reference
     oracle: Callable[..., Any] | None
@@ -42,14 +42,14 @@ class OpRecord:
     known_bugs: KnownBugs
 
     def expected(
-        self, question: Question, arithmetic: Arithmetic, values: str | None = None
+        self, piece: Piece, arithmetic: Arithmetic, values: str | None = None
     ) -> tuple[Expected, ...]:
         """The legal outputs. `values` is the generator that the inputs came from, if any."""
-        calc = Calculator(arithmetic, question.inputs[self.op.main_input()].dtype, values)
-        return by_reference(self.reference, calc, question)
+        calc = Calculator(arithmetic, piece.inputs[self.op.main_input()].dtype, values)
+        return by_reference(self.reference, calc, piece)
 
 
-_RECORDS: dict[str, OpRecord] = {}
+_DEFINITIONS: dict[str, OpDefinition] = {}
 
 
 def define_op(
@@ -94,7 +94,7 @@ def define_op(
     datasets = {tier: as_dataset(rows[tier]) for tier in rows}
     source = OpCases(op, datasets, choices or {}, read_sizes(op, sizes), scales, axes_of)
     oracle = oracle and guarded_oracle(oracle)
-    _RECORDS[op.name] = OpRecord(op, reference, oracle, source, invalid, known_bugs or {})
+    _DEFINITIONS[op.name] = OpDefinition(op, reference, oracle, source, invalid, known_bugs or {})
 
 
 def _require_refusal(case_id: str, rule: str) -> None:
@@ -126,13 +126,13 @@ def built_in_ops() -> tuple[str, ...]:
     return tuple(built_in_classes())
 
 
-def record_of(op: Op | type[Op]) -> OpRecord:
+def definition_of(op: Op | type[Op]) -> OpDefinition:
     cls = op if isinstance(op, type) else type(op)
-    if op.name not in _RECORDS and built_in_classes().get(op.name) is cls:
+    if op.name not in _DEFINITIONS and built_in_classes().get(op.name) is cls:
         _define_from_files(cls)
-    if op.name not in _RECORDS or built_in_classes().get(op.name, cls) is not cls:
+    if op.name not in _DEFINITIONS or built_in_classes().get(op.name, cls) is not cls:
         raise UsageError(f"the op {op.name} has no reference; give it one with kp.define_op")
-    return _RECORDS[op.name]
+    return _DEFINITIONS[op.name]
 
 
 def file_of(package: str, op_name: str) -> dict[str, Any]:
@@ -158,29 +158,31 @@ def axes_of(case: Case) -> Axes:
         return case.axes
     shapes = [spec.shape for spec in case.inputs]
     with suppress(InvalidConfiguration):
-        if implied := _implied(record_of(case.op), tuple(map(len, shapes))):
+        if implied := _implied(definition_of(case.op), tuple(map(len, shapes))):
             return implied.bind(case.op, shapes)
     return implied_signature([shapes]).bind(case.op, shapes)
 
 
 @cache
-def _implied(record: OpRecord, ranks: tuple[int, ...]) -> Signature | None:
+def _implied(definition: OpDefinition, ranks: tuple[int, ...]) -> Signature | None:
     """An axis that the written cases never vary stays as it is if the reference takes no other."""
-    examples = [c for c in record.cases.examples if tuple(len(s.shape) for s in c.inputs) == ranks]
+    examples = [
+        c for c in definition.cases.examples if tuple(len(s.shape) for s in c.inputs) == ranks
+    ]
     shapes = [[spec.shape for spec in example.inputs] for example in examples]
     if not examples:
         return None
     example = min(examples, key=lambda case: case.size)
     axes = implied_signature(shapes).bind(example.op, [spec.shape for spec in example.inputs])
-    fails = partial(_reference_fails, record, example, axes)
+    fails = partial(_reference_fails, definition, example, axes)
     return implied_signature(shapes, fixed=[axis for axis in axes.free if fails(axis)])
 
 
-def _reference_fails(record: OpRecord, example: Case, axes: Axes, axis: str) -> bool:
+def _reference_fails(definition: OpDefinition, example: Case, axes: Axes, axis: str) -> bool:
     for extent in (axes.sizes[axis] + 1, axes.sizes[axis] // 2 or 3):
         try:
             case = example.varied(axes.shapes(example.op, {axis: extent}))
-            record.expected(Question(case.op, inputs_of(case, 0), case.outputs), Arithmetic())
+            definition.expected(Piece(case.op, inputs_of(case, 0), case.outputs), Arithmetic())
         except DefinitionError:
             return True
         except UsageError:

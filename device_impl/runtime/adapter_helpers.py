@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kernelproof.activation import ACTIVATIONS, Activation
 from kernelproof.device_impl.runtime.device import DeviceTensor
-from kernelproof.ops.activation import ACTIVATIONS, Activation
 from kernelproof.tensors import Shape
 
 

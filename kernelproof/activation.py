@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelproof.dtypes import DType
 from kernelproof.errors import InvalidConfiguration, require
-from kernelproof.ops.parameters import choice
+from kernelproof.parameters import choice
 
 # Each activation with the defaults of the parameters that it uses: a, or a and b.
 ACTIVATIONS: Mapping[str, tuple[float, ...]] = {

@@ -10,7 +10,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.check.question import Question
+from kernelproof.validation.check.piece import Piece
 
 _NARROW_ROUNDING = 2.0**-11  # in F16 or TF32
 _LEAST_NARROW_ERROR = _NARROW_ROUNDING / 32
@@ -18,26 +18,26 @@ _ENOUGH_ERRORS = 16
 
 
 @attrs.frozen(eq=False)
-class Trial:
+class WrongOutput:
     """A failed case, with the right output and the kernel's."""
 
-    question: Question
+    piece: Piece
     arithmetic: Arithmetic
     expected: Expected
     actual: Array
-    reference: Callable[[Question, Arithmetic], tuple[Expected, ...]]
+    reference: Callable[[Piece, Arithmetic], tuple[Expected, ...]]
 
     @property
     def op(self) -> Any:
-        return self.question.op
+        return self.piece.op
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
-        return self.question.inputs
+        return self.piece.inputs
 
     @property
     def output(self) -> TensorSpec:
-        return self.question.outputs[self.question.output]
+        return self.piece.outputs[self.piece.output]
 
     def redo(
         self,
@@ -47,10 +47,10 @@ class Trial:
         **facts: Any,
     ) -> Expected:
         """The reference's result for another op, other tensors or other facts of arithmetic."""
-        outputs, index = list(self.question.outputs), self.question.output
+        outputs, index = list(self.piece.outputs), self.piece.output
         outputs[index] = output or self.output
-        question = Question(op or self.op, tuple(inputs or self.inputs), tuple(outputs))
-        return self.reference(question, self.arithmetic.overridden(facts))[index]
+        piece = Piece(op or self.op, tuple(inputs or self.inputs), tuple(outputs))
+        return self.reference(piece, self.arithmetic.overridden(facts))[index]
 
     def narrowed(self, **facts: Any) -> Expected | Literal[False] | None:
         """For a type of 11 bits. Its wide bounds admit any small error, but explain none."""
@@ -74,5 +74,5 @@ def _is_unlike_rounding(relative_errors: Array) -> bool:
     return bool(alike or (least * greatest > 0 and largest < _NARROW_ROUNDING / 2))
 
 
-Rival: TypeAlias = Callable[[Trial], Expected | list[Expected] | Literal[False] | None]
+NumericBug: TypeAlias = Callable[[WrongOutput], Expected | list[Expected] | Literal[False] | None]
 """Gives its results, False if the output rules it out, or None if it does not apply."""

@@ -13,7 +13,7 @@ import attrs
 
 from kernelproof.errors import UsageError, require
 from kernelproof.notation import format_value
-from kernelproof.ops.parameters import choice, flag, integer
+from kernelproof.parameters import choice, flag, integer
 
 ALL_VALUES = "all values"
 """The key of a parameter's metadata that lists its values, if they are few."""
