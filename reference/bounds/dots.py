@@ -11,7 +11,7 @@ from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, widest
 from kernelproof.reference.bounds.interval import Interval
 from kernelproof.reference.bounds.statistics import RANDOM_VALUES, Noise
-from kernelproof.reference.bounds.sums import overflowing, summation_error
+from kernelproof.reference.bounds.sums import of_nonzero_terms, overflowing, summation_error
 
 Product: TypeAlias = Callable[[Array, Array], Array]
 """Sums of products of elements of two arrays, such as `np.matmul`."""
@@ -36,14 +36,19 @@ class Dots:
             x, y = self._narrowed(x), self._narrowed(y)
         addend = Interval.point(0.0) if bias is None else bias
         (x_size, x_error), (y_size, y_error), (bias_size, bias_error) = map(_sizes, (x, y, addend))
-        magnitude = self.product(x_size + x_error, y_size + y_error) + bias_size + bias_error
+        reaches = x_size + x_error, y_size + y_error
+        magnitude = self.product(*reaches) + bias_size + bias_error
         inherited = bias_error
         if np.any(x_error) or np.any(y_error):
             inherited = inherited + self.product(x_error, y_size + y_error)
             inherited = inherited + self.product(x_size, y_error)
         whole = all(_is_whole(operand) for operand in (x, y, addend))
         roundings = self.terms + (bias is not None)
-        error = self._error(self.accumulator, roundings, magnitude, whole)
+        rounding: Any = roundings
+        if any(np.count_nonzero(reach) < reach.size / 2 for reach in reaches):
+            nonzero = self.product(*(np.sign(reach) for reach in reaches)) + (bias is not None)
+            rounding = of_nonzero_terms(roundings, nonzero)
+        error = self._error(self.accumulator, rounding, magnitude, whole)
         largest = self.accumulator.largest
         if narrow := self._product_format:
             inherited = inherited + self._product_error(narrow, magnitude, whole)
@@ -92,7 +97,7 @@ class Dots:
             narrow and self.accumulator is F32
         )
 
-    def _error(self, format: Format, roundings: int, magnitude: Array, whole: bool) -> Any:
+    def _error(self, format: Format, roundings: Any, magnitude: Array, whole: bool) -> Any:
         arithmetic = self.arithmetic
         if self._truncates:
             arithmetic = attrs.evolve(arithmetic, truncated=arithmetic.truncated | {format.name})

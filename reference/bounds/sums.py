@@ -31,12 +31,20 @@ def bounded_sum(
     # The ends are NaN, though the exact sum is not, if terms of both signs may have overflowed.
     free = free | (np.isnan(lo + hi) & ~np.isnan(exact))
     total = Interval(exact, lo, hi, nan, free, terms.source)
+    if not magnitudes.all():
+        nonzero = add_up(np.broadcast_to(magnitudes != 0, terms.shape).astype(np.float64))
+        roundings = of_nonzero_terms(roundings, nonzero)
     error = summation_error(magnitude, roundings, accumulator, arithmetic)
     if np.all(magnitude + error <= accumulator.largest):
         return total.widened(error)
     above = add_up(np.fmax(terms.hi, 0)) + error > accumulator.largest
     below = add_up(np.fmin(terms.lo, 0)) - error < -accumulator.largest
     return overflowing(total.widened(error), above, below)
+
+
+def of_nonzero_terms(roundings: Any, nonzero: Array) -> Array:
+    """Adding a zero is exact. Any other term may be rounded itself, and again as it is added."""
+    return np.minimum(roundings, 2 * nonzero)
 
 
 def summation_error(

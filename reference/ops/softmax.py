@@ -1,3 +1,5 @@
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -9,6 +11,7 @@ from kernelproof.reference.bounds.interval import Interval, image, where
 from kernelproof.tensors import Tensor, TensorSpec
 
 _VANISHED = -1000.0  # exp is 0 from here down, in every type
+_NEGLIGIBLE = 2.0**-100  # far below any rounding of a sum of at least 1, however many there are
 
 
 def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Expected:
@@ -24,9 +27,7 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
     # Vector exponentials build 2^n from exponent bits, and so cut off near the least normal value.
     cut_off = (F32 if F32 in wide.formats else F64).smallest_normal
     powers = _not_negative(powers.widened(2 * cut_off))
-    # An online softmax multiplies its sum by exp(old peak - new peak), at worst at every element.
-    total = _rescaled(wide, calc.sum(powers, op.axis, keepdims=True), x.shape[op.axis] - 1)
-    total, powers = calc.within_ulp(total, 0.5), _rescaled(wide, powers, 1)
+    total, powers = _total(calc, powers, op.axis), _rescaled(wide, powers, 1)
     result = calc.div(powers, total).joined(calc.mul(powers, calc.div(1.0, total)))
     masked = np.isneginf(logits.exact) & np.isfinite(peak)
     result = where(masked, calc.exact(0.0), _not_negative(result))
@@ -37,10 +38,30 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
     return calc.store(result, output)
 
 
-def _rescaled(calc: Calculator, x: Interval, times: int) -> Interval:
+def _total(calc: Calculator, powers: Interval, axis: int) -> Interval:
+    """An online softmax multiplies its sum by exp(old peak - new peak), at worst at every element.
+
+    That factor is exp(0) unless the peak rises, which it can do only at a term that counts.
+    """
+    wide, steps = calc.accumulator, powers.shape[axis] - 1
+    dense = _rescaled(wide, calc.sum(powers, axis, keepdims=True), steps)
+    vanishes = powers.hi < _NEGLIGIBLE
+    # A polynomial's exp(0) may be one rounding off. This also covers the terms that vanish.
+    drift = gamma(steps + 1, min(F32.unit_roundoff, wide.unit_roundoff))
+    lo, hi = dense.lo, dense.hi
+    if vanishes.any() and wide.narrowest.name not in calc.arithmetic.truncated:
+        counting = calc.sum(where(vanishes, calc.exact(0.0), powers), axis, keepdims=True)
+        sparse = _rescaled(wide, counting, np.sum(~vanishes, axis, keepdims=True) - 1)
+        lo, hi = np.fmax(lo, sparse.lo * (1 - drift)), np.fmin(hi, sparse.hi * (1 + drift))
+    # The peak's own term is never scaled down, and adding to it never lowers the sum.
+    peak = _rescaled(wide, calc.max(powers, axis, keepdims=True), 1)
+    return calc.within_ulp(dense.between(np.fmax(lo, peak.lo * (1 - drift)), hi), 0.5)
+
+
+def _rescaled(calc: Calculator, x: Interval, times: Any) -> Interval:
     """After so many multiplications by an exponential; their arguments' errors are counted."""
     ulp = calc.arithmetic.limit("exp", calc.narrowest.name)
-    growth = 1 + gamma(max(times, 0) * (2 * ulp + 1), calc.unit_roundoff)
+    growth = 1 + gamma(np.maximum(times, 0) * (2 * ulp + 1), calc.unit_roundoff)
     return x.between(x.lo / growth, x.hi * growth)
 
 
