@@ -80,7 +80,9 @@ def test_views_and_buffers_with_offsets_reach_padded_rows(check, adder):
     assert result.outcome == "passed", result.message
 
 
-def test_macros_that_call_the_built_in_function_of_their_name(check_add, adder, tmp_path):
+def test_macros_that_call_the_built_in_function_of_their_name(
+    available, check_add, adder, tmp_path
+):
     (tmp_path / "helpers.h").write_text(
         "#define convert_float4 convert_float4\n#define vload(n) vload##n\n#define size size\n"
     )
@@ -88,7 +90,12 @@ def test_macros_that_call_the_built_in_function_of_their_name(check_add, adder, 
         "int size = n; if (i < size) z[i] = fma(x[i], fabs(-1), convert_float4((float4)(y[i])).x);",
         before='#include "helpers.h"\n#define fma(a, b, c) \\\n fma((a), (b), (c))\n',
     )
-    result = check_add(source, includes=[tmp_path], defines={"fabs(x)": "fabs((float)(x))"})
+    result = check_add(
+        source,
+        includes=[tmp_path],
+        defines={"fabs(x)": "fabs((float)(x))"},
+        backend=available("opencl:embedded"),
+    )
     assert result.outcome == "passed", result.message
 
 
