@@ -9,7 +9,7 @@ IGNORED = -100
 reference_sizes = []
 
 
-class Lookup(kp.Op):
+class Embedding(kp.Op):
     inputs = {
         "ids": kp.Operand("m", dtype="S64", below="n", also=[IGNORED]),
         "table": "n d",
@@ -19,7 +19,7 @@ class Lookup(kp.Op):
         return ids.shape[0], table.shape[1]
 
 
-def lookup(calc, op, ids, table, out):
+def embedding(calc, op, ids, table, out):
     reference_sizes.append(out.size)
     rows = table.array[np.maximum(ids.array, 0)]
     return calc.copy(np.where(ids.array[:, None] == IGNORED, np.zeros_like(rows), rows), out.dtype)
@@ -53,7 +53,7 @@ def attend(calc, op, q, k, v, out, lse):
     return calc.div(calc.dot(powers, values), total), logarithm
 
 
-kp.define_op(Lookup, reference=lookup)
+kp.define_op(Embedding, reference=embedding)
 kp.define_op(Attend, reference=attend, choices={"scale": [0.125, 0.03]})
 
 
@@ -65,7 +65,7 @@ def looking_up(spoil=lambda ids, table, out: None, **declaration):
         out.array[valid] = table.array[ids.array[valid]]
         spoil(ids.array, table.array, out.array)
 
-    return kp.kernel(Lookup, backend="numpy", name="lookup", **declaration)(adapter)
+    return kp.kernel(Embedding, backend="numpy", name="embedding", **declaration)(adapter)
 
 
 def attending(spoil=lambda out, lse, keys: None, **declaration):
@@ -115,7 +115,7 @@ def test_a_gather_is_shrunk_with_its_indices_in_range():
         out[ids == IGNORED] = table[-1]
 
     (finding,) = kp.check(
-        looking_up(last_row_for_ignored), cases=["lookup shape=70+90x33"]
+        looking_up(last_row_for_ignored), cases=["embedding shape=70+90x33"]
     ).findings
     smallest = kp.Case.parse(finding.example.shrunk.case)
     assert ([spec.shape for spec in smallest.inputs], smallest.data[0]) == (
@@ -153,7 +153,7 @@ def last_element(out):
         (
             looking_up,
             lambda ids, table, out: last_element(out),
-            "lookup shape=9000+50x300",
+            "embedding shape=9000+50x300",
             "(8999, 299)",
         ),
         (
@@ -272,9 +272,9 @@ def test_a_mistake_in_a_declaration_is_named(declaration, words):
     [
         ("attend shape=1x1x1x4+1x1x1x5+1x1x1x1", "disagree in d"),
         ("attend shape=1x3x1x4+1x2x1x4+1x2x1x1", "multiple of g"),
-        ("lookup shape=3+4", "table must have 2 axes"),
-        ("lookup shape=3+4x2 dtype=S32+F32", "ids must be S64"),
-        ("lookup shape=3+0x2", "indexes an empty axis"),
+        ("embedding shape=3+4", "table must have 2 axes"),
+        ("embedding shape=3+4x2 dtype=S32+F32", "ids must be S64"),
+        ("embedding shape=3+0x2", "indexes an empty axis"),
     ],
 )
 def test_a_case_that_breaks_the_signature_is_refused(case, words):

@@ -21,11 +21,11 @@ def _with_exclusion(exclude_padding: bool, op: Any, image: Tensor) -> Arguments:
     return (op.replace(exclude_padding=exclude_padding), image) if applies else None
 
 
-def _counts_the_overhang(calc: Calculator, op: Any, image: Tensor, output: TensorSpec) -> Any:
+def _counts_the_overhang(calc: Calculator, op: Any, image: Tensor, *outputs: TensorSpec) -> Any:
     if op.kind == "max" or not op.ceil_mode:
         return None
     height, width = op.window_of(image.spec)
-    return mean_pooling(calc, op, image, output, np.array(float(height * width)))
+    return mean_pooling(calc, op, image, outputs[0], np.array(float(height * width)))
 
 
 def _pads_the_maximum(op: Any, image: Tensor) -> Arguments:
