@@ -176,7 +176,7 @@ def test_too_much_shared_memory(adder, check_add):
     body = "tile[i] = x[0]; barrier(); z[0] = tile[n];"
     result = check_add(adder(body, "uniform int n; shared float tile[65536];"))
     assert (result.outcome, result.skip) == ("unsupported", None)
-    assert "shared" in result.message
+    assert "shared" in result.message.lower()
 
 
 @pytest.mark.parametrize(("local", "outcome"), [(2048, "unsupported"), (2**20, "adapter_error")])

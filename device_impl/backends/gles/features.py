@@ -48,9 +48,10 @@ _PLAIN_WORDS = {
     r"\[\[.*?\]\]": "",
 }
 SYNTAX_ERROR = re.compile(r"syntax error|Expected (token|identifier)|parse error", re.I)
-# The last is NVIDIA's error for too much shared memory.
+# The last two are NVIDIA's errors for too much shared memory.
 _PAST_A_LIMIT = re.compile(
-    r"too (much|many) .*(shared|blocks|uniform)|(binding|block).* exceeds .*maximum|C5041", re.I
+    r"too (much|many) .*(shared|blocks|uniform)|(binding|block).* exceeds .*maximum|C5041|C5114",
+    re.I,
 )
 
 
