@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from kernelproof.constraints import Constraints, read_sizes, read_when, read_within
-from kernelproof.device_impl.backends import as_target
+from kernelproof.device_impl.backends import as_target, lacking_views
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.facts import read_facts
@@ -78,7 +78,9 @@ def kernel(
     Facts that shape the cases:
         sizes: by axis, the extents that it takes: a number, a list, a range or a `Multiple`.
         within: by input, the least and the greatest stored value that it takes.
-        broadcast, strided, in_place, empty: the kernel takes such tensors.
+        strided: the views that it takes: "any", or a list of "padded", "permuted", "stepped",
+            "expanded" and "reversed". True stands for ["padded"].
+        broadcast, in_place, empty: the kernel takes such tensors.
         tile: it works on this many elements at a time, so sizes around its multiples are tried.
         alignment: it needs each tensor to start at a multiple of this many bytes.
         overread: it may read this many bytes past the end of a tensor.
@@ -119,6 +121,10 @@ def kernel(
         raise UsageError(f"alignment is a power of two up to 4096 bytes, not {alignment}")
     facts = read_facts(arithmetic, list(inspect.signature(kernel).parameters)[1:-1])
     targets = tuple(dict.fromkeys(map(as_target, _listed("backend", backend))))
+    views = [v for v in constraints.strided if not all(v in lacking_views(t) for t in targets)]
+    if strided != "any" and (lacking := [v for v in constraints.strided if v not in views]):
+        raise UsageError(f"{targets[0]} has no {lacking[0]} tensors; leave that out of `strided`")
+    constraints = attrs.evolve(constraints, strided=views)
 
     def declare(function: Callable[..., Any]) -> Kernel:
         unapplied.detach()

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import attrs
@@ -18,13 +19,14 @@ from kernelproof.errors import InvalidConfiguration, UsageError, require, unknow
 from kernelproof.op import Op, op_class, signature_of
 from kernelproof.parameters import NO_PAD, Pad, as_pad, integer
 from kernelproof.signature import Axes, as_interval
+from kernelproof.strides import DENSE, VIEWS, View
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
 # The fields that every op's cases have. An op's parameters are its further fields.
 FIELDS = (
     *("op", "name", "shape", "dtype", "scale", "zero_point", "channel_axis"),
     *("out_dtype", "out_scale", "out_zero_point", "out_channel_axis"),
-    *("memory_pad", "in_place", "values", "within", "data"),
+    *("memory_pad", "memory_order", "memory_step", "in_place", "values", "within", "data"),
 )
 YIELDING_FIELDS = ("scale", "within")
 """Where an op has a parameter of such a name, the field is `in_scale` or `in_within`."""
@@ -52,16 +54,41 @@ class Case:
     data: tuple[str, ...] = ()
     """For each input, a list of stored values in square brackets or an array file's path."""
     memory_pad: tuple[Pad, ...] = ()
-    """For each input and output, the unused elements around its two innermost axes."""
+    """For each input and output, the `pad` of its view. Empty if all tensors are dense."""
     in_place: int | None = None
     """The input whose memory is also the first output."""
     name: str = ""
     within: tuple[Within, ...] = ()
     """For each input, the least and the greatest stored value that the generator may give."""
+    memory_order: tuple[Shape, ...] = ()
+    memory_step: tuple[Shape, ...] = ()
+    """Likewise, the `order` and the `steps` of each view."""
 
     @property
     def tensors(self) -> tuple[TensorSpec, ...]:
         return self.inputs + self.outputs
+
+    @cached_property
+    def views(self) -> tuple[View, ...]:
+        """One for each input and output."""
+        parts = zip_longest(self.memory_pad, self.memory_order, self.memory_step, fillvalue=())
+        given = [View(pad or NO_PAD, order, steps) for pad, order, steps in parts]
+        return (*given, *[DENSE] * len(self.tensors))[: len(self.tensors)]
+
+    @cached_property
+    def view_kinds(self) -> tuple[str, ...]:
+        """Those of `VIEWS` that some tensor is. There is none in a dense case."""
+        found = {kind for view in self.views if view != DENSE for kind in view.kinds}
+        return tuple(kind for kind in VIEWS if kind in found)
+
+    def view_traits(self) -> list[str]:
+        """What is true of the views, such as "input 1 is permuted", the more telling first."""
+        tensors = [("input", index) for index in range(len(self.inputs))]
+        tensors += [("output", index) for index in range(len(self.outputs))]
+        found = [(*t, k) for t, view in zip(tensors, self.views, strict=True) for k in view.kinds]
+        subjects = ("{0} {1}", "an {0}", "a tensor")
+        forms = [f"{subject} is {what}" for what in ("{2}", "strided") for subject in subjects]
+        return list(dict.fromkeys(form.format(*each) for form in forms for each in found))
 
     @property
     def dtype(self) -> DType:
@@ -120,8 +147,12 @@ class Case:
             fields["out_dtype"] = self.outputs[0].dtype.value
         if self.op.requantizes:
             fields |= _quantization_fields("out_", self.outputs[:1])
-        if self.memory_pad:
-            fields["memory_pad"] = _joined([notation.format_value(p) for p in self.memory_pad])
+        if any(map(any, self.memory_pad)):
+            fields["memory_pad"] = _joined([notation.format_value(v.pad) for v in self.views])
+        if any(self.memory_order):
+            fields["memory_order"] = _joined([_format_axes(view.order) for view in self.views])
+        if any(self.memory_step):
+            fields["memory_step"] = _joined([_format_axes(view.steps) for view in self.views])
         if self.in_place is not None:
             fields["in_place"] = str(self.in_place)
         if self.data:
@@ -157,6 +188,8 @@ class Case:
             values=str(fields.get("values") or DEFAULT_VALUES).strip().lower(),
             data=tuple(data),
             memory_pad=tuple(_each(fields, "memory_pad", len(inputs + outputs), _read_pad, NO_PAD)),
+            memory_order=_of_axes(fields, "memory_order", inputs + outputs, _read_order),
+            memory_step=_of_axes(fields, "memory_step", inputs + outputs, _read_steps),
             in_place=_read_in_place(fields.get("in_place")),
             name=str(fields.get("name") or ""),
             within=tuple(_each(fields, field_name(op, "within"), len(inputs), _read_within)),
@@ -164,13 +197,16 @@ class Case:
 
     def checked(self) -> "Case":
         """With its memory checked, and in the one form that its id gives back."""
-        pads = [*self.memory_pad, *[NO_PAD] * len(self.tensors)][: len(self.tensors)]
+        pairs = zip(self.views, self.tensors, strict=True)
+        views = [v if v is DENSE else v.shortest(len(spec.shape)) for v, spec in pairs]
         if self.in_place is not None:
             _check_in_place(self.in_place, self.op, self.inputs, self.outputs[0])
-            pads[len(self.inputs)] = pads[self.in_place]
+            views[len(self.inputs)] = views[self.in_place]
+        for index in (index for index, view in enumerate(views) if 0 in view.steps):
+            written = index >= len(self.inputs) or index in self.modifiable
+            require(not written, "a tensor that is written cannot have a memory_step of 0")
         within = (*self.within, *[None] * len(self.inputs))[: len(self.inputs)]
-        padded = any(pad != NO_PAD for pad in pads)
-        return attrs.evolve(self, memory_pad=tuple(pads) * padded, within=within * any(within))
+        return attrs.evolve(self, within=within * any(within), **view_fields(views))
 
     def varied(
         self, shapes: Sequence[Shape] | None = None, out: TensorSpec | None = None, **changes: Any
@@ -187,6 +223,16 @@ class Case:
         require((out.channel_axis or 0) < max(len(shape), 1), "no such axis", shape=shape)
         outputs = case.op.infer(inputs, out.resized(shape) if case.op.requantizes else None)
         return attrs.evolve(case, inputs=inputs, outputs=outputs).checked()
+
+
+def view_fields(views: Sequence[View]) -> dict[str, Any]:
+    """The attributes that give a case these views."""
+    views = views if any(view != DENSE for view in views) else ()
+    return {
+        "memory_pad": tuple(view.pad for view in views),
+        "memory_order": tuple(view.order for view in views),
+        "memory_step": tuple(view.steps for view in views),
+    }
 
 
 def field_name(op: Op | type[Op], field: str) -> str:
@@ -267,6 +313,36 @@ def _each(
 
 def _read_pad(entry: Any) -> Pad:
     return as_pad(notation.parse_value(entry))
+
+
+def _format_axes(numbers: Shape) -> str:
+    return notation.format_shape(numbers) if numbers else "none"
+
+
+def _of_axes(
+    fields: Mapping[str, Any], name: str, specs: Sequence[TensorSpec], read: Callable[[Any], Shape]
+) -> tuple[Shape, ...]:
+    """An entry for all tensors may have more axes than some of them, such as a bias."""
+    entries = _each(fields, name, len(specs), read, ())
+    ranks = [len(spec.shape) for spec in specs]
+    for entry, rank in zip(entries, ranks, strict=True):
+        most = max(ranks) if len(set(entries)) == 1 else rank
+        rule = f"{name} has more axes than its tensor"
+        require(len(entry) <= most, rule, found=_format_axes(entry), axes=most)
+    return tuple(entries)
+
+
+def _read_steps(entry: Any) -> Shape:
+    value = notation.parse_value(entry)
+    numbers = () if value is None else value if isinstance(value, tuple | list) else (value,)
+    return tuple(integer("each entry", number) for number in numbers)
+
+
+def _read_order(entry: Any) -> Shape:
+    order = _read_steps(entry)
+    rule = "this names each of the last axes once, counted from 0, as in 1x0 or 0x2x3x1"
+    require(sorted(order) == list(range(len(order))), rule, found=_format_axes(order))
+    return order
 
 
 def _read_numbers(entry: Any) -> Any:

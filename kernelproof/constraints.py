@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 import attrs
+import numpy as np
 
 from kernelproof.case import Case, Within
 from kernelproof.dtypes import DType
@@ -13,6 +14,7 @@ from kernelproof.notation import format_value, is_list, parse_numbers, parse_val
 from kernelproof.op import Op, signature_of
 from kernelproof.parameters import Pad, Pair, choice, flag, integer
 from kernelproof.signature import Extents, as_extents, as_interval, describe_extents, written_name
+from kernelproof.strides import VIEWS
 from kernelproof.tensors import TensorSpec
 
 
@@ -26,18 +28,14 @@ ANY = _Any.ANY
 _OPT_IN = ("indices", "only", "activation")  # these keep their default unless `when` names them
 _SWITCHES = ("square", "symmetric_pad", "same_quantization")
 _SHAPE_RULES = ("inputs", "rank", "batch", "multiple_of")
-VIEWS = ("padded", "permuted", "stepped", "expanded", "reversed")
-_GENERATED_VIEWS = ("padded",)
 
 
 def _as_views(strided: Any) -> tuple[str, ...]:
     if not isinstance(strided, str | list | tuple):
         return ("padded",) * flag("strided", strided)
     listed = VIEWS if strided == "any" else [strided] if isinstance(strided, str) else strided
-    views = tuple(choice("view in `strided`", view, VIEWS) for view in listed)
-    if missing := [view for view in views if view not in _GENERATED_VIEWS]:
-        raise UsageError(f"{', '.join(missing)} views cannot be checked yet; declare strided=True")
-    return views
+    named = {choice("view in `strided`", view, VIEWS) for view in listed}
+    return tuple(view for view in VIEWS if view in named)
 
 
 @attrs.frozen(kw_only=True)
@@ -133,8 +131,12 @@ class Constraints:
         return None
 
     def _refusal_of_memory(self, case: Case) -> str | None:
-        if case.memory_pad and not self.strided:
-            return "does not take strided tensors"
+        if lacking := [kind for kind in case.view_kinds if kind not in self.strided]:
+            return f"does not take {lacking[0] if self.strided else 'strided'} tensors"
+        for view, spec, entry in zip(case.views, case.inputs, case.data, strict=False):
+            numbers = parse_numbers(entry) if 0 in view.steps and is_list(entry) else ()
+            if len(numbers) == spec.size and not view.holds(np.reshape(numbers, spec.shape)):
+                return "the values of an expanded input do not repeat"
         if case.in_place is not None and not self.in_place:
             return "does not work in place"
         if not self.empty and any(spec.size == 0 for spec in case.tensors):

@@ -13,7 +13,6 @@ from kernelproof.device_impl.runtime.device import Device
 from kernelproof.device_impl.runtime.driver import DeviceInfo, Driver
 from kernelproof.device_impl.runtime.fences import Placement, Role
 from kernelproof.errors import Unavailable
-from kernelproof.parameters import NO_PAD
 from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
@@ -97,9 +96,9 @@ def dry_run():
     def run(kernel, case):
         recorder = Recorder()
         device = Device(recorder, kernel.file.parent, Placement(), lambda: None)
-        pads = case.memory_pad or [NO_PAD] * len(case.tensors)
-        pairs = zip(case.tensors, pads, strict=True)
-        kernel(device, case.op, *(device.allocate("", *pair, Role.INPUT) for pair in pairs))
+        roles = [Role.INPUT] * len(case.inputs) + [Role.OUTPUT] * len(case.outputs)
+        tensors = zip(case.tensors, case.views, roles, strict=True)
+        kernel(device, case.op, *(device.allocate("", *tensor) for tensor in tensors))
         for allocation in device.allocations:
             allocation.release()
         return set("+".join(device.variants).split("+")), recorder.launches

@@ -26,6 +26,8 @@ class Backend:
     """What may follow the colon; None for any part of a device's name."""
     beyond_processor: Callable[[], list[str]] = list
     """Gives the targets whose instructions this processor lacks, whatever is installed."""
+    lacking_views: tuple[str, ...] = ()
+    """The kinds of view that its tensors cannot be."""
 
 
 @cache
@@ -51,6 +53,10 @@ def as_target(text: str) -> str:
 
 def backend_of(target: str) -> str:
     return target.partition(":")[0]
+
+
+def lacking_views(target: str) -> tuple[str, ...]:
+    return backends()[backend_of(target)].lacking_views
 
 
 def folder_of(target: str) -> Path:

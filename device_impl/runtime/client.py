@@ -22,7 +22,6 @@ from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
-from kernelproof.parameters import NO_PAD
 
 _STARTUP_SECONDS = 180  # covers a driver's self-test with cold caches on a busy machine
 
@@ -102,8 +101,9 @@ class Worker:
         With `hold`, the worker's stopwatch can time the run afterwards.
         """
         self.assign(kernel)
-        pads = case.memory_pad or (NO_PAD,) * len(case.tensors)
-        task = packed_task(case.op, case.inputs, case.outputs, pads, case.in_place, case.modifiable)
+        task = packed_task(
+            case.op, case.inputs, case.outputs, case.views, case.in_place, case.modifiable
+        )
 
         def exchange(process: WorkerProcess) -> Execution:
             if not self._loaded:

@@ -16,7 +16,7 @@ from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation, Placement, Role
 from kernelproof.device_impl.runtime.launch import Launch, SourceLike, program_of
 from kernelproof.dtypes import Array, DType, as_dtype, bits_of
-from kernelproof.parameters import NO_PAD, Pad
+from kernelproof.strides import DENSE, View
 from kernelproof.tensors import Shape, TensorSpec, as_stored
 
 
@@ -31,7 +31,7 @@ class DeviceTensor:
         self.allocation = allocation
         self.host = host
         whole = host is allocation.elements
-        self.address: int = allocation.address + allocation.start if whole else host.ctypes.data
+        self.address: int = allocation.address + allocation.first if whole else host.ctypes.data
 
     @property
     def shape(self) -> Shape:
@@ -43,7 +43,7 @@ class DeviceTensor:
 
     @property
     def strides(self) -> Shape:
-        """In elements."""
+        """In elements: 0 along an expanded axis, and negative along a reversed one."""
         return tuple(stride // self.host.itemsize for stride in self.host.strides)
 
     @property
@@ -103,6 +103,10 @@ class DeviceTensor:
     def transpose(self, *axes: int) -> "DeviceTensor":
         """A view with the axes in another order."""
         return self._view(self.host.transpose(*axes))
+
+    def quantized_as(self, other: "DeviceTensor") -> "DeviceTensor":
+        """The same elements, under the type and quantization of another tensor."""
+        return DeviceTensor(self._driver, self.allocation, self.host, other._spec)
 
     def read(self) -> Array:
         """A copy of the stored values, once earlier launches have finished."""
@@ -192,14 +196,14 @@ class Device:
         """A fenced copy of an array, such as packed weights or another layout."""
         values = np.asarray(array) if dtype is None else as_stored(array, as_dtype(dtype))
         spec = TensorSpec(values.shape, as_dtype(dtype or values.dtype))
-        tensor = self.allocate(self._numbered("device.tensor"), spec, NO_PAD, Role.PREPARED)
+        tensor = self.allocate(self._numbered("device.tensor"), spec, DENSE, Role.PREPARED)
         tensor.host[...] = values
         return tensor
 
     def scratch(self, shape: int | Sequence[int], dtype: str) -> DeviceTensor:
         """A fenced workspace that starts out poisoned."""
         spec = TensorSpec(_extents(shape) or (), as_dtype(dtype))
-        tensor = self.allocate(self._numbered("device.scratch"), spec, NO_PAD, Role.SCRATCH)
+        tensor = self.allocate(self._numbered("device.scratch"), spec, DENSE, Role.SCRATCH)
         poison = Role.INPUT.value[self._placement.canary]
         bits_of(tensor.host).fill(int.from_bytes([poison] * spec.dtype.itemsize))
         return tensor
@@ -215,8 +219,8 @@ class Device:
         """The argument for an OpenCL `__local` pointer."""
         return LocalMemory(math.prod(_extents(shape) or ()) * as_dtype(dtype).itemsize)
 
-    def allocate(self, name: str, spec: TensorSpec, pad: Pad, role: Role) -> DeviceTensor:
-        allocation = Allocation(name, spec, pad, role, self._placement, self.info.host_memory)
+    def allocate(self, name: str, spec: TensorSpec, view: View, role: Role) -> DeviceTensor:
+        allocation = Allocation(name, spec, view, role, self._placement, self.info.host_memory)
         self.allocations.append(allocation)
         return DeviceTensor(self._driver, allocation, allocation.elements, spec)
 

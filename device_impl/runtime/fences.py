@@ -13,8 +13,7 @@ import numpy as np
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.dtypes import Array
-from kernelproof.parameters import Pad
-from kernelproof.strides import padded_layout
+from kernelproof.strides import View
 from kernelproof.tensors import TensorSpec
 
 GUARD_BYTES = 1 << 20  # address space only, so an access that strays this far is still attributed
@@ -73,10 +72,14 @@ def _guarded_region(length: int) -> Array:
 
 
 class Allocation:
-    """The memory of one tensor. Every byte of `memory` that is no element is a canary."""
+    """The memory of one tensor. Every byte of `memory` that is no element is a canary.
+
+    `first` is the offset of the first element, `start` that of the lowest, and `end` lies just past
+    the highest. The first is the lowest unless an axis is reversed.
+    """
 
     def __init__(
-        self, name: str, spec: TensorSpec, pad: Pad, role: Role, at: Placement, guarded: bool
+        self, name: str, spec: TensorSpec, view: View, role: Role, at: Placement, guarded: bool
     ) -> None:
         self.name = name
         self.role = role
@@ -85,7 +88,7 @@ class Allocation:
         self.live = True
         self.reusable = True
         itemsize = spec.dtype.itemsize
-        strides, first, extent = padded_layout(spec.shape, pad)
+        strides, first, extent = view.layout(spec.shape)
         first, extent = first * itemsize if spec.size else 0, extent * itemsize
         alignment = max(at.alignment, itemsize)
         margin = 0 if guarded else _CANARY_BYTES
@@ -93,16 +96,19 @@ class Allocation:
         self.address: int = self.memory.ctypes.data
         if at.at_end:
             latest = self.memory.size - margin - at.overread - extent + first
-            self.start = latest // alignment * alignment
+            self.first = latest // alignment * alignment
         else:
-            self.start = -(-(margin + first) // alignment) * alignment
+            self.first = -(-(margin + first) // alignment) * alignment
         self.memory.fill(self.canary)
         byte_strides = [stride * itemsize for stride in strides]
         self.elements: Array = np.ndarray(
-            spec.shape, spec.dtype.storage, self.memory, self.start, byte_strides
+            spec.shape, spec.dtype.storage, self.memory, self.first, byte_strides
         )
-        last = sum((n - 1) * stride for n, stride in zip(spec.shape, byte_strides, strict=True))
-        self.end = self.start + last + itemsize if spec.size else self.start
+        self.start = self.end = self.first
+        if spec.size:
+            spans = [(n - 1) * stride for n, stride in zip(spec.shape, byte_strides, strict=True)]
+            self.start += sum(span for span in spans if span < 0)
+            self.end += sum(span for span in spans if span > 0) + itemsize
 
     def breach(self, address: int, access: Literal["read", "write"] | None = None) -> Breach:
         """An access to this address, which lies outside the elements."""
@@ -119,7 +125,7 @@ class Allocation:
         changed = self.memory != self.canary
         shape, strides = self.elements.shape, self.elements.strides
         itemsize = self.elements.itemsize
-        np.ndarray((*shape, itemsize), bool, changed, self.start, (*strides, 1)).fill(False)
+        np.ndarray((*shape, itemsize), bool, changed, self.first, (*strides, 1)).fill(False)
         count = np.count_nonzero(changed)
         if not count:
             return None

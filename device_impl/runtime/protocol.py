@@ -15,7 +15,7 @@ from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
 from kernelproof.op import Op
 from kernelproof.outcomes import Outcome, Skip
-from kernelproof.parameters import Pad
+from kernelproof.strides import View
 from kernelproof.tensors import TensorSpec
 
 
@@ -37,7 +37,7 @@ class Task:
     """Of the kernel's op, whose class a worker may know only through the kernel."""
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    pads: tuple[Pad, ...]
+    views: tuple[View, ...]
     in_place: int | None
     modifiable: tuple[int, ...]
 

@@ -145,7 +145,7 @@ class Server:
                 continue
             written = index >= first_output or index in (task.in_place, *task.modifiable)
             role = Role.OUTPUT if written else Role.INPUT
-            tensors.append(device.allocate(names[index], spec, task.pads[index], role))
+            tensors.append(device.allocate(names[index], spec, task.views[index], role))
             self._channel.receive_into(tensors[-1].host)
         return tensors
 

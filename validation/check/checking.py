@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelproof.device_impl.backends import lacking_views
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Execution, Worker
 from kernelproof.device_impl.runtime.fences import Placement
@@ -36,7 +37,7 @@ def unavailable(reason: Unavailable) -> Verdict:
 
 def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: float) -> Verdict:
     """Run the kernel twice, with other poison, canaries and guard page, and judge both runs."""
-    if refusal := kernel.constraints.refusal(prepared.case):
+    if refusal := kernel.constraints.refusal(prepared.case) or _misfit(prepared, worker.target):
         return Verdict(Outcome.UNSUPPORTED, refusal)
     try:
         worker.assign(kernel)
@@ -49,6 +50,16 @@ def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: 
         return _Check(kernel, worker, prepared, timeout).verdict()
     except Unavailable as reason:
         return unavailable(reason)
+
+
+def _misfit(prepared: PreparedCase, target: str) -> str | None:
+    """Why the inputs cannot be laid out on this backend as the case says."""
+    if lacking := [kind for kind in prepared.case.view_kinds if kind in lacking_views(target)]:
+        return f"{target} has no {lacking[0]} tensors"
+    pairs = zip(prepared.case.views, prepared.whole.inputs, strict=False)
+    if not all(view.holds(tensor.array) for view, tensor in pairs):
+        return "the values of an expanded input do not repeat"
+    return None
 
 
 def _noting(statement: str, verdict: Verdict) -> Verdict:
@@ -70,7 +81,9 @@ class _Check:
         self._arithmetic = self._worker.info.arithmetic.overridden(kernel.facts)
         self._timeout = timeout
         self._alignment = kernel.alignment
-        if worker.needs_alignment and not kernel.constraints.strided:
+        # Other views may start anywhere in a buffer.
+        self._starts_buffers = {*kernel.constraints.strided} <= {"permuted", "expanded"}
+        if worker.needs_alignment and self._starts_buffers:
             self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
         self._passed: _Run | None = None
 
@@ -124,7 +137,7 @@ class _Check:
     def _with_alignment(self, crash: Verdict) -> Verdict:
         """A crash that alignment cures is no fault where the backend's API promises that much."""
         given, promised = self._alignment, self._worker.info.buffer_alignment
-        entitled = promised > given and not self._kernel.constraints.strided
+        entitled = promised > given and self._starts_buffers
         self._alignment = promised if entitled else _WIDEST_ALIGNMENT
         aligned = self._of_both_runs()
         if aligned.outcome is Outcome.CRASHED:

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.case import DEFAULT_VALUES, Case
+from kernelproof.case import DEFAULT_VALUES, Case, view_fields
 from kernelproof.errors import InvalidConfiguration, UsageError
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.op import Cut, Halves
@@ -79,7 +79,7 @@ def is_independent(definition: OpDefinition, case: Case, axis: str) -> bool:
 
 def _resized(case: Case, axes: Axes, sizes: dict[str, int]) -> Case:
     shapes = axes.shapes(case.op, sizes)
-    return case.varied(shapes, values=DEFAULT_VALUES, in_place=None, memory_pad=())
+    return case.varied(shapes, values=DEFAULT_VALUES, in_place=None, **view_fields(()))
 
 
 def _agrees(

@@ -56,7 +56,7 @@ def select(options: Options) -> tuple[Selection, list[str]]:
     plain = [Constraints(op=op_class(op), strided=False, in_place=False) for op in ops]
     cases = [case for constraints in plain for case in fitted_cases(constraints, options.tier)]
     cases += of_selected_ops(own.cases, options)
-    return [(None, case) for case in dict.fromkeys(cases)], own.notices
+    return _exportable([(None, case) for case in dict.fromkeys(cases)], own.notices)
 
 
 def _for_kernels(kernels: Sequence[Kernel], options: Options) -> tuple[Selection, list[str]]:
@@ -68,7 +68,18 @@ def _for_kernels(kernels: Sequence[Kernel], options: Options) -> tuple[Selection
         for case, kernel in {c.case: c.kernel for c in checks if c.for_want_of_any}.items()
     )
     left_out = [f"{count} unsupported and left out: {reason}" for reason, count in reasons.items()]
-    return list(taken), checks.notices + left_out
+    return _exportable(list(taken), checks.notices + left_out)
+
+
+def _exportable(selection: Selection, notices: list[str]) -> tuple[Selection, list[str]]:
+    """A harness lays tensors out by `memory_pad` alone, and would take other views for dense."""
+    kept = [(kernel, case) for kernel, case in selection if {*case.view_kinds} <= {"padded"}]
+    if lost := len(selection) - len(kept):
+        what = "an export cannot hold permuted, stepped, expanded or reversed tensors"
+        if not kept:
+            raise UsageError(f"no case can be exported: {what}")
+        notices = [*notices, f"{lost} left out: {what}"]
+    return kept, notices
 
 
 def require_empty(folder: Path) -> None:

@@ -13,7 +13,6 @@ from kernelproof.activation import Activation
 from kernelproof.case import Case
 from kernelproof.errors import UsageError
 from kernelproof.notation import format_number, format_value
-from kernelproof.parameters import NO_PAD
 from kernelproof.validation.report import forms
 from kernelproof.validation.report.forms import COUNT, INTEGER, TEXT, Form, Rule
 
@@ -109,11 +108,10 @@ def _differences(stored: Mapping[str, Any], exported: Exported) -> Iterator[str]
 
 
 def _described(exported: Exported, case: Case) -> dict[str, Any]:
-    pads = case.memory_pad or [NO_PAD] * len(case.tensors)
     tensors = [
-        {"bytes": spec.nbytes, "dtype": spec.dtype.value, "shape": spec.shape, "memory_pad": pad}
+        {"bytes": spec.nbytes, "dtype": spec.dtype.value, "shape": spec.shape, "memory_pad": v.pad}
         | {"scale": spec.scale, "zero_point": spec.zero_point, "channel_axis": spec.channel_axis}
-        for spec, pad in zip(case.tensors, pads, strict=True)
+        for spec, v in zip(case.tensors, case.views, strict=True)
     ]
     return {
         "number": exported.number,

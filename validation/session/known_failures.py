@@ -15,6 +15,7 @@ from kernelproof.notation import parse_value
 from kernelproof.op import op_class, op_classes
 from kernelproof.outcomes import Outcome
 from kernelproof.parameters import choice
+from kernelproof.strides import VIEWS
 from kernelproof.validation.session.options import is_named
 from kernelproof.validation.session.results import Result
 
@@ -60,8 +61,12 @@ def _holds(case: Case, name: str, value: Any) -> bool:
             return False
     if name == "in_place" and isinstance(value, bool):
         return (case.in_place is not None) == value
-    if name == "memory_pad" and isinstance(value, bool):
-        return bool(case.memory_pad) == value
+    if name in FIELDS and name.startswith("memory_") and isinstance(value, bool):
+        return (name in case.fields()) == value
+    if name == "strided":
+        return (
+            bool(case.view_kinds) == value if isinstance(value, bool) else value in case.view_kinds
+        )
     fields = {"values": case.values, "dtype": case.dtype.value}
     return name in (fields := case.fields() | fields) and parse_value(fields[name]) == parse_value(
         value
@@ -119,9 +124,11 @@ def _values(value: Any) -> list[Any]:
 def _condition(name: str, given: Any) -> list[Any]:
     values = _values(given)
     owners = [op for op in op_classes().values() if name in op.parameters()]
+    if not owners and name == "strided":
+        return [v if isinstance(v, bool) else choice("view", v, VIEWS) for v in values]
     if not owners and name not in FIELDS:
         parameters = [parameter for op in op_classes().values() for parameter in op.parameters()]
-        raise UsageError(unknown("field in `when`", name, (*FIELDS, *parameters)))
+        raise UsageError(unknown("field in `when`", name, (*FIELDS, "strided", *parameters)))
     for value in values:
         complaints = []
         for op in owners:

@@ -227,5 +227,7 @@ def _fault_of(stray: Stray, dispatch: _Dispatch) -> Fault:
     address = given.address + layout.repeated[0].offset + stray.at * layout.stride
     if stray.at < 0 and address >= given.allocation.address + given.allocation.start:
         place = f"before the start of its view of {given.allocation.name}"
+        if min(given.strides, default=0) < 0:
+            place += "; to reach a reversed tensor, pass its `buffer` and `offset`"
         return Fault(Outcome.OUT_OF_BOUNDS, f"{access}, {place}")
     return OutOfBounds(attrs.evolve(given.allocation.breach(address), expression=access))

@@ -5,11 +5,14 @@
 #include <string.h>
 #include <unicorn/unicorn.h>
 
-enum { REGISTERS = 8, STUB_BYTES = 8, SUPERVISOR_CALL = 2, HEAP_ALIGNMENT = 64 };
+enum { REGISTERS = 8, STUB_BYTES = 8, SUPERVISOR_CALL = 2, HEAP_ALIGNMENT = 64, MAX_RANK = 6 };
 
-// A tensor's elements: rows within planes, with padding after each.
+// A tensor's elements: rows without gaps, repeated along axes that are listed widest stride first.
 struct tensor {
-    uint64_t start, end, row_bytes, row_stride, plane_bytes, plane_stride, overread;
+    uint64_t start, end, overread, row_bytes, rank;
+    struct {
+        uint64_t stride, last;
+    } axes[MAX_RANK];
 };
 
 enum stop { RETURNED, READ, WROTE, JUMPED, TRAPPED, CALLED_STUB };
@@ -45,10 +48,11 @@ static uint64_t permitted_until(uint64_t address, enum stop access) {
     for (const struct tensor *t = state.tensors; t < state.tensors + state.tensor_count; t++) {
         uint64_t slack = access == READ ? t->overread : 0;
         if (address < t->start || address >= t->end + slack) continue;
-        if (t->row_bytes == t->end - t->start || address >= t->end) return t->end + slack;
-        uint64_t in_plane = (address - t->start) % t->plane_stride;
-        uint64_t last_row = t->plane_bytes - t->row_bytes;
-        uint64_t in_row = in_plane > last_row ? in_plane - last_row : in_plane % t->row_stride;
+        uint64_t in_row = address - t->start;
+        for (uint64_t i = 0; i < t->rank; i++) {
+            uint64_t index = in_row / t->axes[i].stride;
+            in_row -= (index < t->axes[i].last ? index : t->axes[i].last) * t->axes[i].stride;
+        }
         if (in_row < t->row_bytes + slack) return address - in_row + t->row_bytes + slack;
     }
     return address;

@@ -28,6 +28,7 @@ from kernelproof.device_impl.toolchain.elf import WEAK
 from kernelproof.dtypes import Array
 from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome
+from kernelproof.tensors import MAX_RANK
 
 # The arena's parts, in order. The stack comes first, so that it overflows into unmapped memory.
 _STACK_BYTES = 8 << 20
@@ -225,13 +226,16 @@ def _described(allocation: Allocation) -> bytes:
     """An allocation as emulator.c's `struct tensor`."""
     start, end = allocation.address + allocation.start, allocation.address + allocation.end
     elements = allocation.elements
-    layout = [end - start] * 4
-    if not elements.flags.c_contiguous:
-        rows, width = elements.shape[-2:]
-        plane_stride, row_stride = (end - start, *elements.strides)[-3:-1]
-        row_bytes = width * elements.itemsize
-        layout = [row_bytes, row_stride, (rows - 1) * row_stride + row_bytes, plane_stride]
-    return struct.pack("7Q", start, end, *layout, allocation.overread)
+    axes = zip(map(abs, elements.strides), elements.shape, strict=True)
+    row_bytes, outer = elements.itemsize * bool(elements.size), []
+    for stride, extent in sorted(axis for axis in axes if axis[0] and axis[1] > 1):
+        if stride == row_bytes:
+            row_bytes *= extent
+        else:
+            outer.append((stride, extent - 1))
+    fields = [start, end, allocation.overread, row_bytes, len(outer)]
+    fields += [field for axis in outer[::-1] + [(0, 0)] * (MAX_RANK - len(outer)) for field in axis]
+    return struct.pack(f"{len(fields)}Q", *fields)
 
 
 def _nearest(allocations: Sequence[Allocation], address: int) -> Allocation | None:

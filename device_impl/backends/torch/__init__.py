@@ -2,4 +2,6 @@
 
 from kernelproof.device_impl.backends import Backend
 
-BACKEND = Backend(listed=("torch:cpu", "torch:cuda"), selectors=("cpu", "cuda"))
+BACKEND = Backend(
+    listed=("torch:cpu", "torch:cuda"), selectors=("cpu", "cuda"), lacking_views=("reversed",)
+)

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from kernelproof.case import view_fields
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.domains import confined
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.randomness import Random
-from kernelproof.parameters import NO_PAD, Pad, Pair
+from kernelproof.parameters import Pad, Pair
 from kernelproof.tensors import Tensor
 from kernelproof.validation.check.defining import axes_of
 from kernelproof.validation.check.preparing import PreparedCase
@@ -53,14 +54,18 @@ def _shortened(
 
 
 def _plainer_memory(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
-    pads = prepared.case.memory_pad
+    views = prepared.case.views
     if prepared.case.in_place is not None:
         yield _varied(prepared, in_place=None)
-    if pads:
-        yield _varied(prepared, memory_pad=())
-    for index, pad in enumerate(pads):
-        for smaller in (NO_PAD, *_smaller(pad)) if any(pad) else ():
-            yield _varied(prepared, memory_pad=(*pads[:index], smaller, *pads[index + 1 :]))
+    if prepared.case.view_kinds:
+        yield _varied(prepared, **view_fields(()))
+    for index, view in enumerate(views):
+        for plainer in view.plainer():
+            changed = _varied(
+                prepared, **view_fields((*views[:index], plainer, *views[index + 1 :]))
+            )
+            if changed and changed.case.views != views:  # in place, the output follows the input
+                yield changed
 
 
 def _smaller(value: Any) -> Iterator[Any]:
