@@ -137,6 +137,8 @@ class Controller:
         for result, machine in self._resumed:
             name = check_name(result.kernel, result.backend, result.case)
             done[self._machines.lane(machine)].append(name)
+        for entry in self.recorder.run.info.coverage:
+            done[self._machines.lane(entry.machine)].append(entry.name)
         return done
 
     def _expect(self, lane: str, ids: Sequence[str]) -> None:

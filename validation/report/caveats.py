@@ -46,6 +46,11 @@ def _candidates(rows: Sequence[Row], runs: Sequence[RunInfo]) -> Iterator[Caveat
         [f"{weak.total():,} in all: {of_kernels}"] if weak else [],
         "weak",
     )
+    explored = sorted((entry for info in runs for entry in info.coverage), key=lambda e: e.name)
+    yield Caveat(
+        "Branches that the cases reached",
+        list(dict.fromkeys(e.described() for e in explored if e.branches or e.unmeasured)),
+    )
     emulated = sorted({row.column for row in rows if row.result.emulated})
     yield Caveat("Emulated devices", [f"{c.label}: {c.device}" for c in emulated])
     reasons: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)

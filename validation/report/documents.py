@@ -43,6 +43,12 @@ _BENCH_ROW: Form = {
     "disturbed": FLAG,
     "untimed_host_work": [TEXT],
 }
+_COVERAGE: Form = {
+    **dict.fromkeys(("kernel", "backend", "machine"), TEXT),
+    **dict.fromkeys(("branches", "reached"), COUNT),
+    **{name: [TEXT] for name in ("cases", "unmeasured")},
+    "never_ran": {str: [COUNT]},
+}
 # The fields that readers use. A name means the same in every kind of file.
 _FIELDS: Form = {
     **dict.fromkeys(("id", "command", "folder", "status", "reason", "processor"), TEXT),
@@ -58,6 +64,7 @@ _FIELDS: Form = {
     "bound_used": AMOUNT.or_null(),
     "options": {option.name: _option_form(option) for option in dataclasses.fields(Options)},
     "remote_versions": {str: {str: TEXT}},
+    "coverage": [_COVERAGE],
     "rows": [_BENCH_ROW],
     "survivors": [{"file": TEXT, "line": COUNT, "diff": TEXT}],
 }

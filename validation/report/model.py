@@ -10,7 +10,7 @@ import attrs
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
-from kernelproof.validation.report.changes import compare
+from kernelproof.validation.report.changes import Changes, compare
 from kernelproof.validation.report.figures import read_figures
 from kernelproof.validation.report.history import (
     EARLIER,
@@ -49,12 +49,27 @@ class Report:
         self.rows = rows_of(runs)
         self.rows_before = rows_of(baseline)
         self.differences = Differences(self.runs, self.baseline)
-        self.changes = compare(self.rows, self.rows_before, self.differences) if baseline else None
+        self.changes = self._compared() if baseline else None
         self.counts = Counter(row.state for row in self.rows)
         self.whole = whole
         self._histories = [history_of(run.folder, run.info) for run in runs]
         self.histories = {history.resolve() for history in self._histories if history}
         self._missing_shards = _missing_shards(runs) if whole else []
+
+    def _compared(self) -> Changes:
+        """An exploration finds its cases anew, so one that it has not found again is no loss."""
+        explored = {entry.name for info in self.runs for entry in info.coverage}
+        former = {
+            (entry.kernel, entry.backend, case)
+            for info in self.baseline
+            for entry in info.coverage
+            if entry.name in explored
+            for case in entry.cases
+        } - {row.check for row in self.rows}
+        kept = [row for row in self.rows_before if row.check not in former]
+        changes = compare(self.rows, kept, self.differences)
+        changes.replaced += [row for row in self.rows_before if row.check in former and row.ran]
+        return changes
 
     @cached_property
     def all_rows(self) -> list[Row]:
@@ -114,7 +129,7 @@ class Report:
         failed, ran = self.counts["failed"], len(self.rows) - self.counts["not_run"]
         problems = [problem for info in self.runs for problem in info.shortfalls]
         if problems := problems + self._missing_shards:
-            planned = sum(info.planned or 0 for info in self.runs)
+            planned = sum((info.planned or 0) + info.unplanned for info in self.runs)
             so_far = f": {len(self.rows):,} of {planned:,} checks have a result"
             headline = "Incomplete" + so_far * (planned > len(self.rows))
             return Conclusion("incomplete", headline, list(dict.fromkeys(problems)))

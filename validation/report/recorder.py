@@ -12,10 +12,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import attrs
+
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.folder import RunFolder, mark_unfinished
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
-from kernelproof.validation.report.resuming import folder_to_resume, resumed_options
+from kernelproof.validation.report.resuming import (
+    drop_partial_explorations,
+    folder_to_resume,
+    resumed_options,
+)
 from kernelproof.validation.report.stored import (
     PAGE,
     Device,
@@ -25,6 +31,7 @@ from kernelproof.validation.report.stored import (
     read_info,
     read_run,
 )
+from kernelproof.validation.session.coverage import Coverage
 from kernelproof.validation.session.environment import (
     fingerprints,
     identified,
@@ -69,6 +76,7 @@ class Recorder:
             with self._writing():
                 self._folders.append(RunFolder(folder))
             self.run = read_run(folder)
+            drop_partial_explorations(self.run)
             self.run.info.resumed += not self.run.info.finished
         else:
             self.options = options.seeded()
@@ -127,7 +135,8 @@ class Recorder:
 
     def expect(self, items: int, each_on: Sequence[str] = ()) -> None:
         """Take note of what is still to run. A resumed run must be left with just the rest."""
-        info, planned = self.run.info, len(self.run.entries) + items
+        info = self.run.info
+        planned = len(self.run.entries) - info.unplanned + items
         if self.options.resume and info.planned is not None:
             if info.each_on != list(each_on):
                 machines = ", ".join(info.each_on)
@@ -175,6 +184,12 @@ class Recorder:
         ]
         if new := [device for device in opened if device not in known]:
             known += new
+            self.save_info()
+
+    def add_coverage(self, entries: Sequence[Coverage], machine: str = "") -> None:
+        """Before the results of their cases, so that a resumed run can tell whose those are."""
+        if entries:
+            self.run.info.coverage += [attrs.evolve(entry, machine=machine) for entry in entries]
             self.save_info()
 
     def save_info(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.history import run_folders, runs_in
-from kernelproof.validation.report.stored import RunInfo
+from kernelproof.validation.report.stored import Run, RunInfo, StoredResult
 from kernelproof.validation.session.environment import fingerprints, versions
 from kernelproof.validation.session.options import Options
 
@@ -24,6 +24,20 @@ def folder_to_resume(options: Options) -> Path:
         if not info.finished and options.shard in (None, info.asked.shard)
     ]
     return (unfinished or run_folders(given))[-1]
+
+
+def drop_partial_explorations(run: Run) -> None:
+    """One whose results were not all written is run again, as a whole."""
+    stored = set(map(_check_of, run.entries))
+    for entry in list(run.info.coverage):
+        own = {(entry.kernel, entry.backend, case, entry.machine) for case in entry.cases}
+        if not own <= stored:
+            run.info.coverage.remove(entry)
+            run.entries = [other for other in run.entries if _check_of(other) not in own]
+
+
+def _check_of(entry: StoredResult) -> tuple[str, str, str, str]:
+    return entry.result.kernel, entry.result.backend, entry.result.case, entry.machine
 
 
 def _changed(info: RunInfo) -> list[str]:

@@ -13,6 +13,7 @@ from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.documents import RUN_FORMAT, document, known_fields
 from kernelproof.validation.report.forms import FLAG, TEXT, Form, require_form
+from kernelproof.validation.session.coverage import Coverage
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 
@@ -74,12 +75,18 @@ class RunInfo:
     versions: dict[str, str] = attrs.field(factory=dict)
     remote_versions: dict[str, dict[str, str]] = attrs.field(factory=dict)
     devices: list[Device] = attrs.field(factory=list)
+    coverage: list[Coverage] = attrs.field(factory=list)
     processor: str = attrs.field(factory=host_name)
     beyond_processor: list[str] = attrs.field(factory=backends.beyond_processor)
 
     @property
     def asked(self) -> Options:
         return Options.from_values(self.options)
+
+    @property
+    def unplanned(self) -> int:
+        """The results beyond those in `planned`, which counts an exploration as one."""
+        return sum(len(entry.cases) - 1 for entry in self.coverage)
 
     @property
     def shortfalls(self) -> list[str]:
@@ -124,7 +131,9 @@ def read_info(folder: Path) -> RunInfo:
     with document(folder / INFO, RUN_FORMAT) as content:
         require_form(content, _OWN_FIELDS)
         devices = [Device(**known_fields(Device, device)) for device in content["devices"]]
-        info = RunInfo(**known_fields(RunInfo, NO_HARDWARE | content | {"devices": devices}))
+        coverage = [Coverage(**known_fields(Coverage, c)) for c in content.get("coverage", ())]
+        parts = {"devices": devices, "coverage": coverage}
+        info = RunInfo(**known_fields(RunInfo, NO_HARDWARE | content | parts))
         info.asked.part()  # these raise if the fields make no sense
         datetime.fromisoformat(info.started)
         return info

@@ -20,6 +20,7 @@ from kernelproof.validation.session.catalogue import (
     given_cases,
     named_cases,
 )
+from kernelproof.validation.session.exploring import BUDGETS, Exploration
 from kernelproof.validation.session.fuzzing import Search
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
@@ -65,7 +66,7 @@ class Untried:
         return [not_run(self, Outcome.UNSUPPORTED, self.reason)]
 
 
-Item: TypeAlias = Check | Search | Untried
+Item: TypeAlias = Check | Exploration | Search | Untried
 
 
 def not_run(item: Item, outcome: Outcome, reason: str) -> Result:
@@ -96,16 +97,14 @@ class Plan(list[T]):
 def plan(
     kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
 ) -> Plan[Item]:
-    """The checks, or with `fuzz` one search for each kernel and device."""
+    """The checks and explorations, or with `fuzz` one search for each kernel and device."""
     if not options.fuzz:
         checks = checks_of(kernels, options, cases)
-        given = (
-            "of those given"
-            if cases is not None or options.dataset
-            else f"of the {options.tier} tier"
-        )
+        is_given = cases is not None or options.dataset
+        given = "of those given" if is_given else f"of the {options.tier} tier"
+        explorations = [] if is_given or options.tier not in BUDGETS else _explorations(checks)
         untried = _untried(kernels, checks, options, given)
-        return Plan([*_by_worker(checks), *untried], checks.notices)
+        return Plan([*_by_worker(checks), *explorations, *untried], checks.notices)
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
     kernels = selected_from(kernels, options)
@@ -152,6 +151,14 @@ def _by_worker(checks: Sequence[Check]) -> list[Check]:
     return [check for cases in groups.values() for alike in cases.values() for check in alike]
 
 
+def _explorations(checks: Sequence[Check]) -> list[Exploration]:
+    planned: dict[tuple[Kernel, str], list[Case]] = defaultdict(list)
+    for check in checks:
+        if check.kernel and not check.for_want_of_any:
+            planned[check.kernel, check.target].append(check.case)
+    return [Exploration(kernel, target, cases) for (kernel, target), cases in planned.items()]
+
+
 def _untried(
     kernels: Sequence[Kernel], checks: Sequence[Check], options: Options, given: str
 ) -> list[Untried]:
@@ -187,7 +194,7 @@ def joined(items: Sequence[Item]) -> Iterator[Item | None]:
     for item in items:
         if isinstance(item, Search):
             yield attrs.evolve(item, searches=len(items))
-        elif isinstance(item, Untried):
+        elif isinstance(item, Exploration | Untried):
             yield item
         else:
             needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item

@@ -13,6 +13,7 @@ from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.patches import Patches
+from kernelproof.device_impl.runtime.probing import Probe
 from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
@@ -22,6 +23,7 @@ from kernelproof.validation.check.checking import check_case, unavailable
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
+from kernelproof.validation.session.coverage import Coverage
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.replay import replay_line
@@ -60,7 +62,7 @@ class Runner:
         self.options = options
         self.seed = options.seed or 0
         self._folder = folder
-        self._pool = WorkerPool(patches)
+        self._pool, self._patches = WorkerPool(patches), patches
         self._op = ""
         self._devices: dict[str, DeviceInfo] = {}
         self._update = Update()
@@ -83,6 +85,16 @@ class Runner:
             results = item.run(self)
         update, self._update = self._update, Update()
         return attrs.evolve(update, results=results)
+
+    def restart(self, kernel: Kernel, target: str) -> None:
+        """The kernel's next case meets a new process."""
+        self._pool.worker(kernel, target).stop()
+
+    def probe(self, kernel: Kernel, target: str) -> Probe:
+        return Probe(target, kernel, self._patches)
+
+    def note(self, coverage: Coverage) -> None:
+        self._update.coverage.append(coverage)
 
     def result(self, kernel: Kernel | None, target: str, case: Case) -> Result:
         start = time.perf_counter()

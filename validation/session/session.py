@@ -10,6 +10,7 @@ from kernelproof.device_impl.runtime.process_state import default_state
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.summary import print_findings, print_overview
+from kernelproof.validation.session.coverage import coverage_lines
 from kernelproof.validation.session.environment import fingerprints
 from kernelproof.validation.session.plan import Item
 from kernelproof.validation.session.results import Result
@@ -53,6 +54,7 @@ class Session:
         # Before the results, so that a killed run never holds a result without its sources.
         self.recorder.add_sources(update.used_files, machine)
         self.recorder.add_devices(update.devices, machine)
+        self.recorder.add_coverage(update.coverage, machine)
         for result in update.results:
             self.recorder.add(result, machine)
 
@@ -69,6 +71,8 @@ class Session:
         info, results = self.recorder.run.info, self.results
         print_findings(console, results)
         print_overview(console, results)
+        for line in coverage_lines(info.coverage):
+            console.print(line)
         for notice in dict.fromkeys([*self.notices, *info.unlike_machines]):
             console.print(notice)
         if self.recorder.comparison:

@@ -141,7 +141,7 @@ class SimdDriver(Driver):
             other.result()
 
     @remembered
-    def _library(self, program: Program) -> Library:
+    def library(self, program: Program) -> Library:
         linked = [s for s in program.sources if isinstance(s, Path) and is_shared_library(s)]
         note_used(linked)
         is_alone = len(linked) == len(program.sources) == 1
@@ -156,7 +156,7 @@ class SimdDriver(Driver):
 
     @remembered
     def _function(self, program: Program, entry: str) -> Function:
-        return function_of(self._library(program), entry)
+        return function_of(self.library(program), entry)
 
     @remembered
     def _callee(
@@ -180,7 +180,7 @@ class SimdDriver(Driver):
             raise AdapterError(
                 f"cannot tell how {entry} passes {passed} by value; it needs a wrapper"
             ) from None
-        address = self._processor.address(self._library(program), function.symbol)
+        address = self._processor.address(self.library(program), function.symbol)
         header = struct.pack(f"QQ{trampolines.slot_size(result)}x", trampoline, address)
         ends = None
         if has_grid and [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]:
