@@ -27,6 +27,7 @@ def judge(
 ) -> Verdict:
     """The verdict on one run. Given what the outputs held `before`, it may be `UNWRITTEN`."""
     first: Mismatch | None = None
+    grave: Mismatch | None = None
     other: Verdict | None = None
     count = kept = 0
     partial = False
@@ -41,6 +42,7 @@ def judge(
                 other, partial = other or _overwritten(mismatch, old), True
             if wrong.any():
                 first = first or mismatch
+                grave = grave or (mismatch if mismatch.gravity > 1 else None)
                 count += int(np.count_nonzero(wrong))
                 if old is not None:
                     kept += int(np.count_nonzero(wrong & (bits_of(actual) == bits_of(old))))
@@ -56,7 +58,11 @@ def judge(
     counted = f"{count} of {sum(output.size for output in outputs)} elements"
     if kept == count:
         return Verdict(Outcome.UNWRITTEN, f"{counted} never written; {first.first(False)}", first)
-    return Verdict(Outcome.MISMATCH, f"{counted} wrong; {first.first()}{first.extent()}", first)
+    shown = grave or first
+    stands_out = shown is not first or shown.focus != first.first_place
+    worse = f"; far worse {shown.at(shown.focus)}" * stands_out
+    message = f"{counted} wrong; {first.first()}{worse}{shown.extent()}"
+    return Verdict(Outcome.MISMATCH, message, shown)
 
 
 def _overwritten(judged: Mismatch, old: Array) -> Verdict | None:
@@ -109,8 +115,7 @@ def _statistical(judged: Mismatch) -> Verdict | None:
     limit = f"{abs(failure.ratio):.3g} times the limit"
     limit += f" for {failure.accumulator} sums of {failure.terms} terms"
     if failure.test == "variance":
-        advice = "if the kernel computes in a narrower type, declare `multiply` or `accumulate`"
-        message = f"{within} the variance of the errors is {limit}; {advice}"
+        message = f"{within} the variance of the errors is {limit}"
     else:
         side = "high" if failure.ratio > 0 else "low"
         message = f"{within} they are biased: too {side} by {limit}"

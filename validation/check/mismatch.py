@@ -1,5 +1,6 @@
 """Wrong elements in an output, and how to put them in words."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,6 +10,14 @@ from kernelproof.dtypes import Array
 from kernelproof.notation import format_number
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.piece import Piece
+from kernelproof.validation.session.results import NOT_FINITE
+
+# The last digits of a float: this share of its size, which covers a few roundings to F16.
+_SLIGHT_SHARE = 2.0**-7
+_SLIGHT_ULP = 8
+# Those of a quantized type: two steps, or more where a step of an input is wider.
+_SLIGHT_STEPS = (2, 16)
+_FAR_WORSE = 8
 
 
 @attrs.frozen(eq=False)
@@ -29,14 +38,52 @@ class Mismatch:
             distance = np.abs(self.actual.astype(float) - self.expected.value.astype(float))
         return np.where(self.wrong, np.where(np.isnan(distance), np.inf, distance), 0)
 
+    @property
+    def gravity(self) -> float:
+        """The worst error, in a unit such that up to 1 is in the last digits."""
+        return self._worst[0]
+
+    @property
+    def focus(self) -> tuple[int, ...]:
+        """The element to show: the first wrong one, unless the worst is far worse."""
+        return self._worst[1]
+
+    @cached_property
+    def _worst(self) -> tuple[float, tuple[int, ...]]:
+        with np.errstate(all="ignore"):
+            sizes = np.where(self.wrong, self.errors() / self._last_digits(), 0)
+        sizes = np.fmin(sizes, NOT_FINITE / _FAR_WORSE**2)
+        if self.expected.dtype.is_float:
+            sizes = np.where(self.wrong & ~np.isfinite(self.actual), NOT_FINITE, sizes)
+        worst = float(sizes.max())
+        if worst <= max(1, _FAR_WORSE * sizes[self.first_place]):
+            return worst, self.first_place
+        return worst, tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
+
+    def _last_digits(self) -> Any:
+        dtype = self.expected.dtype
+        if dtype.is_float:
+            sizes = np.nan_to_num(np.abs(self.expected.value.astype(float)), posinf=0)
+            # A result in which terms cancel is measured against its neighbours.
+            least = max(float(np.median(sizes)), float(dtype.finfo.smallest_normal))
+            share = max(_SLIGHT_SHARE, min(_SLIGHT_ULP * float(dtype.finfo.eps), 1 / 4))
+            return np.maximum(sizes, least) * share
+        if not dtype.is_quantized:
+            return 1
+        scales = [np.max(t.scale, initial=0) for t in self.piece.inputs if t.dtype.is_quantized]
+        step = np.min(self.piece.outputs[self.output].scale)
+        return np.clip(max(scales[:1], default=0) / step + 1, *_SLIGHT_STEPS)
+
     def located(self, place: tuple[int, ...]) -> str:
         origin = self.piece.origin or [0] * len(place)
         whole = ", ".join(str(o + index) for o, index in zip(origin, place, strict=True))
         return f"({whole})" + (f" of output {self.output}" if self.output else "")
 
     def first(self, with_actual: bool = True) -> str:
-        place = self.first_place
-        words = f"first at {self.located(place)}: expected {self._legal(place)}"
+        return f"first {self.at(self.first_place, with_actual)}"
+
+    def at(self, place: tuple[int, ...], with_actual: bool = True) -> str:
+        words = f"at {self.located(place)}: expected {self._legal(place)}"
         return f"{words}, got {format_number(self.actual[place])}" if with_actual else words
 
     def extent(self) -> str:

@@ -19,7 +19,7 @@ class Verdict:
     outcome: Outcome
     message: str = ""
     mismatch: Mismatch | None = None
-    """The wrong elements; of a case judged in pieces, those of the first piece that has any."""
+    """The wrong elements; of several pieces or outputs, the first that is gravely wrong."""
     statistical: StatisticalFailure | None = None
     """The test that the errors failed together, though no element is wrong."""
     bound_used: float | None = None
@@ -37,6 +37,16 @@ class Verdict:
     variant: str = ""
     printed: str = ""
 
+    @property
+    def gravity(self) -> float | None:
+        if self.outcome is not Outcome.MISMATCH:
+            return None
+        return self.mismatch.gravity if self.mismatch else 0.0
+
+    @property
+    def output(self) -> int:
+        return self.mismatch.output if self.mismatch and self.outcome is Outcome.MISMATCH else 0
+
     def as_result(self, case: Case, declared: Kernel | None, **circumstances: Any) -> Result:
         return Result(
             case=case.id,
@@ -45,6 +55,8 @@ class Verdict:
             outcome=self.outcome,
             message=self.message,
             origin=self.origin,
+            gravity=self.gravity,
+            output=self.output,
             skip=self.skip,
             variant=self.variant,
             bound_used=self.bound_used,

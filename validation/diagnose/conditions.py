@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -14,22 +14,38 @@ from kernelproof.notation import format_value
 from kernelproof.parameters import Pad, Pair
 from kernelproof.validation.session.results import Result
 
-_MOST_CONDITIONS = 3
+_MOST_CONDITIONS = 4
 _LEAST_EXCLUDED = 5
 _CHANCE = 1e-4  # low, since some hundred traits are tried
 _LANES = (2, 4, 8, 16, 32, 64)
+_PADS = (0, 1, 2, 3, 4, 6, 8, 16)
 _LENGTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
 
-def conditions(failures: Sequence[Result], passes: Sequence[Result]) -> list[str]:
+class Trait(NamedTuple):
+    words: str
+    of_values: bool = False
+
+
+def meeting(results: Sequence[Result], traits: Sequence[Trait]) -> list[Result]:
+    return [result for result in results if _traits(result).keys() >= set(traits)]
+
+
+def conditions(
+    failures: Sequence[Result], passes: Sequence[Result], by_values: bool = True
+) -> list[Trait]:
     """Greedily, the traits of every failure that rule out most passes, and not by chance."""
     shared = list(_traits(failures[0]))
-    for failure in failures[1:]:
+    for failure in failures:
         own = _traits(failure)
-        shared = [trait for trait in shared if trait in own]
+        # A shrunk case has failed too. Its values are spelled out, so they contradict no generator.
+        small = _traits(attrs.evolve(failure, case=failure.shrunk.case)) if failure.shrunk else own
+        shared = [t for t in shared if t in own and (t in small or t.of_values)]
+    if not by_values:
+        shared = [trait for trait in shared if not trait.of_values]
     cases = len({failure.case for failure in failures})
     left = [_traits(result) for result in passes] if shared else []
-    chosen: list[str] = []
+    chosen: list[Trait] = []
     while shared and len(chosen) < _MOST_CONDITIONS:
         best = min(shared, key=lambda trait: sum(trait in traits for traits in left))
         with_it = [traits for traits in left if best in traits]
@@ -44,13 +60,21 @@ def conditions(failures: Sequence[Result], passes: Sequence[Result]) -> list[str
     return chosen
 
 
-def _traits(result: Result) -> dict[str, None]:
-    variant = [f"the variant is {result.variant}"] if result.variant else []
-    return dict.fromkeys([*_traits_of_id(result.case), f"on {result.backend}", *variant])
+def _traits(result: Result) -> dict[Trait, None]:
+    return _traits_on(result.case, result.backend, result.variant)
+
+
+@lru_cache(maxsize=5_000)
+def _traits_on(case_id: str, backend: str, variant: str) -> dict[Trait, None]:
+    where = [f"on {backend}", *[f"the variant is {variant}"] * bool(variant)]
+    return dict.fromkeys([*_traits_of_id(case_id), *map(_trait, where)])
+
+
+_trait = cache(Trait)  # thousands of cases share a few hundred traits
 
 
 @lru_cache(maxsize=20_000)
-def _traits_of_id(case_id: str) -> tuple[str, ...]:
+def _traits_of_id(case_id: str) -> tuple[Trait, ...]:
     """In order of preference among traits that rule out equally many passes."""
     try:
         case = Case.parse(case_id)
@@ -63,8 +87,16 @@ def _traits_of_id(case_id: str) -> tuple[str, ...]:
         "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
     )
     types = f"the type is {case.dtype}", f"the type is {family}"
-    values = [] if case.data else [f"the values are '{case.values}'"]
-    return (*_of_parameters(case.op), *named, *types, *values)
+    values = [] if case.data else [Trait(f"the values are '{case.values}'", of_values=True)]
+    return (*map(_trait, (*_of_parameters(case.op), *named, *_of_pads(case.op), *types)), *values)
+
+
+def _of_pads(op: Any) -> Iterator[str]:
+    for name, value in op.arguments().items():
+        if isinstance(value, Pad):
+            for words, sides in (("left or right", value[2:]), ("top or bottom", value[:2])):
+                passed = (n for n in _PADS if max(sides) > n)
+                yield from (f"the {words} {name} is more than {n}" for n in passed)
 
 
 def _of_parameters(op: Any) -> Iterator[str]:
@@ -117,9 +149,10 @@ def _of_sizes(case: Case) -> dict[str, bool]:
     output = case.outputs[0]
     width, extents = (output.shape or (1,))[-1], _extents(case)
     traits |= {f"the output's last axis is shorter than {n}": width < n for n in _LANES}
+    # Where a named axis is the output's last, a tie goes to the name.
     for axis, extent in (extents | {"the output's last axis": width}).items():
         traits |= {f"{axis} is 1": extent == 1, f"{axis} is more than 1": extent > 1}
-        for lanes in _LANES:
+        for lanes in (*_LANES, 128, 256):
             traits[f"{axis} is a multiple of {lanes}"] = extent % lanes == 0
             traits[f"{axis} is no multiple of {lanes}"] = extent % lanes > 0
         for length in _LENGTHS:

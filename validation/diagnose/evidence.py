@@ -16,7 +16,7 @@ from kernelproof.validation.session.clues import Clue, ClueKind
 
 
 def clues_of(
-    prepared: PreparedCase, verdict: Verdict, arithmetic: Arithmetic, bugs: BugMatcher
+    prepared: PreparedCase, verdict: Verdict, arithmetic: Arithmetic, bugs: BugMatcher | None = None
 ) -> Iterator[Clue]:
     yield from verdict.clues
     if verdict.breach:
@@ -29,7 +29,7 @@ def clues_of(
         return
     written = verdict.outcome is Outcome.MISMATCH
     yield from regions(mismatch, written)
-    if written and not any(clue.kind is ClueKind.CAUSE for clue in verdict.clues):
+    if bugs and written and not any(clue.kind is ClueKind.CAUSE for clue in verdict.clues):
         for bug, holds in bugs.matches(prepared, mismatch, arithmetic).items():
             yield Clue(ClueKind.BUG, f"reproduced by a definition that {bug}", holds, bug=bug)
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 import attrs
+import numpy as np
 
+from kernelproof.arithmetic import Arithmetic
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Worker
@@ -18,15 +20,23 @@ from kernelproof.validation.diagnose.confirming import needed_history
 from kernelproof.validation.diagnose.details import detail_of
 from kernelproof.validation.diagnose.evidence import clues_of
 from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher, reproduces
+from kernelproof.validation.diagnose.known_bugs.numeric import WIDENING
+from kernelproof.validation.diagnose.probing import fails_without_rounding
 from kernelproof.validation.diagnose.shrinking import shrink
 from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.replay import replay_line
-from kernelproof.validation.session.results import Recurs, Result
+from kernelproof.validation.session.results import NOT_FINITE, Recurs, Result
 
-_MOST_SHRUNK = 6  # kinds of failure, for one kernel
+_MOST_SHRUNK = 8  # kinds of failure, for one kernel
 _MOST_SHRUNK_ELEMENTS = 20_000_000
 _HANG_SECONDS = 1.5  # enough once the kernel is built, for cases smaller than one that has hung
 _SECONDS_ON_SORTING = 10  # for telling which failures of a kernel with a memory stand alone
+
+
+def _symptom(failure: Result | Verdict) -> object:
+    """What tells failures apart when no clue names their cause."""
+    gravity = failure.gravity or 0
+    return failure.origin, failure.output, gravity > 1, gravity == NOT_FINITE
 
 
 class Explainer:
@@ -59,11 +69,11 @@ class Explainer:
                 return attrs.evolve(result, recurs=recurs, replay="")
             history = []
         arithmetic = worker.info.arithmetic.overridden(self._kernel.facts)
-        clues = tuple(clues_of(prepared, verdict, arithmetic, self._bugs))
+        clues = self._tested_clues(prepared, verdict, worker, arithmetic)
         causes = [c for c in clues if c.holds and c.kind in (ClueKind.BUG, ClueKind.CAUSE)]
-        reasons: Sequence[object] = causes or (result.origin,)
+        reasons: Sequence[object] = causes or (_symptom(verdict),)
         kinds = [(result.outcome, reason) for reason in reasons]
-        if (kind := (worker.target, frozenset(kinds))) in self._confirmed:
+        if (kind := (worker.target, _symptom(verdict), frozenset(kinds))) in self._confirmed:
             return attrs.evolve(result, clues=clues)
         needed = needed_history(history, fails_after)
         if needed != []:
@@ -77,6 +87,19 @@ class Explainer:
         if result.outcome is Outcome.BUILD_FAILED or prepared.case.size > _MOST_SHRUNK_ELEMENTS:
             return result
         return self._with_smallest(result, prepared, worker, causes[0] if causes else None)
+
+    def _tested_clues(
+        self, prepared: PreparedCase, verdict: Verdict, worker: Worker, arithmetic: Arithmetic
+    ) -> tuple[Clue, ...]:
+        """Declaring a narrow type would hide any other small error, so that advice is tested."""
+        clues = tuple(clues_of(prepared, verdict, arithmetic, self._bugs))
+        if not any(clue.holds and clue.bug in WIDENING for clue in clues):
+            return clues
+        check = partial(check_case, self._kernel, worker, timeout=self._timeout)
+        with np.errstate(all="ignore"):
+            if not fails_without_rounding(prepared, arithmetic, check):
+                return clues
+        return tuple(attrs.evolve(c, holds=False) if c.bug in WIDENING else c for c in clues)
 
     def _fails_after(
         self, worker: Worker, prepared: PreparedCase, seed: int, earlier: Sequence[Case]
@@ -112,7 +135,7 @@ class Explainer:
             if other.outcome is not result.outcome:
                 return None
             if cause is None:
-                alike = other.origin == result.origin
+                alike = _symptom(other) == _symptom(result)
             elif cause.bug:
                 alike = bool(reproduces(cause.bug, candidate, other.mismatch, arithmetic))
             else:
@@ -128,7 +151,16 @@ class Explainer:
         if not (smallest and verdict):
             return result
         replay = self._replay_line(result, smallest[0].case)
-        return attrs.evolve(result, shrunk=detail_of(smallest[0], verdict, replay))
+        # What the smallest case shows counts as well, above all where it contradicts the first.
+        small = list(clues_of(smallest[0], verdict, arithmetic))
+        clues = {
+            clue.statement: clue
+            for clue in (*result.clues, *small)
+            if clue in result.clues or clue.kind is ClueKind.OBSERVATION
+        }
+        clues |= {clue.statement: clue for clue in small if not clue.holds}
+        shrunk = detail_of(smallest[0], verdict, replay)
+        return attrs.evolve(result, clues=tuple(clues.values()), shrunk=shrunk)
 
     def _replay_line(self, result: Result, case: Case, after: Sequence[Case] = ()) -> str:
         return replay_line(self._kernel, result.backend, case, result.seed, self._timeout, after)

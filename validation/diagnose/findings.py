@@ -1,18 +1,23 @@
 """Groups failures that share a cause, and says what their clues show about it."""
 
+import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.diagnose.conditions import conditions
+from kernelproof.validation.diagnose.conditions import conditions, meeting
+from kernelproof.validation.diagnose.known_bugs.matching import would_fail
 from kernelproof.validation.session.clues import Clue, ClueKind
-from kernelproof.validation.session.results import Detail, Recurs, Result
+from kernelproof.validation.session.results import NOT_FINITE, Detail, Recurs, Result
 
 _LEAST_FAILURES = 3  # that must bear a statement out, where one could do so by chance
 _LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a bug's match where both show
 _NEGLIGIBLE_REST = 0.1
+_FAR_OFF = 8  # times the last digits
+_MOST_PASSES_TRIED = 60
 _TAILS = (ClueKind.ROW_TAIL, ClueKind.TENSOR_TAIL)
 _NOT_ALONE: dict[Recurs | None, str] = {
     Recurs.AFTER_OTHERS: "passes in a new process, and fails only after earlier calls, which the "
@@ -47,6 +52,16 @@ class Finding:
         return [*self.statements, *only_when]
 
     @property
+    def worst(self) -> Result:
+        return max(self.failures, key=_gravity)
+
+    @property
+    def worse_than_example(self) -> Result | None:
+        """The worst failure, where the example would understate it."""
+        worst = self.worst
+        return worst if not worst.slight and _gravity(worst) > _gravity(self.example) else None
+
+    @property
     def backends(self) -> list[str]:
         return list(dict.fromkeys(failure.backend for failure in self.failures))
 
@@ -57,7 +72,7 @@ class Finding:
 
 
 def findings(results: Sequence[Result]) -> list[Finding]:
-    """From all results of a run, since the passes are evidence too. The largest comes first."""
+    """From all results of a run, since the passes are evidence too. The gravest comes first."""
     alike: dict[tuple[str, Outcome, str, str], list[Result]] = defaultdict(list)
     passes: dict[str, list[Result]] = defaultdict(list)
     for result in results:
@@ -69,9 +84,17 @@ def findings(results: Sequence[Result]) -> list[Finding]:
     found = [
         _finding(failures, bug, passes[kernel])
         for (kernel, *_), group in alike.items()
-        for bug, failures in _by_bug(group)
+        for bug, failures in _by_cause(group, passes[kernel])
     ]
-    return _merged(sorted(found, key=lambda finding: -len(finding.failures)))
+    found = _merged(sorted(found, key=lambda f: (f.worst.slight, -len(f.failures))))
+    return sorted(found, key=lambda f: (-_gravity(f.worst), -len(f.failures)))
+
+
+def _gravity(failure: Result) -> float:
+    """A crash or a stray access is graver than any wrong value."""
+    if failure.outcome is not Outcome.MISMATCH:
+        return math.inf
+    return 1.0 if failure.gravity is None else failure.gravity
 
 
 def _tally(failures: Sequence[Result]) -> Iterator[tuple[Clue, int, int]]:
@@ -82,39 +105,85 @@ def _tally(failures: Sequence[Result]) -> Iterator[tuple[Clue, int, int]]:
             yield clue, count, counts[attrs.evolve(clue, holds=False)]
 
 
-def _by_bug(failures: list[Result]) -> list[tuple[Clue | None, list[Result]]]:
-    """Each bug in turn takes the failures that it reproduces, unless too many contradict it."""
+def _by_cause(
+    failures: list[Result], passes: Sequence[Result]
+) -> list[tuple[Clue | None, list[Result]]]:
+    """Each bug in turn takes the failures that it reproduces, unless the run contradicts it."""
     groups: list[tuple[Clue | None, list[Result]]] = []
-    left = failures
+    left, dismissed = failures, set()
     while credible := {
-        clue: agreed
+        clue: (agreed, refuted)
         for clue, agreed, refuted in _tally(left)
         if clue.kind is ClueKind.BUG
+        and clue not in dismissed
         and agreed
         >= max(min(_LEAST_FAILURES, len(failures)), _LEAST_AGREEMENT * (agreed + refuted))
     }:
-        best = max(credible, key=credible.__getitem__)
-        groups.append((best, [failure for failure in left if best in failure.clues]))
+        best = max(credible, key=lambda clue: credible[clue][0])
+        taken = [failure for failure in left if best in failure.clues]
+        # A second fault may spoil some matches, or the bug may lie on one path. Both is too much.
+        if credible[best][1] and _is_contradicted(best, taken, passes):
+            dismissed.add(best)
+            continue
+        groups.append((best, taken))
         left = [failure for failure in left if best not in failure.clues]
     if groups and len(left) <= _NEGLIGIBLE_REST * len(failures):
-        groups[0][1].extend(left)
-    elif left:
-        groups.append((None, left))
-    return groups
+        largest = groups[0][1]
+        about_last_digits = statistics.median_high(map(_gravity, largest)) <= 1
+        limit = _FAR_OFF if about_last_digits else math.inf
+        largest.extend(failure for failure in left if _gravity(failure) <= limit)
+        left = [failure for failure in left if _gravity(failure) > limit]
+    return groups + [(None, group) for group in _by_symptom(left)]
+
+
+def _by_symptom(failures: list[Result]) -> list[list[Result]]:
+    """Failures of another output or gravity join a graver group, unless they have another cause."""
+    alike: dict[object, list[Result]] = defaultdict(list)
+    for failure in sorted(failures, key=_gravity, reverse=True):
+        alike[failure.output, failure.slight, failure.gravity == NOT_FINITE].append(failure)
+    groups: list[list[Result]] = []
+    for lesser in alike.values():
+        graver = next((group for group in groups if not _differ(group, lesser)), None)
+        if graver is None:
+            groups.append(lesser)
+        else:
+            graver.extend(lesser)
+    place = {id(failure): index for index, failure in enumerate(failures)}
+    return [sorted(group, key=lambda failure: place[id(failure)]) for group in groups]
+
+
+def _differ(graver: list[Result], lesser: list[Result]) -> bool:
+    """One fault's errors vary with the values and fill the range between slight and grave."""
+    apart = conditions(graver, lesser, by_values=False)
+    if len(meeting(lesser, apart)) <= len(lesser) / 2:
+        return True
+    if not lesser[0].slight:
+        return False
+    gap = statistics.median_low(map(_gravity, graver)) > _FAR_OFF
+    return gap and len(lesser) >= len(graver)
+
+
+def _is_contradicted(bug: Clue, failures: Sequence[Result], passes: Sequence[Result]) -> bool:
+    """Whether the kernel passes a case that is like its failures, and which the bug would fail."""
+    alike = meeting(passes, conditions(failures, passes))
+    spread = alike[:: len(alike) // _MOST_PASSES_TRIED + 1]
+    return any(would_fail(bug.bug, r.case, r.seed) for r in spread if not r.tolerance)
 
 
 def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result]) -> Finding:
     example = max(
-        failures, key=lambda f: (*map(bool, (f.shrunk, f.found, f.recurs)), bug in f.clues)
+        failures,
+        key=lambda f: (*map(bool, (f.shrunk, f.found, f.recurs)), bug in f.clues, _gravity(f)),
     )
     if example.recurs in _NOT_ALONE:
         return Finding(failures, example, [_NOT_ALONE[example.recurs]], [])
-    return Finding(
-        failures, example, list(_statements(failures, bug)), conditions(failures, passes)
-    )
+    statements = list(_statements(failures, bug, example))
+    if bug and _is_contradicted(bug, failures, passes):
+        statements[0] += ", but on some paths only: other cases pass that this would fail"
+    return Finding(failures, example, statements, [t.words for t in conditions(failures, passes)])
 
 
-def _statements(failures: Sequence[Result], bug: Clue | None) -> Iterator[str]:
+def _statements(failures: Sequence[Result], bug: Clue | None, example: Result) -> Iterator[str]:
     """The bug, then what no failure contradicts."""
 
     def counted(clue: Clue, count: int) -> str:
@@ -126,7 +195,7 @@ def _statements(failures: Sequence[Result], bug: Clue | None) -> Iterator[str]:
     said: set[ClueKind] = set()
     for clue, agreed in sorted(unrefuted, key=lambda pair: pair[0].lanes):
         if clue.kind in (ClueKind.CAUSE, ClueKind.OBSERVATION):
-            if agreed >= len(failures) / (2 if bug else 10):
+            if agreed >= len(failures) / (2 if bug else 10) or (not bug and clue in example.clues):
                 yield counted(clue, agreed)
         elif clue.kind not in (ClueKind.BUG, *said) and agreed >= _LEAST_FAILURES:
             said |= {clue.kind} & {*_TAILS}

@@ -31,13 +31,13 @@ class Clue:
     lanes: int = 0
     """The width of a tail."""
     bug: str = attrs.field(default="", eq=False)
-    """The known bug's name. It is not stored."""
+    """The known bug's name."""
 
 
 def clues_as_json(clues: Sequence[Clue]) -> dict[str, Any]:
     return {
         "evidence": {clue.statement: clue.holds for clue in clues},
-        "evidence_kinds": [[clue.kind, clue.lanes] for clue in clues],
+        "evidence_kinds": [[clue.kind, clue.lanes, clue.bug] for clue in clues],
     }
 
 
@@ -45,8 +45,8 @@ def clues_from_json(record: Mapping[str, Any]) -> tuple[Clue, ...]:
     evidence = record.get("evidence", {})
     kinds = record.get("evidence_kinds") or map(_kind_in_release_0_1, evidence)
     return tuple(
-        Clue(ClueKind(kind), statement, bool(holds), int(lanes))
-        for (kind, lanes), (statement, holds) in zip(kinds, evidence.items(), strict=True)
+        Clue(ClueKind(kind), statement, bool(holds), int(lanes), *bug)
+        for (kind, lanes, *bug), (statement, holds) in zip(kinds, evidence.items(), strict=True)
     )
 
 

@@ -37,6 +37,10 @@ class Detail:
     """A wider window. A right element is "", and a wrong one holds its error: "0.25" or "inf"."""
 
 
+NOT_FINITE = 1e300
+"""The gravity of a NaN or an infinity in place of a number. JSON cannot hold infinity."""
+
+
 class Recurs(StrEnum):
     """When a failure happens again in a new process."""
 
@@ -80,10 +84,19 @@ class Result:
     """Of failures that are alike, only the first is tried in a new process."""
     origin: str = ""
     """Where an adapter raised its exception, or a compiler's first error."""
+    gravity: float | None = None
+    """On a mismatch: the worst error, in a unit such that up to 1 is in the last digits."""
+    output: int = 0
+    """On a mismatch: the output that it is about."""
     clues: tuple[Clue, ...] = ()
     found: Detail | None = None
     shrunk: Detail | None = None
     """Only the first few failures of a kind carry details."""
+
+    @property
+    def slight(self) -> bool:
+        """Whether it is wrong only in the last digits."""
+        return self.gravity is not None and self.gravity <= 1
 
     @property
     def evidence(self) -> dict[str, bool]:

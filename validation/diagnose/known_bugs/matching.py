@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.case import Case
 from kernelproof.errors import UsageError
+from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.calling import DefinitionError
 from kernelproof.validation.check.defining import OpDefinition
@@ -69,15 +72,45 @@ def reproduces(
     return False if differs else None
 
 
+@lru_cache(maxsize=5_000)
+def would_fail(bug: str, case_id: str, seed: int) -> bool:
+    """Whether every form of a bug gives a wrong output here. False where that cannot be told."""
+    arithmetic = Arithmetic()
+    # A stored run may speak of an op, a generator or a file that is not at hand.
+    with np.errstate(all="ignore"), suppress(UsageError, OSError):
+        case = Case.parse(case_id)
+        if not bug or case.size > _CHEAP_ELEMENTS:
+            return False
+        prepared = PreparedCase(case, inputs_of(case, seed))
+        piece, _, right = next(prepared.expectations(arithmetic))
+        passed = Mismatch(piece, 0, right, right.value, np.zeros(right.value.shape, bool))
+        results = list(_results(bug, prepared.definition, passed, arithmetic))
+        forms = [
+            form for r in results for form in ([r] if isinstance(r, Expected) else r or [None])
+        ]
+        return bool(forms) and all(form and _are_apart(form, right) for form in forms)
+    return False
+
+
+def _are_apart(variant: Expected, right: Expected) -> bool:
+    """Whether for some element no value is legal under both."""
+    shared = right.admits(variant.value) | variant.admits(right.value) | right.untouched
+    if variant.lo is not None and right.lo is not None:
+        shared = shared | ((variant.lo <= right.hi) & (right.lo <= variant.hi))
+    return not np.all(shared)
+
+
 def _results(
     bug: str, definition: OpDefinition, mismatch: Mismatch, arithmetic: Arithmetic
 ) -> Iterator[Any]:
     """What each form of the bug gives, in the manner of a `NumericBug`."""
     piece, own = mismatch.piece, definition.known_bugs.get(bug, ())
     for reference in own if isinstance(own, Sequence) else [own]:
-        with suppress(DefinitionError):  # it gives None where it does not apply
-            wrong = attrs.evolve(definition, reference=reference)
+        wrong = attrs.evolve(definition, reference=reference)
+        try:
             yield wrong.expected(piece, arithmetic)[mismatch.output]
+        except DefinitionError:  # it gives None where it does not apply
+            yield None
     if bug in numeric.BUGS:
         failure = WrongOutput(
             piece, arithmetic, mismatch.expected, mismatch.actual, definition.expected

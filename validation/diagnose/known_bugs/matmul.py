@@ -1,9 +1,13 @@
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from kernelproof.dtypes import Array
+from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.ops.matmul import matmul
+from kernelproof.reference.ops.products import products as dot_products
 from kernelproof.tensors import Tensor
 from kernelproof.validation.diagnose.known_bugs import products
 from kernelproof.validation.diagnose.known_bugs.variants import (
@@ -11,6 +15,8 @@ from kernelproof.validation.diagnose.known_bugs.variants import (
     on_other_arguments,
     with_values,
 )
+
+_MOST_PRODUCTS = 1 << 21
 
 
 def _stopping_at(step: int | None, op: Any, a: Tensor, b: Tensor, *bias: Tensor) -> Arguments:
@@ -35,14 +41,56 @@ def _repeats_the_first_matrix(index: int, op: Any, *inputs: Tensor) -> Arguments
     return (op, *inputs[:index], first, *inputs[index + 1 :]) if len(batch.shape) > 2 else None
 
 
+def _in_16_bit_pairs(
+    narrow: Callable[[Array], Array],
+    distance: int,
+    shifts: tuple[int, int],
+    calc: Calculator,
+    op: Any,
+    a: Tensor,
+    b: Tensor,
+    *rest: Any,
+) -> Any:
+    """Products `distance` apart share a 16-bit lane. `shifts` make an operand's codes unsigned."""
+    eight_bits = a.dtype.is_quantized and a.dtype.itemsize == 1
+    if not eight_bits or rest[-1].size * a.shape[-1] > _MOST_PRODUCTS:
+        return None
+    x = np.atleast_2d(a.array).astype(np.int32) + shifts[0]
+    y = (b.array if len(b.shape) > 1 else b.array[:, None]).astype(np.int32) + shifts[1]
+    terms = np.moveaxis(x[..., None] * y[..., None, :, :], -2, 0)
+    first = np.flatnonzero(np.arange(len(terms) - distance) // distance % 2 == 0)
+    pairs = terms[first] + terms[first + distance]
+    error = (narrow(pairs) - pairs).sum(0).reshape(rest[-1].shape)
+    if not error.any():
+        return None
+
+    def by_column(vector: Array) -> Array:
+        return vector if len(b.shape) > 1 else vector.reshape(())
+
+    tensors = (a, b, *rest)
+    return dot_products(
+        calc, lambda x, y: x @ y + error, a.shape[-1], tensors, op.activation, by_column
+    )
+
+
 _CHANGES = {
     "drops the last term of K": partial(_stopping_at, None),
     "drops the terms after the last whole step of K": [
-        partial(_stopping_at, step) for step in (2, 4, 8, 16, 32, 64)
+        partial(_stopping_at, step)
+        for step in (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
     ],
     "reads b as if it were stored transposed": _reads_transposed,
     "reads one operand's first matrix for the whole batch": [
         partial(_repeats_the_first_matrix, index) for index in (0, 1)
     ],
 }
-KNOWN_BUGS = on_other_arguments(matmul, _CHANGES | products.CHANGES)
+KNOWN_BUGS = on_other_arguments(matmul, _CHANGES | products.CHANGES) | {
+    "adds pairs of products in 16 bits, where they wrap": [
+        partial(_in_16_bit_pairs, lambda sums: sums.astype(np.int16), distance, (0, 0))
+        for distance in (1, 2, 4, 8, 16)
+    ],
+    "adds pairs of products in 16 bits, where they saturate": [
+        partial(_in_16_bit_pairs, lambda sums: sums.clip(-(2**15), 2**15 - 1), 1, shifts)
+        for shifts in ((0, 0), (128, 0), (0, 128))
+    ],
+}

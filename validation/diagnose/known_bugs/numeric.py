@@ -102,6 +102,27 @@ def _narrows_the_inputs(failure: WrongOutput) -> Expected | None:
     return failure.redo(inputs=list(map(Tensor.of, arrays, (t.spec for t in failure.inputs))))
 
 
+def _narrows_the_result(failure: WrongOutput, name: str) -> Expected | None:
+    expected, narrow = failure.expected, FORMATS[name]
+    if expected.dtype not in (DType.F32, DType.F64):
+        return None
+    value, lo, hi = (
+        narrow.round((expected.value if end is None else end).astype(float))
+        for end in (expected.value, expected.lo, expected.hi)
+    )
+    # Between the ends, only values of the narrow type will do.
+    nearest = np.clip(narrow.round(failure.actual.astype(float)), lo, hi)
+    value = np.where(np.isnan(nearest), value, nearest).astype(expected.dtype.storage)
+    return Expected(expected.dtype, value, free=expected.free)
+
+
+def _narrowed(failure: WrongOutput, **fact: str) -> Expected | Literal[False] | None:
+    """Where a narrow result explains the errors, they are no evidence for a narrow sum."""
+    cast = _narrows_the_result(failure, "F16")
+    is_cast = cast and cast.admits(failure.actual).all()
+    return None if is_cast else failure.narrowed(**fact)
+
+
 def _flushes(failure: WrongOutput) -> Expected | None:
     return failure.redo(flushed=frozenset(FORMATS)) if failure.inputs[0].dtype.is_float else None
 
@@ -122,13 +143,18 @@ def _reads_first_channel(failure: WrongOutput, field: str) -> Expected | None:
 
 def _multiplies_in_tf32(failure: WrongOutput) -> Expected | Literal[False] | None:
     wide = failure.inputs[0].dtype in (DType.F32, DType.F64) and not failure.arithmetic.multiply
-    return failure.narrowed(multiply="TF32") if wide else None
+    return _narrowed(failure, multiply="TF32") if wide else None
 
+
+_TF32 = "multiplies in TF32 (see `multiply`)"
+_F16_SUMS = "accumulates in F16 (see `accumulate`)"
+WIDENING = (_TF32, _F16_SUMS)
+"""These match any error within their wide bounds, so a match has to be put to a further test."""
 
 BUGS: dict[str, NumericBug] = {
     "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
     "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
-    "multiplies in TF32 (see `multiply`)": _multiplies_in_tf32,
+    _TF32: _multiplies_in_tf32,
     "truncates where it should round": _truncates,
     "rounds down where it should round to nearest": lambda t: _rounded_by(t, np.floor),
     "rounds up where it should round to nearest": lambda t: _rounded_by(t, np.ceil),
@@ -152,5 +178,7 @@ BUGS: dict[str, NumericBug] = {
         t.redo(nan="ignore") if t.arithmetic.nan == "propagate" else None
     ),
     "rounds its inputs to F16": _narrows_the_inputs,
-    "accumulates in F16 (see `accumulate`)": lambda t: t.narrowed(accumulate="F16"),
+    "rounds its result to F16": lambda t: _narrows_the_result(t, "F16"),
+    "rounds its result to BF16": lambda t: _narrows_the_result(t, "BF16"),
+    _F16_SUMS: lambda t: _narrowed(t, accumulate="F16"),
 }

@@ -32,10 +32,23 @@ def _stumbles_over_a_mask(calc: Calculator, op: Any, x: Tensor, output: TensorSp
     return _nan_at(softmax(calc, op, x, output), first, first) if first.any() else None
 
 
+def _stumbles_over_a_block(
+    length: int, calc: Calculator, op: Any, x: Tensor, output: TensorSpec
+) -> Any:
+    if not x.size or x.shape[op.axis] <= length:
+        return None
+    masked, starts = np.isneginf(x.array.astype(float)), np.arange(0, x.shape[op.axis], length)
+    lines = np.logical_and.reduceat(masked, starts, op.axis).any(op.axis, keepdims=True)
+    return _nan_at(softmax(calc, op, x, output), lines, lines) if lines.any() else None
+
+
 KNOWN_BUGS = {
     "does not subtract the maximum": partial(_shifted, False),
     "subtracts the whole tensor's maximum, not each line's": partial(_shifted, True),
     "takes exp(-inf - -inf) where a line starts with a mask": _stumbles_over_a_mask,
+    "takes exp(-inf - -inf) where a whole block of a line is masked": [
+        partial(_stumbles_over_a_block, 2**power) for power in range(2, 14)
+    ],
     "works along the last axis": lambda calc, op, x, out: softmax(
         calc, op.replace(axis=-1), x, out
     ),

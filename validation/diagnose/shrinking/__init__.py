@@ -13,18 +13,21 @@ from kernelproof.validation.check.preparing import PreparedCase, prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.shrinking import shapes, values
 
-_SECONDS = 6
-_MOST_LITERALS = 600  # what a replay line can hold and stay usable
+_SECONDS_ON_SHAPES, _SECONDS_ON_VALUES = 5, 3
+_MOST_LITERALS = 600  # what a replay line can hold and stay readable
+_MOST_PLAIN_LITERALS = 10_000  # where no generator gives a failure; most of these become 0
 
 
 def shrink(
     prepared: PreparedCase, seed: int, fails_alike: Callable[[PreparedCase], Verdict | None]
 ) -> tuple[PreparedCase, Verdict] | None:
     """A smaller case that its id and the seed reproduce, with its verdict."""
-    deadline = time.monotonic() + _SECONDS
+    deadline = time.monotonic() + _SECONDS_ON_SHAPES
     tried: set[object] = set()
 
     def is_new_failure(candidate: PreparedCase) -> bool:
+        if time.monotonic() > deadline:
+            return False
         key = candidate.case.id, *(hash(t.array.tobytes()) for t in candidate.whole.inputs)
         new = key not in tried
         tried.add(key)
@@ -40,29 +43,24 @@ def shrink(
                 return prepared
             prepared = smaller
 
+    def first_failure(cases: list[Case]) -> tuple[PreparedCase, Verdict] | None:
+        finals = (prepare(case, seed) for case in cases)
+        return next(((f, verdict) for f in finals if (verdict := fails_alike(f))), None)
+
     smallest, before = prepared, None
     while smallest is not before:
         before = smallest
         for step in shapes.STEPS:
             smallest = exhaust(smallest, step)
-    if _fits_a_line(smallest):
-        counted = next(filter(is_new_failure, values.counted(smallest)), None)
-        smallest = counted or exhaust(smallest, values.plainer)
-    for case in _spelled_out(smallest):
-        final = prepare(case, seed)
-        if verdict := fails_alike(final):
-            return final, verdict
-    return None
-
-
-def _fits_a_line(prepared: PreparedCase) -> bool:
-    return sum(spec.size for spec in prepared.case.inputs) <= _MOST_LITERALS
-
-
-def _spelled_out(prepared: PreparedCase) -> list[Case]:
-    """The case with its values as literals or, if they are too many, from a generator."""
-    case = attrs.evolve(prepared.case, name="", data=())
-    if not _fits_a_line(prepared):
-        return [attrs.evolve(case, values=v) for v in dict.fromkeys([case.values, DEFAULT_VALUES])]
-    data = tuple(format_numbers(tensor.array.ravel()) for tensor in prepared.whole.inputs)
-    return [attrs.evolve(case, values=DEFAULT_VALUES, data=data)]
+    case = attrs.evolve(smallest.case, name="", data=())
+    count = sum(spec.size for spec in case.inputs)
+    drawn = [attrs.evolve(case, values=v) for v in dict.fromkeys([case.values, DEFAULT_VALUES])]
+    if count > _MOST_LITERALS and (found := first_failure(drawn)):
+        return found
+    if count > _MOST_PLAIN_LITERALS:
+        return None
+    deadline = time.monotonic() + _SECONDS_ON_VALUES
+    counted = next(filter(is_new_failure, values.counted(smallest)), None)
+    smallest = counted or values.plainest(smallest, is_new_failure)
+    data = tuple(format_numbers(tensor.array.ravel()) for tensor in smallest.whole.inputs)
+    return first_failure([attrs.evolve(case, values=DEFAULT_VALUES, data=data)])

@@ -1,6 +1,7 @@
 """Steps toward values that are easy to read."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -22,30 +23,39 @@ def counted(prepared: PreparedCase) -> Iterator[PreparedCase]:
             yield PreparedCase(prepared.case, list(map(Tensor.of, arrays, specs)))
 
 
-def plainer(prepared: PreparedCase) -> Iterator[PreparedCase]:
-    """Ever smaller blocks of an input become 0, 1 or -1, or are rounded to few digits."""
-    inputs = prepared.whole.inputs
-    for index, tensor in enumerate(inputs):
-        flat = tensor.array.ravel()
-        with np.errstate(all="ignore"):
-            numbers = flat.astype(float)
-            rounded = (
-                [np.round(numbers, digits) for digits in (0, 1, 2)] if tensor.dtype.is_float else []
-            )
-            halved = [] if tensor.dtype.is_float else [flat // 2 + (flat < -1)]
-            choices = [np.zeros_like(flat), np.sign(numbers), *rounded, *halved]
-            choices = [
-                np.nan_to_num(c, posinf=np.inf, neginf=-np.inf).astype(flat.dtype) for c in choices
-            ]
-        for block in dict.fromkeys(max(flat.size >> power, 1) for power in range(10)):
-            for start in range(0, flat.size, block):
+def plainest(prepared: PreparedCase, fails: Callable[[PreparedCase], bool]) -> PreparedCase:
+    """Ever smaller blocks of the inputs become 0, 1 or -1, or are rounded to few digits."""
+    longest = max(spec.size for spec in prepared.case.inputs)
+    blocks = [1 << power for power in reversed(range(longest.bit_length() + 1))]
+    # Zeros come first, since they leave few values to work on.
+    for choices, block in itertools.product((1, None), blocks):
+        for index, spec in enumerate(prepared.case.inputs):
+            for start in range(0, spec.size, block) if block < 2 * spec.size else ():
                 part = slice(start, start + block)
-                for choice in choices:
-                    if np.array_equal(choice[part], flat[part]):
-                        break  # the choices further on are less plain
-                    changed = flat.copy()
-                    changed[part] = choice[part]
-                    simpler = Tensor.of(changed.reshape(tensor.shape), tensor.spec)
-                    yield PreparedCase(
-                        prepared.case, (*inputs[:index], simpler, *inputs[index + 1 :])
-                    )
+                while plainer := next(
+                    filter(fails, itertools.islice(_plainer(prepared, index, part), choices)), None
+                ):
+                    prepared = plainer
+    return prepared
+
+
+def _plainer(prepared: PreparedCase, index: int, part: slice) -> Iterator[PreparedCase]:
+    inputs = prepared.whole.inputs
+    tensor, flat = inputs[index], inputs[index].array.ravel()
+    with np.errstate(all="ignore"):
+        numbers = flat[part].astype(float)
+        if tensor.dtype.is_float:
+            nearby = [np.round(numbers, digits) for digits in (0, 1, 2)]
+        else:
+            nearby = [flat[part] // 2 + (flat[part] < -1)]
+        choices = [
+            np.nan_to_num(choice, posinf=np.inf, neginf=-np.inf).astype(flat.dtype)
+            for choice in (np.zeros_like(numbers), np.sign(numbers), *nearby)
+        ]
+    for choice in choices:
+        if np.array_equal(choice, flat[part]):
+            return  # the choices further on are less plain
+        changed = flat.copy()
+        changed[part] = choice
+        simpler = Tensor.of(changed.reshape(tensor.shape), tensor.spec)
+        yield PreparedCase(prepared.case, (*inputs[:index], simpler, *inputs[index + 1 :]))

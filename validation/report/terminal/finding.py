@@ -11,7 +11,7 @@ from rich.console import Console
 from kernelproof.notation import format_shape
 from kernelproof.validation.diagnose.findings import Finding
 from kernelproof.validation.report.wording import printable
-from kernelproof.validation.session.results import Detail, Grid
+from kernelproof.validation.session.results import Grid
 
 _MAP_ROWS = 8
 
@@ -31,15 +31,18 @@ def print_finding(console: Console, finding: Finding) -> None:
 def _details(finding: Finding) -> Iterator[str]:
     example, shown = finding.example, finding.detail
     found = example.found
-    if found and example.shrunk and _without_data(found) != _without_data(shown):
-        yield f"first: {_without_data(found)}"
+    if found and example.shrunk and _without_data(found.case) != _without_data(shown.case):
+        yield f"first: {_without_data(found.case)}"
         yield from _indented(found.message, *_map(found.map))
-    yield f"{'smallest' if example.shrunk else 'case'}: {_without_data(shown)}"
+    yield f"{'smallest' if example.shrunk else 'case'}: {_without_data(shown.case)}"
     yield from _indented(shown.message)
     if shown.expected and shown.actual:
         yield from _indented(
             *_values([*shown.inputs, shown.expected, shown.actual]), *_map(shown.map)
         )
+    if worst := finding.worse_than_example:
+        yield f"worst: {_without_data(worst.case)}"
+        yield from _indented(worst.message)
     if example.printed.strip():
         yield "printed:"
         yield from _indented(example.printed.strip())
@@ -47,8 +50,8 @@ def _details(finding: Finding) -> Iterator[str]:
         yield f"replay: {shown.replay}"
 
 
-def _without_data(detail: Detail) -> str:
-    return re.sub(r" data=\[\S*$", "", detail.case)
+def _without_data(case_id: str) -> str:
+    return re.sub(r" data=\[\S*$", "", case_id)
 
 
 def _indented(*texts: str) -> Iterator[str]:

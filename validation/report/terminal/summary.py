@@ -1,7 +1,7 @@
 """The end of a run: findings, a table of op by device, and what did not run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -14,7 +14,8 @@ from kernelproof.validation.report.terminal.finding import print_finding
 from kernelproof.validation.session.known_failures import stale_known_failures
 from kernelproof.validation.session.results import Result
 
-_MOST_REASONS = 4  # for each backend
+_MOST_REASONS = 3  # for each backend
+_MOSTLY = 0.5  # the share of a kernel's passes from which weak ones matter
 
 
 def print_findings(console: Console, results: Sequence[Result]) -> None:
@@ -23,10 +24,9 @@ def print_findings(console: Console, results: Sequence[Result]) -> None:
 
 
 def print_overview(console: Console, results: Sequence[Result]) -> None:
-    if results:
-        for table in _tables(results, console):
-            console.print(table, soft_wrap=False)
-    for line in _remarks(results):
+    for table in _tables([result for result in results if result.device], console):
+        console.print(table, soft_wrap=False)
+    for line in (*_of_devices(results), *_of_kernels(results)):
         console.print(line)
 
 
@@ -58,37 +58,49 @@ def _table(cells: Mapping[str, Mapping[str, list[Result]]], backends: Sequence[s
 def _cell(results: Sequence[Result]) -> Text:
     counts = Counter("FAILED" if r.outcome.failed else r.outcome.value for r in results)
     styles = {"FAILED": "bold red", "passed": "green", "known_failure": "yellow"}
-    order = (*styles, Outcome.UNSUPPORTED.value, Outcome.UNAVAILABLE.value)
     parts = [
-        Text(f"{counts[n]} {n.removesuffix('_failure')}", styles.get(n, "dim"))
-        for n in order
-        if counts[n]
+        Text(f"{counts[name]} {name.removesuffix('_failure')}", style)
+        for name, style in styles.items()
+        if counts[name]
     ]
     return Text("\n").join(parts or [Text("-", "dim")])
 
 
-def _remarks(results: Sequence[Result]) -> list[str]:
-    lines = []
-    for backend in sorted({result.backend for result in results}):
-        own = [result for result in results if result.backend == backend]
-        used = max((r.bound_used for r in own if r.bound_used is not None), default=None)
-        facts = [own[0].device or "no device", *["emulated"] * own[0].emulated]
-        facts += [] if not used else [f"used up to {used:.0%} of a bound"]
-        lines.append(f"{backend}: {', '.join(facts)}")
-        reasons = Counter((r.outcome, r.message) for r in own if not r.outcome.ran)
+def _of_devices(results: Sequence[Result]) -> Iterator[str]:
+    """What each backend ran on, and why checks of its kernels did not run."""
+    for backend, own in sorted(_grouped(results, lambda result: result.backend).items()):
+        device = next((result for result in own if result.device), None)
+        if device is None:
+            yield f"{backend}: unavailable: {own[0].message}".splitlines()[0]
+            continue
+        yield f"{backend}: {device.device}{', emulated' * device.emulated}"
+        skipped = (result for result in own if result.kernel and not result.outcome.ran)
+        reasons = Counter((result.outcome, result.message) for result in skipped)
         for (outcome, message), count in reasons.most_common(_MOST_REASONS):
-            lines.append(f"  {count} {outcome}: {message}")
+            yield f"  {count} {outcome}: {message}"
         if len(reasons) > _MOST_REASONS:
-            lines.append(f"  and {len(reasons) - _MOST_REASONS} more reasons")
-    for kernel, left_out in {r.kernel: r.unexercised for r in results if r.unexercised}.items():
-        lines.append(f"{kernel} was not tried on: {'; '.join(left_out)}")
-    for kernel, text in {r.kernel: r.printed for r in reversed(results) if r.printed}.items():
-        count = sum(bool(r.printed) for r in results if r.kernel == kernel)
-        lines.append(f"{kernel} printed in {count} checks, first: {text.strip()[:200]!r}")
-    if weak := sum(result.weak for result in results):
-        lines.append(f"{weak} passes are weak: an output of zeros would have passed too")
-    for kernel, tolerance in {r.kernel: r.tolerance for r in results if r.tolerance}.items():
-        lines.append(f"{kernel}: its verdicts rest on a declared tolerance of {tolerance:g}")
+            yield f"  and {len(reasons) - _MOST_REASONS} more reasons"
+
+
+def _of_kernels(results: Sequence[Result]) -> Iterator[str]:
+    """What a kernel's passes rest on or leave open."""
+    for kernel, own in _grouped(results, lambda result: result.kernel).items():
+        left_out = next((result.unexercised for result in own if result.unexercised), None)
+        if left_out and not any(result.outcome.failed for result in own):
+            yield f"{kernel} was not tried on: {'; '.join(left_out)}"
+        if printed := [result.printed.strip() for result in own if result.printed.strip()]:
+            yield f"{kernel} printed in {len(printed)} checks, first: {printed[0][:200]!r}"
+        weak = [result.weak for result in own if result.outcome is Outcome.PASSED]
+        if sum(weak) > _MOSTLY * len(weak):
+            yield f"{kernel}: {sum(weak)} of {len(weak)} passes are weak, as zeros would pass too"
+        if tolerance := own[0].tolerance:
+            yield f"{kernel}: its verdicts rest on a declared tolerance of {tolerance:g}"
     for entry in stale_known_failures(results):
-        lines.append(f"known failure no longer fails, remove it: {entry}")
-    return lines
+        yield f"known failure no longer fails, remove it: {entry}"
+
+
+def _grouped(results: Sequence[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return groups
