@@ -79,7 +79,7 @@ def would_fail(bug: str, case_id: str, seed: int) -> bool:
     # A stored run may speak of an op, a generator or a file that is not at hand.
     with np.errstate(all="ignore"), suppress(UsageError, OSError):
         case = Case.parse(case_id)
-        if not bug or case.size > _CHEAP_ELEMENTS:
+        if bug in numeric.WIDENING or case.size > _CHEAP_ELEMENTS or not case.outputs[0].size:
             return False
         prepared = PreparedCase(case, inputs_of(case, seed))
         piece, _, right = next(prepared.expectations(arithmetic))
