@@ -56,7 +56,7 @@ class Mismatch:
         if self.expected.dtype.is_float:
             sizes = np.where(self.wrong & ~np.isfinite(self.actual), NOT_FINITE, sizes)
         worst = float(sizes.max())
-        if worst <= max(1, _FAR_WORSE * sizes[self.first_place]):
+        if worst <= _FAR_WORSE * max(sizes[self.first_place], 1):
             return worst, self.first_place
         return worst, tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
 

@@ -87,7 +87,13 @@ def findings(results: Sequence[Result]) -> list[Finding]:
         for bug, failures in _by_cause(group, passes[kernel])
     ]
     found = _merged(sorted(found, key=lambda f: (f.worst.slight, -len(f.failures))))
-    return sorted(found, key=lambda f: (-_gravity(f.worst), -len(f.failures)))
+    return sorted(found, key=lambda f: (-_magnitude(f.worst), -len(f.failures)))
+
+
+def _magnitude(failure: Result) -> float:
+    """Findings whose errors are of one order of magnitude are ranked by their numbers."""
+    gravity = max(_gravity(failure), 1)
+    return gravity if math.isinf(gravity) else math.ceil(math.log(gravity, _FAR_OFF))
 
 
 def _gravity(failure: Result) -> float:
