@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
@@ -22,13 +22,19 @@ _PADS = (0, 1, 2, 3, 4, 6, 8, 16)
 _LENGTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 
 
-class Trait(NamedTuple):
+@attrs.frozen(eq=False)
+class Trait:
+    """There is one of each, from `_trait`, since thousands of cases share a few hundred."""
+
     words: str
     of_values: bool = False
 
 
+_trait = cache(Trait)
+
+
 def meeting(results: Sequence[Result], traits: Sequence[Trait]) -> list[Result]:
-    return [result for result in results if _traits(result).keys() >= set(traits)]
+    return [result for result in results if all(trait in _traits(result) for trait in traits)]
 
 
 def conditions(
@@ -70,9 +76,6 @@ def _traits_on(case_id: str, backend: str, variant: str) -> dict[Trait, None]:
     return dict.fromkeys([*_traits_of_id(case_id), *map(_trait, where)])
 
 
-_trait = cache(Trait)  # thousands of cases share a few hundred traits
-
-
 @lru_cache(maxsize=20_000)
 def _traits_of_id(case_id: str) -> tuple[Trait, ...]:
     """In order of preference among traits that rule out equally many passes."""
@@ -87,7 +90,7 @@ def _traits_of_id(case_id: str) -> tuple[Trait, ...]:
         "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
     )
     types = f"the type is {case.dtype}", f"the type is {family}"
-    values = [] if case.data else [Trait(f"the values are '{case.values}'", of_values=True)]
+    values = [] if case.data else [_trait(f"the values are '{case.values}'", of_values=True)]
     return (*map(_trait, (*_of_parameters(case.op), *named, *_of_pads(case.op), *types)), *values)
 
 
@@ -149,7 +152,6 @@ def _of_sizes(case: Case) -> dict[str, bool]:
     output = case.outputs[0]
     width, extents = (output.shape or (1,))[-1], _extents(case)
     traits |= {f"the output's last axis is shorter than {n}": width < n for n in _LANES}
-    # Where a named axis is the output's last, a tie goes to the name.
     for axis, extent in (extents | {"the output's last axis": width}).items():
         traits |= {f"{axis} is 1": extent == 1, f"{axis} is more than 1": extent > 1}
         for lanes in (*_LANES, 128, 256):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.diagnose.conditions import conditions, meeting
+from kernelproof.validation.diagnose.conditions import Trait, conditions, meeting
 from kernelproof.validation.diagnose.known_bugs.matching import would_fail
 from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.results import NOT_FINITE, Detail, Recurs, Result
@@ -128,7 +128,7 @@ def _by_cause(
         best = max(credible, key=lambda clue: credible[clue][0])
         taken = [failure for failure in left if best in failure.clues]
         # A second fault may spoil some matches, or the bug may lie on one path. Both is too much.
-        if credible[best][1] and _is_contradicted(best, taken, passes):
+        if credible[best][1] and _is_contradicted(best, conditions(taken, passes), passes):
             dismissed.add(best)
             continue
         groups.append((best, taken))
@@ -169,9 +169,9 @@ def _differ(graver: list[Result], lesser: list[Result]) -> bool:
     return gap and len(lesser) >= len(graver)
 
 
-def _is_contradicted(bug: Clue, failures: Sequence[Result], passes: Sequence[Result]) -> bool:
-    """Whether the kernel passes a case that is like its failures, and which the bug would fail."""
-    alike = meeting(passes, conditions(failures, passes))
+def _is_contradicted(bug: Clue, traits: Sequence[Trait], passes: Sequence[Result]) -> bool:
+    """Whether the kernel passes a case with the traits of its failures, which the bug would fail."""
+    alike = meeting(passes, traits)
     spread = alike[:: len(alike) // _MOST_PASSES_TRIED + 1]
     return any(would_fail(bug.bug, r.case, r.seed) for r in spread if not r.tolerance)
 
@@ -184,9 +184,10 @@ def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result])
     if example.recurs in _NOT_ALONE:
         return Finding(failures, example, [_NOT_ALONE[example.recurs]], [])
     statements = list(_statements(failures, bug, example))
-    if bug and _is_contradicted(bug, failures, passes):
+    traits = conditions(failures, passes)
+    if bug and _is_contradicted(bug, traits, passes):
         statements[0] += ", but on some paths only: other cases pass that this would fail"
-    return Finding(failures, example, statements, [t.words for t in conditions(failures, passes)])
+    return Finding(failures, example, statements, [trait.words for trait in traits])
 
 
 def _statements(failures: Sequence[Result], bug: Clue | None, example: Result) -> Iterator[str]:
