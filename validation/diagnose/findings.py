@@ -170,7 +170,7 @@ def _differ(graver: list[Result], lesser: list[Result]) -> bool:
 
 
 def _is_contradicted(bug: Clue, traits: Sequence[Trait], passes: Sequence[Result]) -> bool:
-    """Whether the kernel passes a case with the traits of its failures, which the bug would fail."""
+    """Whether the bug would fail a case that has these traits and passed."""
     alike = meeting(passes, traits)
     spread = alike[:: len(alike) // _MOST_PASSES_TRIED + 1]
     return any(would_fail(bug.bug, r.case, r.seed) for r in spread if not r.tolerance)
