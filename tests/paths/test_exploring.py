@@ -157,3 +157,18 @@ def test_constant_expressions_count_and_comments_do_not():
     found = constants_of([Program((kp.Source(text),), defines=(("LANES", "24"),))])
     assert found >= {24, 96, 288, 496, 4096, 2048}
     assert not found & {77, 99}
+
+
+def test_a_kernel_that_meets_few_cases_is_told_so(tmp_path):
+    kernels = """
+@kp.kernel(Double, backend="numpy", sizes={"rows": 2, "n": 3})
+def narrow(device, op, x, y): ...
+
+
+@kp.kernel(Double, backend="numpy")
+def wide(device, op, x, y): ...
+"""
+    (tmp_path / "kernels.py").write_text(OP + kernels)
+    told = command(tmp_path, "check", "kernels.py", "--list").stderr
+    assert "narrow meets only" in told
+    assert "wide" not in told

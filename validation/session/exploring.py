@@ -76,10 +76,9 @@ class Exploration:
         coverage = Coverage(kernel.name, target, [])
         outcomes = {result.outcome for result in results}
         if any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
-            with runner.probe(kernel, target) as probe:
-                explorer = _Explorer(self, probe, runner)
-                with suppress(Unavailable, _Stopped):
-                    explorer.explore(BUDGETS[runner.options.tier])
+            explorer = _Explorer(self, probe := runner.probe(kernel, target), runner)
+            with probe, suppress(Unavailable, _Stopped):
+                explorer.explore(BUDGETS[runner.options.tier])
             results += [runner.result(kernel, target, case) for case in explorer.found]
             coverage = explorer.measured(coverage)
         runner.note(attrs.evolve(coverage, cases=[result.case for result in results]))

@@ -13,6 +13,7 @@ from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.report.wording import counted
 from kernelproof.validation.session.catalogue import (
     added_cases,
     filed_notices,
@@ -26,6 +27,8 @@ from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
+
+_FEW_CASES = 50  # a fifth of what the generator aims at for any kernel
 
 
 def check_name(kernel: str, target: str, case_id: str) -> str:
@@ -125,16 +128,23 @@ def checks_of(
         own = named_cases(options) if cases is None else given_cases(cases, options)
         return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
     added = added_cases(options)
+    fitted = {kernel: _fitted(kernel, options.tier) for kernel in kernels}
+    narrow = [
+        f"{kernel.name} meets only {counted(len(own), 'generated case')}; "
+        "if it takes more, declare its extents with `sizes`, or add a dataset"
+        for kernel, own in fitted.items()
+        if len(own) < _FEW_CASES and options.tier in BUDGETS
+    ]
     checks = [
         Check(kernel, target, case)
         for kernel in kernels
-        for case in _fitted(kernel, options.tier)
+        for case in fitted[kernel]
         for target in targets_of(kernel, options)
     ]
     if added.cases:
         extra = _offered(of_selected_ops(added.cases, options), kernels, options)
         checks = list(dict.fromkeys([*checks, *extra]))
-    return Plan(checks, filed_notices(options.tier) + added.notices)
+    return Plan(checks, filed_notices(options.tier) + added.notices + narrow)
 
 
 def _by_worker(checks: Sequence[Check]) -> list[Check]:
