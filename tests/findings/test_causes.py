@@ -106,3 +106,18 @@ def test_a_clean_summary_is_short():
     summary = repr(kp.check(multiplying(np.matmul), cases=products((3, 300))))
     assert "2 passed" in summary
     assert "bound" not in summary
+
+
+def test_two_grave_faults_with_their_own_triggers_are_two_findings():
+    def spoil(out):
+        out[1:] += 5
+        out[:, out.shape[1] // 8 * 8 :] += 5
+
+    shapes = [(m, n) for m in (1, 2, 3) for n in range(9, 30)]
+    shapes += [(1, 8 * n) for n in range(4, 40)] + [(2, 8 * n) for n in range(4, 20)]
+    cases = [f"elementwise shape={m}x{n}+{m}x{n} kind=add values=positive" for m, n in shapes]
+    results = kp.check(adding(spoil), cases=cases)
+    assert len(results.findings) == 2
+    assert "tail, past a multiple of 8" in said(results)
+    for finding in results.findings:
+        assert finding.example.recurs == "alone"

@@ -1,6 +1,7 @@
 """What all failing cases have in common that tells them from the passing ones."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -35,6 +36,13 @@ _trait = cache(Trait)
 
 def meeting(results: Sequence[Result], traits: Sequence[Trait]) -> list[Result]:
     return [result for result in results if all(trait in _traits(result) for trait in traits)]
+
+
+def triggers(failures: Sequence[Result], passes: Sequence[Result]) -> list[Trait]:
+    """Traits that no passing case has, those of the most failures first."""
+    harmless = {trait for result in passes for trait in _traits(result)}
+    counts = Counter(t for failure in failures for t in _traits(failure) if t not in harmless)
+    return [trait for trait, _ in counts.most_common() if not trait.of_values]
 
 
 def conditions(
@@ -123,7 +131,8 @@ def _of_memory(case: Case) -> dict[str, bool]:
     return {
         "a tensor is empty": any(spec.size == 0 for spec in case.tensors),
         "an input has rank 0": any(not spec.shape for spec in case.inputs),
-        "a tensor is strided": bool(case.memory_pad),
+        "a tensor is strided": bool(case.view_kinds),
+        **dict.fromkeys(case.view_traits(), True),
         "working in place": case.in_place is not None,
         f"working in place on input {case.in_place}": case.in_place is not None,
         "broadcasting": broadcasts,

@@ -73,17 +73,21 @@ class Explainer:
         causes = [c for c in clues if c.holds and c.kind in (ClueKind.BUG, ClueKind.CAUSE)]
         reasons: Sequence[object] = causes or (_symptom(verdict),)
         kinds = [(result.outcome, reason) for reason in reasons]
-        if (kind := (worker.target, _symptom(verdict), frozenset(kinds))) in self._confirmed:
+        kind = worker.target, _symptom(verdict), frozenset(kinds)
+        # Without a known cause, errors in a new place may be a second fault.
+        places = [] if causes else [c.kind if c.lanes else c for c in clues if c.holds]
+        aspects = {(kind, place) for place in (None, *places)}
+        if aspects <= self._confirmed:
             return attrs.evolve(result, clues=clues)
         needed = needed_history(history, fails_after)
         if needed != []:
             return self._after_others(result, prepared, verdict, needed)
-        self._confirmed.add(kind)
-        result = attrs.evolve(result, clues=clues, recurs=Recurs.ALONE)
+        self._confirmed |= aspects
+        found = detail_of(prepared, verdict, result.replay)
+        result = attrs.evolve(result, clues=clues, recurs=Recurs.ALONE, found=found)
         if self._shrunk.intersection(kinds) or len(self._shrunk) >= _MOST_SHRUNK:
             return result
         self._shrunk.add(kinds[0])
-        result = attrs.evolve(result, found=detail_of(prepared, verdict, result.replay))
         if result.outcome is Outcome.BUILD_FAILED or prepared.case.size > _MOST_SHRUNK_ELEMENTS:
             return result
         return self._with_smallest(result, prepared, worker, causes[0] if causes else None)

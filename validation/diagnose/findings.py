@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.diagnose.conditions import Trait, conditions, meeting
+from kernelproof.validation.diagnose.conditions import Trait, conditions, meeting, triggers
 from kernelproof.validation.diagnose.known_bugs.matching import would_fail
 from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.results import NOT_FINITE, Detail, Recurs, Result
@@ -18,6 +18,7 @@ _LEAST_AGREEMENT = 0.8  # below 1, since a second fault spoils a bug's match whe
 _NEGLIGIBLE_REST = 0.1
 _FAR_OFF = 8  # times the last digits
 _MOST_PASSES_TRIED = 60
+_MOST_TRIGGERS_TRIED = 8
 _TAILS = (ClueKind.ROW_TAIL, ClueKind.TENSOR_TAIL)
 _NOT_ALONE: dict[Recurs | None, str] = {
     Recurs.AFTER_OTHERS: "passes in a new process, and fails only after earlier calls, which the "
@@ -139,7 +140,35 @@ def _by_cause(
         limit = _FAR_OFF if about_last_digits else math.inf
         largest.extend(failure for failure in left if _gravity(failure) <= limit)
         left = [failure for failure in left if _gravity(failure) > limit]
-    return groups + [(None, group) for group in _by_symptom(left)]
+    parts = (part for group in _by_symptom(left) for part in _by_trigger(group, passes))
+    return groups + [(None, part) for part in parts]
+
+
+def _by_trigger(failures: list[Result], passes: Sequence[Result]) -> list[list[Result]]:
+    """Two faults of like gravity, if each has conditions and they spoil different elements."""
+    if not passes or conditions(failures, passes):
+        return [failures]
+    for trigger in triggers(failures, passes)[:_MOST_TRIGGERS_TRIED]:
+        some = meeting(failures, [trigger])
+        rest = [failure for failure in failures if not meeting([failure], [trigger])]
+        counts = Counter(clue for failure in some for clue in failure.clues)
+        own_place = any(
+            counts[attrs.evolve(clue, holds=False)] > counts[clue]
+            and not refuted
+            and agreed >= max(_LEAST_FAILURES, len(rest) / 2)
+            for clue, agreed, refuted in _tally(rest)
+            if clue.kind is not ClueKind.BUG
+        )
+        # Each finding needs an example whose replay line has been confirmed.
+        confirmed = {any(failure.recurs for failure in part) for part in (some, rest)}
+        if (
+            own_place
+            and len(confirmed) == 1
+            and conditions(some, passes)
+            and conditions(rest, passes)
+        ):
+            return [some, rest]
+    return [failures]
 
 
 def _by_symptom(failures: list[Result]) -> list[list[Result]]:

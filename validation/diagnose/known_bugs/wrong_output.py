@@ -57,7 +57,7 @@ class WrongOutput:
         if not self.inputs[0].dtype.is_float:
             return None
         right = self.expected.value.astype(float)
-        errors = np.nan_to_num(self.actual.astype(float) - right, nan=0.0)
+        errors = np.nan_to_num(self.actual.astype(float) - right, posinf=np.inf, neginf=-np.inf)
         if _is_unlike_rounding((errors / right)[~self.expected.admits(self.actual)]):
             return False
         typical = np.median(np.abs(np.nan_to_num(right)))
