@@ -38,7 +38,7 @@ def _stumbles_over_a_block(
     if not x.size or x.shape[op.axis] <= length:
         return None
     masked, starts = np.isneginf(x.array.astype(float)), np.arange(0, x.shape[op.axis], length)
-    lines = np.logical_and.reduceat(masked, starts, op.axis).any(op.axis, keepdims=True)
+    lines: Any = np.logical_and.reduceat(masked, starts, op.axis).any(op.axis, keepdims=True)
     return _nan_at(softmax(calc, op, x, output), lines, lines) if lines.any() else None
 
 

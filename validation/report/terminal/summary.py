@@ -73,7 +73,8 @@ def _of_devices(results: Sequence[Result]) -> Iterator[str]:
         if device is None:
             yield f"{backend}: unavailable: {own[0].message}".splitlines()[0]
             continue
-        yield f"{backend}: {device.device}{', emulated' * device.emulated}"
+        unsaid = device.emulated and "emulated" not in device.device
+        yield f"{backend}: {device.device}{', emulated' * unsaid}"
         skipped = (result for result in own if result.kernel and not result.outcome.ran)
         reasons = Counter((result.outcome, result.message) for result in skipped)
         for (outcome, message), count in reasons.most_common(_MOST_REASONS):
