@@ -57,7 +57,7 @@ class Constraints:
     same_quantization: bool = False
     where: Callable[..., object] | None = None
     broadcast: bool = True
-    strided: tuple[str, ...] = attrs.field(default=("padded",), converter=_as_views)
+    strided: tuple[str, ...] = attrs.field(default=VIEWS, converter=_as_views)
     """The views that the kernel takes besides dense tensors."""
     in_place: bool = True
     empty: bool = True

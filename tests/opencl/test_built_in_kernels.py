@@ -36,6 +36,7 @@ GPU_FORMS = [
     "concatenate shape=2x16+2x32 dtype=QASYMM8 scale=0.5+0.25 zero_point=3+7",
     "matmul shape=9x19+19x66 dtype=F32",
     "softmax shape=2x600 dtype=F32",
+    "softmax shape=3x5 dtype=F16 memory_order=1x0 memory_step=-1x2+-1",
 ]
 
 
@@ -44,7 +45,7 @@ def test_precommit_reaches_every_variant(built_in_cases, dry_run):
     for case in built_in_cases("precommit"):
         if case.size < 20_000 and not KERNELS[case.op.name].constraints.refusal(case):
             reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
-    assert {op: variants - reached[op] for op, variants in VARIANTS.items()} == {
+    assert {op: {*variants, "view"} - reached[op] for op, variants in VARIANTS.items()} == {
         op: set() for op in KERNELS
     }
 

@@ -39,7 +39,7 @@ def test_precommit_reaches_every_variant(built_in_cases, dry_run):
     for case in built_in_cases("precommit"):
         assert not KERNELS[case.op.name].constraints.refusal(case), case
         reached[case.op.name] |= dry_run(KERNELS[case.op.name], case)[0]
-    assert reached == VARIANTS
+    assert reached == {op: variants | {"view"} for op, variants in VARIANTS.items()}
 
 
 def vector_instructions_in_loops(library):

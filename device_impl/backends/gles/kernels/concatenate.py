@@ -6,13 +6,15 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     tensor_defines,
     widened,
 )
+from kernelproof.device_impl.backends.gles.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.concatenate import Concatenate
 from kernelproof.tensors import MAX_RANK
 
 
-@kernel(Concatenate, backend="gles", dtypes=FLOATS, when={"only": ANY}, strided=True, empty=True)
+@kernel(Concatenate, backend="gles", dtypes=FLOATS, when={"only": ANY}, strided="any", empty=True)
+@packing_views
 def gles_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *inputs, dst = tensors
     start = 0

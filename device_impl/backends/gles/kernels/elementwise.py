@@ -7,6 +7,7 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     tensor_defines,
     widened,
 )
+from kernelproof.device_impl.backends.gles.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import activation_fields
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -20,10 +21,11 @@ from kernelproof.tensors import MAX_RANK
     backend="gles",
     dtypes=FLOATS,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     in_place=True,
     empty=True,
 )
+@packing_views
 def gles_elementwise(
     device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, dst: DeviceTensor
 ) -> None:

@@ -6,6 +6,7 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     per_word,
     tensor_defines,
 )
+from kernelproof.device_impl.backends.gles.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col
@@ -13,7 +14,8 @@ from kernelproof.ops.im2col import Im2Col
 from kernelproof.ops.window import to_nchw
 
 
-@kernel(Im2Col, backend="gles", dtypes=FLOATS, strided=True, empty=True)
+@kernel(Im2Col, backend="gles", dtypes=FLOATS, strided="any", empty=True)
+@packing_views
 def gles_im2col(device: Device, op: Im2Col, src: DeviceTensor, dst: DeviceTensor) -> None:
     grouped = dst if op.groups > 1 else dst[:, None]
     channels = to_nchw(src.shape, op.layout)[1]
@@ -30,7 +32,8 @@ def gles_im2col(device: Device, op: Im2Col, src: DeviceTensor, dst: DeviceTensor
     )
 
 
-@kernel(DepthwiseIm2Col, backend="gles", dtypes=FLOATS, strided=True, empty=True)
+@kernel(DepthwiseIm2Col, backend="gles", dtypes=FLOATS, strided="any", empty=True)
+@packing_views
 def gles_depthwise_im2col(
     device: Device, op: DepthwiseIm2Col, src: DeviceTensor, dst: DeviceTensor
 ) -> None:

@@ -10,6 +10,7 @@ from kernelproof.device_impl.backends.gles.kernels.launching import (
     per_word,
     tensor_defines,
 )
+from kernelproof.device_impl.backends.gles.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     activation_fields,
@@ -46,10 +47,11 @@ def variant_of(op: Pooling, height: int, width: int) -> str:
     backend="gles",
     dtypes=FLOATS,
     when={"indices": ANY, "activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     tile=_OPTIMIZED_RUN,
 )
+@packing_views
 def gles_pooling(
     device: Device,
     op: Pooling,

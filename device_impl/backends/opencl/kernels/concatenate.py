@@ -5,6 +5,7 @@ from typing import Any
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     Axis,
@@ -20,10 +21,11 @@ from kernelproof.ops.concatenate import Concatenate
     backend="opencl",
     dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8, *host.QUANTIZED_16, *host.INTEGERS],
     when={"only": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     rounding="even",
 )
+@packing_views
 def opencl_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *inputs, dst = tensors
     launcher = host.Launcher(device, dst, *inputs)

@@ -6,6 +6,7 @@ from kernelproof.device_impl.backends.opencl.kernels.products import (
     finish,
     multiply,
 )
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.conv2d import Conv2d
@@ -18,11 +19,12 @@ from kernelproof.ops.window import to_nchw
     backend="opencl",
     dtypes=DTYPES,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="ignore",
     rounding="even",
 )
+@packing_views
 def opencl_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
     """im2col, then a matrix product for each image and group.
 

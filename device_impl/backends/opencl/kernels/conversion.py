@@ -4,6 +4,7 @@ import numpy as np
 
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     channel_strides,
@@ -18,12 +19,14 @@ DTYPES = (*host.FLOATS, DType.BF16, *(dtype for dtype in DType if dtype.is_quant
 _WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
 
 
-@kernel(Quantize, backend="opencl", dtypes=DTYPES, strided=True, empty=True, rounding="even")
+@kernel(Quantize, backend="opencl", dtypes=DTYPES, strided="any", empty=True, rounding="even")
+@packing_views
 def opencl_quantize(device: Device, op: Quantize, src: DeviceTensor, dst: DeviceTensor) -> None:
     convert(device, src, dst)
 
 
-@kernel(Dequantize, backend="opencl", dtypes=DTYPES, strided=True, empty=True)
+@kernel(Dequantize, backend="opencl", dtypes=DTYPES, strided="any", empty=True)
+@packing_views
 def opencl_dequantize(device: Device, op: Dequantize, src: DeviceTensor, dst: DeviceTensor) -> None:
     convert(device, src, dst)
 

@@ -3,6 +3,7 @@ from itertools import compress
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     activation_fields,
@@ -18,12 +19,13 @@ from kernelproof.strides import broadcast_strides
     backend="opencl",
     dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8, *host.QUANTIZED_16, *host.INTEGERS],
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     in_place=True,
     empty=True,
     nan="ignore",
     rounding="even",
 )
+@packing_views
 def opencl_elementwise(
     device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, dst: DeviceTensor
 ) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     pieces,
@@ -20,12 +21,14 @@ _LARGE_TILE, _SMALL_TILE = (64, 64), (16, 16)  # rows and columns
 _SINGLE_PATCHES = {"3x3": 9, "5x5": 25}  # the columns of a depthwise matrix
 
 
-@kernel(Im2Col, backend="opencl", dtypes=DTYPES, strided=True, empty=True)
+@kernel(Im2Col, backend="opencl", dtypes=DTYPES, strided="any", empty=True)
+@packing_views
 def opencl_im2col(device: Device, op: Im2Col, src: DeviceTensor, dst: DeviceTensor) -> None:
     write_patches(device, op, src, dst if op.groups > 1 else dst[:, None])
 
 
-@kernel(DepthwiseIm2Col, backend="opencl", dtypes=DTYPES, strided=True, empty=True)
+@kernel(DepthwiseIm2Col, backend="opencl", dtypes=DTYPES, strided="any", empty=True)
+@packing_views
 def opencl_depthwise_im2col(
     device: Device, op: DepthwiseIm2Col, src: DeviceTensor, dst: DeviceTensor
 ) -> None:

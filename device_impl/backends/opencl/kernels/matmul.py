@@ -5,6 +5,7 @@ from kernelproof.device_impl.backends.opencl.kernels.products import (
     finish,
     multiply,
 )
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import as_matrices, channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -16,11 +17,12 @@ from kernelproof.ops.matmul import MatMul
     backend="opencl",
     dtypes=DTYPES,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="ignore",
     rounding="even",
 )
+@packing_views
 def opencl_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     a, b, *bias, dst = tensors
     if not dst.size:

@@ -2,6 +2,7 @@ from typing import Any
 
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.opencl.kernels import host
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     activation_fields,
@@ -22,11 +23,12 @@ _STRIP_ROWS = 4
     backend="opencl",
     dtypes=[*host.FLOATS, *host.QUANTIZED_8, "U8", "S8"],
     when={"indices": ANY, "activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="ignore",
     rounding="even",
 )
+@packing_views
 def opencl_pooling(
     device: Device, op: Pooling, src: DeviceTensor, dst: DeviceTensor, *indices: DeviceTensor
 ) -> None:

@@ -1,5 +1,6 @@
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.rows import Walk, rows_struct
+from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import merged, row_and_outer
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -11,10 +12,11 @@ from kernelproof.ops.softmax import Softmax
     Softmax,
     backend="opencl",
     dtypes=[*host.FLOATS, "BF16", *host.QUANTIZED_8],
-    strided=True,
+    strided="any",
     in_place=True,
     empty=True,
 )
+@packing_views
 def opencl_softmax(device: Device, op: Softmax, src: DeviceTensor, dst: DeviceTensor) -> None:
     if not dst.size:
         return

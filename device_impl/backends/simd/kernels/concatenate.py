@@ -4,6 +4,7 @@ from typing import Any
 
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor, Struct
 from kernelproof.ops.concatenate import Concatenate
@@ -14,10 +15,11 @@ from kernelproof.ops.concatenate import Concatenate
     backend=c.LEVELS,
     dtypes=c.FLOATS + c.QUANTIZED + c.INTEGERS + ["F64", "U64", "S64"],
     when={"only": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     rounding="even",
 )
+@packing_views
 def simd_concatenate(device: Device, op: Concatenate, *tensors: DeviceTensor) -> None:
     *sources, out = tensors
     axis = op.axis % len(out.shape)

@@ -3,6 +3,7 @@ from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.backends.simd.kernels.concatenate import copy
 from kernelproof.device_impl.backends.simd.kernels.im2col import unfold
 from kernelproof.device_impl.backends.simd.kernels.matmul import PRODUCT_TYPES, multiply
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.conv2d import Conv2d
@@ -15,11 +16,12 @@ from kernelproof.ops.window import to_nchw
     backend=c.LEVELS,
     dtypes=PRODUCT_TYPES,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="propagate",
     rounding="even",
 )
+@packing_views
 def simd_conv2d(device: Device, op: Conv2d, *tensors: DeviceTensor) -> None:
     """im2col, then a product of patches and filters for each image and group.
 

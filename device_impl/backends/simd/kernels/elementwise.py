@@ -1,5 +1,6 @@
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.elementwise import KINDS, Elementwise
@@ -13,12 +14,13 @@ _MAY_OVERFLOW = ("add", "sub", "mul", "squared_diff", "prelu")
     backend=c.LEVELS,
     dtypes=c.FLOATS + c.QUANTIZED + c.INTEGERS,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     in_place=True,
     empty=True,
     nan="propagate",
     rounding="even",
 )
+@packing_views
 def simd_elementwise(
     device: Device, op: Elementwise, x: DeviceTensor, y: DeviceTensor, out: DeviceTensor
 ) -> None:

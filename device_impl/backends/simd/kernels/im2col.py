@@ -1,4 +1,5 @@
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import stored_bits
@@ -9,14 +10,16 @@ from kernelproof.ops.window import to_nchw
 _TYPES = c.FLOATS + c.QUANTIZED + c.INTEGERS
 
 
-@kernel(Im2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
+@kernel(Im2Col, backend=c.LEVELS, dtypes=_TYPES, strided="any", empty=True)
+@packing_views
 def simd_im2col(device: Device, op: Im2Col, image: DeviceTensor, patches: DeviceTensor) -> None:
     grouped = patches if op.groups > 1 else patches[:, None]
     channels = to_nchw(image.shape, op.layout)[1]
     unfold(device, op, image, grouped, channels // op.groups, stream=c.is_worth_streaming(patches))
 
 
-@kernel(DepthwiseIm2Col, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
+@kernel(DepthwiseIm2Col, backend=c.LEVELS, dtypes=_TYPES, strided="any", empty=True)
+@packing_views
 def simd_depthwise_im2col(
     device: Device, op: DepthwiseIm2Col, image: DeviceTensor, patches: DeviceTensor
 ) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from kernelproof.activation import Activation
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
     as_matrices,
@@ -31,11 +32,12 @@ _PRODUCTS_PER_STEP = 16
     backend=c.LEVELS,
     dtypes=PRODUCT_TYPES,
     when={"activation": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="propagate",
     rounding="even",
 )
+@packing_views
 def simd_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     *inputs, out = tensors
     a, b, out = as_matrices(inputs[0], inputs[1], out)

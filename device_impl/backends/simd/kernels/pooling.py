@@ -1,5 +1,6 @@
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor, Struct
 from kernelproof.ops.pooling import KINDS, Pooling
@@ -14,11 +15,12 @@ _WIDEST_KERNEL, _LONGEST_STRIDE = 64, 4  # what the lines of nchw_rows have room
     backend=c.LEVELS,
     dtypes=[*c.FLOATS, "QASYMM8", "QASYMM8_SIGNED", "QSYMM8", "QSYMM16", "U8", "S8", "S16"],
     when={"activation": ANY, "indices": ANY},
-    strided=True,
+    strided="any",
     empty=True,
     nan="propagate",
     rounding="even",
 )
+@packing_views
 def simd_pooling(
     device: Device,
     op: Pooling,

@@ -1,4 +1,5 @@
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
@@ -8,12 +9,14 @@ from kernelproof.ops.quantize import Quantize
 _TYPES = [*c.FLOATS, *c.QUANTIZED, "QSYMM8_PER_CHANNEL"]
 
 
-@kernel(Quantize, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True, rounding="even")
+@kernel(Quantize, backend=c.LEVELS, dtypes=_TYPES, strided="any", empty=True, rounding="even")
+@packing_views
 def simd_quantize(device: Device, _op: Quantize, reals: DeviceTensor, codes: DeviceTensor) -> None:
     _convert(device, "quantize", reals, codes)
 
 
-@kernel(Dequantize, backend=c.LEVELS, dtypes=_TYPES, strided=True, empty=True)
+@kernel(Dequantize, backend=c.LEVELS, dtypes=_TYPES, strided="any", empty=True)
+@packing_views
 def simd_dequantize(
     device: Device, _op: Dequantize, codes: DeviceTensor, reals: DeviceTensor
 ) -> None:

@@ -4,7 +4,7 @@
 
 enum { OPERANDS = 3 };
 
-// Axes are listed from the innermost, whose strides are 1, or 0 for an operand that is repeated.
+// Axes are listed from the innermost. Vector code needs its strides to be 1, or 0 to repeat a value.
 struct axis {
     int64_t extent, strides[OPERANDS];
 };

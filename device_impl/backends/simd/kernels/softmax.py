@@ -1,6 +1,7 @@
 import math
 
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.softmax import Softmax
@@ -10,11 +11,12 @@ from kernelproof.ops.softmax import Softmax
     Softmax,
     backend=c.LEVELS,
     dtypes=c.FLOATS + c.QUANTIZED,
-    strided=True,
+    strided="any",
     in_place=True,
     empty=True,
     nan="propagate",
 )
+@packing_views
 def simd_softmax(device: Device, op: Softmax, x: DeviceTensor, out: DeviceTensor) -> None:
     axis = op.axis % len(x.shape)
     steps = x.strides[axis], out.strides[axis]
