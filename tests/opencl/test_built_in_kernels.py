@@ -70,7 +70,7 @@ def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
         with mock.patch.object(host, "_LARGEST_FOR_INT", 0):
             built_in(device, op, *tensors)
 
-    result = check(with_long_indices, case, backend=oclgrind)
+    result = check(with_long_indices, case, backend=oclgrind, strided="any")
     assert result.outcome == "passed", result.message
 
 
