@@ -15,7 +15,6 @@ from kernelproof.case import Case
 from kernelproof.constraints import Constraints
 from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import UsageError, unknown
-from kernelproof.fixtures.building import OpCases
 from kernelproof.fixtures.files.project import project_datasets
 from kernelproof.fixtures.files.reading import files_in, tables_of
 from kernelproof.fixtures.generating import generated_cases
@@ -27,7 +26,7 @@ from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.options import TIERS, Options
 
 _DEFAULT_TIER = "precommit"
-_generated: deque[tuple[OpCases, Constraints, str, tuple[Case, ...]]] = deque(maxlen=8)
+_generated: deque[tuple[object, list[Case]]] = deque(maxlen=8)
 """The last few plans, since the kernels of one file often share a declaration."""
 
 
@@ -51,15 +50,15 @@ def register_dataset(name: str, rows: Iterable[Any], tier: str | None = _DEFAULT
 
 def fitted_cases(constraints: Constraints, tier: str) -> list[Case]:
     """The tier's cases of one op, generated to fit a kernel."""
-    cases = definition_of(constraints.op).cases
-    for earlier in _generated:
-        if earlier[:3] == (cases, constraints, tier):
-            return list(earlier[3])
     filed = [case for case in _filed(tier).cases if case.op.name == constraints.op.name]
-    generated = generated_cases(cases, constraints, tier, filed)
+    arguments = definition_of(constraints.op).cases, constraints, tier, filed
+    for earlier, cases in _generated:
+        if earlier == arguments:
+            return list(cases)
+    cases = generated_cases(*arguments)
     if not constraints.where:  # a function may answer otherwise the next time
-        _generated.append((cases, constraints, tier, tuple(generated)))
-    return generated
+        _generated.append((arguments, cases))
+    return list(cases)
 
 
 def random_cases(constraints: Constraints, key: str) -> Iterator[Case]:
