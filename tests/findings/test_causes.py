@@ -121,3 +121,15 @@ def test_two_grave_faults_with_their_own_triggers_are_two_findings():
     assert "tail, past a multiple of 8" in said(results)
     for finding in results.findings:
         assert finding.example.recurs == "alone"
+
+
+def test_a_term_lost_from_a_mean_is_not_put_down_to_a_narrow_sum():
+    @kp.kernel(kp.Pooling, backend="numpy", dtypes="F16", when={"kind": "avg", "kernel": None})
+    def mean(device, op, x, out):
+        cells = x.array.astype("f4").reshape(*x.shape[:2], -1)
+        out.array[..., 0, 0] = cells[..., 1:].sum(-1) / cells.shape[-1]
+
+    cases = [f"pooling shape=2x9x{h}x20 dtype=F16 kind=avg values=positive" for h in (8, 9, 10, 11)]
+    results = kp.check(mean, cases=cases)
+    assert len(results.failures) == 4
+    assert "accumulate" not in said(results)

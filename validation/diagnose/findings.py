@@ -140,7 +140,7 @@ def _by_cause(
         limit = _FAR_OFF if about_last_digits else math.inf
         largest.extend(failure for failure in left if _gravity(failure) <= limit)
         left = [failure for failure in left if _gravity(failure) > limit]
-    parts = (part for group in _by_symptom(left) for part in _by_trigger(group, passes))
+    parts = (part for group in _by_symptom(left, passes) for part in _by_trigger(group, passes))
     return groups + [(None, part) for part in parts]
 
 
@@ -171,14 +171,14 @@ def _by_trigger(failures: list[Result], passes: Sequence[Result]) -> list[list[R
     return [failures]
 
 
-def _by_symptom(failures: list[Result]) -> list[list[Result]]:
+def _by_symptom(failures: list[Result], passes: Sequence[Result]) -> list[list[Result]]:
     """Failures of another output or gravity join a graver group, unless they have another cause."""
     alike: dict[object, list[Result]] = defaultdict(list)
     for failure in sorted(failures, key=_gravity, reverse=True):
         alike[failure.output, failure.slight, failure.gravity == NOT_FINITE].append(failure)
     groups: list[list[Result]] = []
     for lesser in alike.values():
-        graver = next((group for group in groups if not _differ(group, lesser)), None)
+        graver = next((group for group in groups if not _differ(group, lesser, passes)), None)
         if graver is None:
             groups.append(lesser)
         else:
@@ -187,8 +187,12 @@ def _by_symptom(failures: list[Result]) -> list[list[Result]]:
     return [sorted(group, key=lambda failure: place[id(failure)]) for group in groups]
 
 
-def _differ(graver: list[Result], lesser: list[Result]) -> bool:
+def _differ(graver: list[Result], lesser: list[Result], passes: Sequence[Result]) -> bool:
     """One fault's errors vary with the values and fill the range between slight and grave."""
+    # A wrong index reads a wrong number here and a NaN there, under one condition.
+    both_grave = not lesser[0].slight and lesser[0].output == graver[0].output
+    if both_grave and conditions(graver + lesser, passes):
+        return False
     apart = conditions(graver, lesser, by_values=False)
     if len(meeting(lesser, apart)) <= len(lesser) / 2:
         return True
