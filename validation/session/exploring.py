@@ -32,8 +32,9 @@ from kernelproof.validation.session.source_constants import constants_of
 @attrs.frozen
 class _Budget:
     types: int
+    """A kernel with more types meets only the cases of its history."""
     builds: int
-    """A kernel with more types or distinct builds is not measured, and has fewer at constants."""
+    """A kernel with more distinct builds is not measured, and meets fewer cases at constants."""
     at_constants: int
     tries: int
     elements: int
@@ -41,7 +42,7 @@ class _Budget:
 
 
 BUDGETS = {
-    "precommit": _Budget(types=6, builds=4, at_constants=120, tries=500, elements=12_000_000),
+    "precommit": _Budget(types=4, builds=4, at_constants=120, tries=500, elements=12_000_000),
     "nightly": _Budget(
         types=len(DType), builds=60, at_constants=400, tries=2000, elements=60_000_000
     ),
@@ -102,18 +103,20 @@ class _Explorer:
         self._stopped = "the device became unavailable"
 
     def explore(self, budget: _Budget) -> None:
+        if len(self._constraints.dtypes) > budget.types:
+            self._stop(f"it has over {budget.types} types, and is explored in the nightly tier")
         seen, smaller = self._probe.seen, self._planned[: len(self._planned) * 3 // 4 + 1]
         for case in (surveyed := smaller[:: len(smaller) // _SURVEYED + 1]):
             self._try(case)
-        has_many_types = len(self._constraints.dtypes) > budget.types
-        is_dear = has_many_types or len(seen.programs) > budget.builds
+            if is_dear := len(seen.programs) > budget.builds:
+                break
         constants = seen.constants | constants_of(islice(seen.programs, budget.builds))
         aimer = Aimer(definition_of(self._constraints.op).cases, self._constraints, constants)
         share = _SHARE_IF_DEAR if is_dear else 1
         aimed = (case for case in aimer.at_constants(self._planned) if self._is_new(case))
-        self.found += _within(islice(aimed, budget.at_constants // share), budget.elements // share)
-        if has_many_types:
-            self._stop(f"it has over {budget.types} types, the most for this tier")
+        self.found += _within(
+            islice(aimed, budget.at_constants // share), budget.elements // share**2
+        )
         self._probe.builds, self._most_builds = True, budget.builds
         self._require_few_builds()
         for number, case in enumerate([*surveyed, *self._planned, *self.found]):
