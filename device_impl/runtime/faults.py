@@ -17,9 +17,9 @@ class Breach:
     tensor: str
     of_input: bool
     offset: int
-    """In bytes from the first element."""
+    """In bytes from the lowest element."""
     extent: int
-    """The bytes from the first element to the end of the last."""
+    """The bytes from the lowest element to the end of the highest."""
     access: Literal["read", "write"] | None = None
     """None where the device does not tell."""
     written_bytes: int = 0
@@ -34,7 +34,7 @@ class Breach:
         side = {
             "before": "before its start",
             "after": f"past its end ({self.extent} bytes)",
-            "between": "in the padding between its rows",
+            "between": "in a gap between its elements",
         }[self.side]
         place = f"byte offset {self.offset} of {self.tensor}, {side}"
         if self.written_bytes:

@@ -81,10 +81,9 @@ class WindowOp(Op):
 
     def padding_bytes(self, *inputs: TensorSpec) -> int:
         batch, channels, height, width = to_nchw(inputs[0].shape, self.layout)
-        padded = (height + self.pad.top + self.pad.bottom) * (
-            width + self.pad.left + self.pad.right
-        )
-        return batch * channels * (padded - height * width) * inputs[0].dtype.itemsize
+        top, bottom, left, right = self.pad
+        cells: int = (top + height + bottom) * (left + width + right) - height * width
+        return batch * channels * cells * inputs[0].dtype.itemsize
 
     def cut_in_two(self, *inputs: TensorSpec) -> Halves:
         """Between two rows of windows. The halves of the image overlap as the windows do."""

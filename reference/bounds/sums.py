@@ -44,7 +44,7 @@ def bounded_sum(
 
 def of_nonzero_terms(roundings: Any, nonzero: Array) -> Array:
     """Adding a zero is exact. Any other term may be rounded itself, and again as it is added."""
-    return np.minimum(roundings, 2 * nonzero)
+    return np.asarray(np.minimum(roundings, 2 * nonzero))
 
 
 def summation_error(

@@ -90,7 +90,7 @@ def test_output_that_is_read_before_it_is_written_is_a_mismatch():
             "dst (output 0), past its end",
         ),
         (lambda a, b, d: ctypes.memset(d.address - 1, 0, 1), CASE, "before its start"),
-        (lambda a, b, d: ctypes.memset(d.address + 76, 0, 4), STRIDED, "between its rows"),
+        (lambda a, b, d: ctypes.memset(d.address + 76, 0, 4), STRIDED, "between its elements"),
         (lambda a, b, d: ctypes.string_at(b.address + 152, 1), CASE, "b (input 1), past its end"),
         (lambda a, b, d: ctypes.string_at(a.address - 1, 1), CASE, "offset -1 of a (input 0)"),
     ],

@@ -130,7 +130,7 @@ def plant_geometry():
     broadcasting = [(kp.Elementwise, dtype, SUB) for dtype in ("F32", "S16", Q8)]
     plant(3, "repeats a broadcast operand end to end", "tiles", *broadcasting)
     plant(4, "swaps its operands", "small operand second", *broadcasting)
-    plant(5, "a tensor is strided", ignores_input_strides, *given(EVERY, strided=True))
+    plant(5, "an input is padded", ignores_input_strides, *given(EVERY, strided=True))
     ceiling = [WINDOWED[3], WINDOWED[4], (kp.Im2Col, "F16", {"dilation": 1})]
     plant(6, "ceil mode would add a window", adds_a_window, *ceiling)
 

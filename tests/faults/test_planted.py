@@ -28,7 +28,6 @@ def default_tier(kind, kernel):
 @pytest.mark.parametrize("kind", planted.PLANTED)
 def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     words, (kernel, *_) = planted.PLANTED[kind]
-    words = words.replace("a tensor is strided", "an input is padded")
     (finding,) = kp.check(kernel, cases=default_tier(kind, kernel)[:350]).findings
     assert any(words in statement for statement in finding.diagnosis), finding.diagnosis
     assert all(words in s for s in finding.diagnosis if s.startswith("reproduced by"))

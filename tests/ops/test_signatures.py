@@ -258,7 +258,6 @@ def test_a_known_bug_of_a_users_op_is_named():
         ({"sizes": {"s": 1.5}}, "must be an integer"),
         ({"within": {"x": (0, 1)}}, "unknown attend input"),
         ({"within": {"q": (1, 0)}}, r"within is \(low, high\)"),
-        ({"strided": "any"}, "cannot be checked yet"),
         ({"strided": ["paded"]}, "did you mean 'padded'"),
     ],
 )

@@ -80,7 +80,7 @@ def test_padding_between_rows_and_planes_is_outside(emulator, check, offset, ins
     case = "elementwise shape=2x2x3+2x2x3 dtype=F32 kind=add memory_pad=0x1x0x1"
     result = check(add, emulator, case, strided=True)
     assert result.outcome == ("passed" if inside else "out_of_bounds")
-    assert inside or "in the padding between its rows" in result.message
+    assert inside or "in a gap between its elements" in result.message
 
 
 def test_a_hang_costs_one_check(emulator, check_add):

@@ -40,7 +40,7 @@ def _of_a_breach(breach: Breach) -> Clue:
     place = {
         "before": "before the start of",
         "after": "past the end of",
-        "between": "in the padding between the rows of",
+        "between": "in a gap between the elements of",
     }[breach.side]
     return Clue(ClueKind.OBSERVATION, f"{verb} {place} {breach.tensor}")
 

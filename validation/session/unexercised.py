@@ -3,6 +3,7 @@
 from kernelproof.constraints import Constraints
 from kernelproof.notation import format_value
 from kernelproof.signature import describe_extents
+from kernelproof.strides import VIEWS
 from kernelproof.validation.session.catalogue import shared_cases
 
 
@@ -21,6 +22,7 @@ def unexercised(constraints: Constraints) -> list[str]:
     overwrites = any(case.op.may_overwrite(0) for case in cases)
     others = {
         "strided tensors": not constraints.strided,
+        **{f"{v} tensors": constraints.strided and v not in constraints.strided for v in VIEWS},
         "empty tensors": not constraints.empty,
         "working in place": not constraints.in_place and overwrites,
         "broadcasting": not constraints.broadcast and broadcasts,

@@ -15,7 +15,7 @@ from kernelproof.op import op_class
 from kernelproof.validation.report.rows import Row
 
 _FIELD = re.compile(r""" (\w+)=((?:[^\s'"]|'[^']*'|"[^"]*")*)""")
-_LAYOUT = ("memory_pad", "in_place")
+_LAYOUT = ("memory_pad", "memory_order", "memory_step", "in_place")
 _TOO_VARIED = {*FIELDS} - {"values", *_LAYOUT}
 
 
