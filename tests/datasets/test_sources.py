@@ -12,7 +12,7 @@ from kernelproof import fixtures
 from kernelproof.fixtures.registry import load_installed_packages
 from kernelproof.validation.session import catalogue
 from kernelproof.validation.session.options import Options
-from kernelproof.validation.session.plan import plan
+from kernelproof.validation.session.plan import checks_of
 
 MINE = "op,name,shape\nsoftmax,{},7"
 
@@ -22,7 +22,9 @@ def kernel(op=kp.Softmax, name="mine", **declared):
 
 
 def names_in(tier, **options):
-    return {check.case.name for check in plan([kernel()], Options(tier=tier, **options))} - {""}
+    return {check.case.name for check in checks_of([kernel()], Options(tier=tier, **options))} - {
+        ""
+    }
 
 
 @pytest.fixture
