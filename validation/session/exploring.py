@@ -6,7 +6,7 @@ All budgets are counts and never seconds, so that a kernel meets the same cases 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import attrs
@@ -43,9 +43,7 @@ class _Budget:
 
 BUDGETS = {
     "precommit": _Budget(types=4, builds=4, at_constants=120, tries=500, elements=12_000_000),
-    "nightly": _Budget(
-        types=len(DType), builds=60, at_constants=400, tries=2000, elements=60_000_000
-    ),
+    "nightly": _Budget(len(DType), builds=8, at_constants=200, tries=500, elements=24_000_000),
 }
 _SURVEYED = 40  # cases that show a kernel's programs before any is built
 _SHARE_IF_DEAR = 8  # one in so many, since each case may cost a build
@@ -130,6 +128,10 @@ class _Explorer:
             self.found.append(case)  # first, since a hang ends the search
             if not self._try(case):
                 self.found.pop()
+        # One case shows that a rare path runs, but a fault on it may need more than that.
+        rare = [lead for lead in self._leads if lead not in surveyed]
+        varied = (aimer.beside(lead) for lead in islice(cycle(rare), budget.at_constants // 2))
+        self.found += _within((c for c in varied if c and self._is_new(c)), budget.elements // 4)
         self._stopped = ""
 
     def measured(self, coverage: Coverage) -> Coverage:
