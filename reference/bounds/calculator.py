@@ -182,7 +182,9 @@ class Calculator:
     def pow(self, x: Operand, y: Operand) -> Interval:
         x, y = self._operands(x, y)
         undefined = (x.lo <= 0) & (x.lo < x.hi) | (x.lo <= 0) & (y.lo < y.hi)
-        return self._function("pow", image(np.power, x, y), x, y).freed(undefined)
+        # Times 1 quiets a signalling NaN, for which some hosts give NaN ** 0 = NaN instead of 1.
+        power = image(lambda base, exponent: np.power(base * 1.0, exponent * 1.0), x, y)
+        return self._function("pow", power, x, y).freed(undefined)
 
     def sqrt(self, x: Operand) -> Interval:
         self._history.dyadic = False

@@ -21,12 +21,23 @@ def elementwise(
 ) -> Expected:
     if output.dtype.is_integer:
         return _of_integers(calc, op, x.array, y.array, output.dtype)
-    result = activated(calc, op.activation, _REAL[op.kind](calc, calc.load(x), calc.load(y)))
+    result = _REAL[op.kind](calc, calc.load(x), calc.load(y))
+    if op.kind == "power" and x.dtype.is_float:
+        # NaN ** 0 and 1 ** NaN are 1, but IEEE 754 says so of a quiet NaN only.
+        result = attrs.evolve(result, nan=result.nan | _signals(x.array) | _signals(y.array))
+    result = activated(calc, op.activation, result)
     if output.dtype.is_float:
         return calc.store(result, output)
     if op.kind == "div":
         result = result.freed(y.array == y.zero_point)
     return calc.store(result, output, (x.array, y.array), _integer_scales(op, x.scale, y.scale))
+
+
+def _signals(values: Array) -> Any:
+    """Where a NaN lacks the bit that makes it quiet."""
+    bits = f"u{values.itemsize}"
+    quiet = np.array(np.nan, values.dtype).view(bits)
+    return np.isnan(values) & (values.view(bits) & quiet != quiet)
 
 
 _REAL: dict[str, Callable[[Calculator, Interval, Interval], Interval]] = {

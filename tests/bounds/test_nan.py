@@ -35,3 +35,20 @@ WINDOW = "pooling shape=1x1x1x3 kind=max data=[4,nan,2]"
 def test_what_a_nan_may_become(check, case, nan, legal, wrong):
     passed = [check(case, lambda *_, r=result: r, nan=nan).passed for result in legal + wrong]
     assert passed == [True] * len(legal) + [False] * len(wrong)
+
+
+@pytest.mark.parametrize("dtype", ["F16", "BF16"])
+def test_only_a_signalling_nan_may_survive_a_power_of_zero(check, dtype):
+    def power(keeps):
+        def compute(op, x, y):
+            quiet = np.array(NAN, x.dtype).view(np.uint16)
+            kept = [np.isnan(v) & keeps(v.view(np.uint16) & quiet == quiet) for v in (x, y)]
+            exact = np.power(x.astype(np.float64) * 1, y.astype(np.float64) * 1)
+            return np.where(kept[0] | kept[1], NAN, exact)
+
+        case = f"elementwise shape=256x256+256x256 dtype={dtype} kind=power values=exhaustive"
+        return check(case, compute).passed
+
+    assert power(lambda is_quiet: False)
+    assert power(lambda is_quiet: ~is_quiet)
+    assert not power(lambda is_quiet: True)

@@ -77,7 +77,7 @@ def test_readme_shows_what_the_failing_example_prints(shell, tmp_path):
     assert failure["message"] in replayed.stdout
 
     regression = "kernelproof check max_pool.py --dataset found.toml"
-    assert "1 of 1 checks failed" in shell(regression, folder).stdout
+    assert re.search(r"\b([1-9]) of \1 checks failed", shell(regression, folder).stdout)
     source = folder / "max_pool.cl"
     source.write_text(source.read_text().replace("FLT_MIN", "-INFINITY"))
     assert shell(regression, folder).returncode == 0

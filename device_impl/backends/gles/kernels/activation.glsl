@@ -20,7 +20,7 @@ float activated(float t) {
     if (activation == LOGISTIC) return 1.0 / (1.0 + exp(-t));
     if (activation == TANH) return a * stable_tanh(b * t);
     if (activation == SOFT_RELU) return max(t, 0.0) + log(1.0 + exp(-abs(t)));
-    if (activation == ELU) return t >= 0.0 ? t : a * (exp(t) - 1.0);
+    if (activation == ELU) return t >= 0.0 ? t : a * c_expm1(t);
     if (activation == HARD_SWISH) return t * (clamp(t + 3.0, 0.0, 6.0) * (1.0 / 6.0));
     if (activation == GELU) return 0.5 * t * (1.0 + erf(t * inversesqrt(2.0)));
     return t / (1.0 + exp(-a * t)); // SWISH

@@ -8,6 +8,14 @@ float with_sign_of(float magnitude, float signed_value) {
     return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(signed_value) & SIGN_BIT));
 }
 
+// exp(x) - 1. Near 0 the subtraction would leave little but the error of the driver's exp.
+float c_expm1(float x) {
+    if (!(abs(x) < 0.5)) return exp(x) - 1.0;
+    float series = 1.0;
+    for (int n = 10; n >= 2; n--) series = 1.0 + x / float(n) * series;
+    return x * series;
+}
+
 // C's pow. GLSL's is undefined for a negative base, and for 0 to a power that is not positive.
 float c_pow(float x, float y) {
     if (y == 0.0 || x == 1.0) return 1.0;
