@@ -4,7 +4,8 @@
 
 enum { OPERANDS = 3 };
 
-// Axes are listed from the innermost. Vector code needs its strides to be 1, or 0 to repeat a value.
+// Axes are listed from the innermost. Vector code needs its strides to be 1, or 0 to repeat a
+// value.
 struct axis {
     int64_t extent, strides[OPERANDS];
 };

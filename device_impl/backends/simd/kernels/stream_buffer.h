@@ -1,7 +1,7 @@
 // Writes a large output past the caches, which spares reading each line before overwriting it.
 //
-// That takes whole, aligned lines. So a kernel asks `reserve` where to put its next bytes, and gets a
-// place in a small buffer, from which the lines are streamed out once they are complete.
+// That takes whole, aligned lines. So a kernel asks `reserve` where to put its next bytes, and gets
+// a place in a small buffer, from which the lines are streamed out once they are complete.
 #pragma once
 #include "simd.h"
 
