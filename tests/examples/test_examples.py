@@ -65,7 +65,8 @@ def test_readme_shows_what_the_failing_example_prints(shell, tmp_path):
     folder = shutil.copytree(EXAMPLES / "max_pool", tmp_path / "example")
     readme = (ROOT / "README.md").read_text()
     assert (folder / "max_pool.py").read_text() in readme
-    done = shell("kernelproof check max_pool.py --report out --save found.toml", folder)
+    # In one process, since each process saves the smallest case that it has found itself.
+    done = shell("kernelproof check max_pool.py -n 0 --report out --save found.toml", folder)
     assert done.returncode == 1
     shown = re.search(r"```text\n(FAILED.*?)```", readme, re.DOTALL)[1]
     assert shown in done.stdout
@@ -77,7 +78,7 @@ def test_readme_shows_what_the_failing_example_prints(shell, tmp_path):
     assert failure["message"] in replayed.stdout
 
     regression = "kernelproof check max_pool.py --dataset found.toml"
-    assert re.search(r"\b([1-9]) of \1 checks failed", shell(regression, folder).stdout)
+    assert "1 of 1 checks failed" in shell(regression, folder).stdout
     source = folder / "max_pool.cl"
     source.write_text(source.read_text().replace("FLT_MIN", "-INFINITY"))
     assert shell(regression, folder).returncode == 0
