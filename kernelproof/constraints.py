@@ -7,9 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelproof.case import Case, Within
+from kernelproof.case import Case
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
+from kernelproof.fields import Within
 from kernelproof.notation import format_value, is_list, parse_numbers, parse_value
 from kernelproof.op import Op, signature_of
 from kernelproof.parameters import Pad, Pair, choice, flag, integer

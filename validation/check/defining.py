@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import attrs
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.case import FIELDS, YIELDING_FIELDS, Case
+from kernelproof.case import Case
 from kernelproof.constraints import read_sizes
 from kernelproof.errors import InvalidConfiguration, UsageError, unknown
+from kernelproof.fields import FIELDS, YIELDING_FIELDS
 from kernelproof.fixtures.building import OpCases
 from kernelproof.fixtures.choices import Table
 from kernelproof.fixtures.combinators import Rows, as_dataset

@@ -6,10 +6,11 @@ from typing import Any
 
 import attrs
 
-from kernelproof.case import FIELDS, Case
+from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
+from kernelproof.fields import FIELDS
 from kernelproof.fixtures.files.toml_file import read_toml
 from kernelproof.notation import parse_value
 from kernelproof.op import op_class, op_classes

@@ -8,8 +8,9 @@ from functools import cache, lru_cache
 
 import attrs
 
-from kernelproof.case import DEFAULT_VALUES, FIELDS
+from kernelproof.case import DEFAULT_VALUES
 from kernelproof.errors import UsageError
+from kernelproof.fields import FIELDS
 from kernelproof.notation import format_value
 from kernelproof.op import op_class
 from kernelproof.validation.report.rows import Row
