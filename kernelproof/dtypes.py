@@ -36,7 +36,7 @@ class FloatEncoding:
 
 @attrs.frozen
 class Traits:
-    kind: Literal["integer", "float", "quantized"]
+    kind: Literal["integer", "float", "quantized", "boolean"]
     storage: str
     """The numpy type of the stored values, by its name in `module`."""
     block_bytes: int
@@ -87,6 +87,7 @@ class DType(StrEnum):
     QSYMM8_PER_CHANNEL = "QSYMM8_PER_CHANNEL", Traits(
         "quantized", "int8", 1, symmetric=True, per_channel=True)
     QSYMM16 = "QSYMM16", Traits("quantized", "int16", 2, symmetric=True)
+    BOOL = "BOOL", Traits("boolean", "bool", 1)
     # fmt: on
 
     def __new__(cls, name: str, traits: Any = None) -> "DType":
@@ -157,6 +158,8 @@ class DType(StrEnum):
         """The least and the greatest finite stored value."""
         if encoding := self.traits.encoding:
             return -encoding.largest, encoding.largest
+        if self is DType.BOOL:
+            return 0, 1
         return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
 
 

@@ -91,7 +91,7 @@ def parse_numbers(text: str) -> list[Any]:
 
 def format_number(number: Any) -> str:
     """The shortest text that gives this value back in its own type."""
-    text = str(number).replace("e+", "e")
+    text = str(int(number) if isinstance(number, np.bool_) else number).replace("e+", "e")
     return "-0.0" if text in ("-0", "-0.0") else text.removesuffix(".0")
 
 

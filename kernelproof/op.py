@@ -48,6 +48,8 @@ class Op:
     """Whether the output may have a scale and zero point of its own."""
     per_channel: ClassVar[bool] = False
     """Whether any tensor may be quantized per channel."""
+    estimated: ClassVar[bool] = False
+    """Whether its limits are estimated from a torch function, and not derived."""
     _signature: ClassVar[Signature | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -150,6 +152,11 @@ class Op:
             f"the number of inputs to {self.name} must be {least if least == greatest else count}",
             inputs=len(inputs),
         )
+        types = [spec.dtype for spec in inputs]
+        if DType.BOOL in types:
+            declared = self.input_types(DType.F32, len(inputs))
+            masks = (declared[index] for index, dtype in enumerate(types) if dtype is DType.BOOL)
+            require(set(masks) == {DType.BOOL}, f"{self.name} does not take BOOL there")
         first, *others = self.default_outputs(*inputs)
         output = first if out is None else _laid_over(out, first)
         require(
@@ -207,6 +214,13 @@ class Op:
     def output_regions(self, *inputs: TensorSpec) -> dict[str, Array]:
         """For the diagnosis: places where errors may gather, as masks over the first output."""
         return {}
+
+    def tensor_names(self, *inputs: TensorSpec) -> Sequence[str]:
+        """What messages call each input and output, if their numbers would say too little.
+
+        Outputs that have names are judged one by one.
+        """
+        return ()
 
     def arguments(self) -> dict[str, Any]:
         """The parameters' values, by name."""

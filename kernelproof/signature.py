@@ -7,7 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import attrs
 
@@ -65,6 +65,12 @@ def as_interval(given: Any) -> tuple[float, float]:
     return given[0], given[1]
 
 
+def _as_domain(given: Any) -> tuple[float, float | str]:
+    if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[1], str):
+        return as_interval((given[0], given[0]))[0], given[1]
+    return as_interval(given)
+
+
 @attrs.frozen
 class Operand:
     """One tensor of an op.
@@ -75,8 +81,10 @@ class Operand:
         dtype: its type, if that is not the case's.
         below: makes it an index into the axis of this name.
         also: other values that an index may hold, such as -100 for "ignore".
-        within: the least and the greatest value for which the op is defined.
-        may_modify: a kernel may overwrite it.
+        within: the least and the greatest value for which the op is defined. The greatest may be
+            the name of an axis, as for a length: (1, "t").
+        may_modify: a kernel may overwrite it. With "backward", a function may do so only when it
+            is asked for gradients.
         optional: a case may leave it out, with all that follow it.
         broadcast: the axes on which it may have extent 1, or that it may lack, to be repeated.
     """
@@ -85,10 +93,10 @@ class Operand:
     dtype: DType | None = attrs.field(default=None, converter=attrs.converters.optional(as_dtype))
     below: str | None = None
     also: tuple[int, ...] = attrs.field(default=(), converter=tuple)
-    within: tuple[float, float] | None = attrs.field(
-        default=None, converter=attrs.converters.optional(as_interval)
+    within: tuple[float, float | str] | None = attrs.field(
+        default=None, converter=attrs.converters.optional(_as_domain)
     )
-    may_modify: bool = False
+    may_modify: bool | Literal["backward"] = False
     optional: bool = attrs.field(default=False, kw_only=True)
     broadcast: str = attrs.field(default="", kw_only=True)
 
@@ -99,6 +107,21 @@ class Operand:
             raise UsageError(f"axes are written as {example}, not {self.axes!r}")
         if self.below and not (self.dtype and self.dtype.is_integer):
             raise UsageError(f'an index below {self.below} needs an integer type: dtype="S64"')
+        if self.may_modify not in (True, False, "backward"):
+            raise UsageError(f'may_modify is True, False or "backward", not {self.may_modify!r}')
+
+    @property
+    def bounding_axis(self) -> str | None:
+        """The axis whose extent limits its values, if it is an index or a length."""
+        greatest = self.within[1] if self.within else None
+        return self.below or (greatest if isinstance(greatest, str) else None)
+
+    def domain(self, sizes: Mapping[str, int]) -> tuple[float, float] | None:
+        """`within` in numbers, given the extents of the axes."""
+        if self.within is None:
+            return None
+        least, greatest = self.within
+        return least, sizes[greatest] if isinstance(greatest, str) else greatest
 
     @cached_property
     def named(self) -> list[str]:
@@ -130,7 +153,7 @@ class Signature:
         if not inputs or any(name.startswith("*") for name in list(inputs)[:-1]):
             raise UsageError('an op needs inputs, of which only the last may be a "*name"')
         for operand in signature.inputs.values():
-            for axis in {operand.below, *operand.broadcast.split()} - {None, LEADING}:
+            for axis in {operand.bounding_axis, *operand.broadcast.split()} - {None, LEADING}:
                 if axis not in signature.axes:
                     raise UsageError(unknown("axis", axis, signature.axes))
         return signature
@@ -188,6 +211,8 @@ class Signature:
                     raise self._disagreement(index, axis, sizes[axis], shapes)
             if operand.below and not sizes[operand.below] and all(shape):
                 raise InvalidConfiguration(f"{self.name(index)} indexes an empty axis")
+            if (domain := operand.domain(sizes)) and domain[0] > domain[1]:
+                raise InvalidConfiguration(f"{self.name(index)} has no legal value in {domain}")
         return Axes(self, names, sizes, frozenset(repeated))
 
     def completed(self, op: _Parameters, sizes: Mapping[str, int]) -> dict[str, int]:

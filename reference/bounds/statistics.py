@@ -35,12 +35,12 @@ _CHANCE_LIMIT = 6.0
 class StatisticalFailure:
     """Errors that are each within their bound, but together are not those of right sums."""
 
-    test: Literal["variance", "bias"]
+    test: Literal["variance", "bias", "root mean square"]
     ratio: float
     """To the test's limit; negative if the results are too low."""
     elements: int
-    terms: int
-    accumulator: str
+    terms: int = 0
+    accumulator: str = ""
 
 
 @attrs.frozen(eq=False)

@@ -56,7 +56,7 @@ def is_independent(definition: OpDefinition, case: Case, axis: str) -> bool:
     A short axis is cut at every place. A long one shows what reaches only far, as a window does.
     """
     axes = definition.cases.axes_of(case)
-    if any(operand.below == axis for operand in axes.signature.inputs.values()):
+    if any(operand.bounding_axis == axis for operand in axes.signature.inputs.values()):
         return False
     try:
         small = _resized(case, axes, sizes := {axis: _SHORT})

@@ -77,7 +77,8 @@ class Mismatch:
     def located(self, place: tuple[int, ...]) -> str:
         origin = self.piece.origin or [0] * len(place)
         whole = ", ".join(str(o + index) for o, index in zip(origin, place, strict=True))
-        return f"({whole})" + (f" of output {self.output}" if self.output else "")
+        is_numbered = self.output and not self.piece.names
+        return f"({whole})" + (f" of output {self.output}" if is_numbered else "")
 
     def first(self, with_actual: bool = True) -> str:
         return f"first {self.at(self.first_place, with_actual)}"
@@ -105,4 +106,5 @@ class Mismatch:
         ]
         with np.errstate(all="ignore"):
             lo, hi = (format_number(end.astype(expected.dtype.storage)) for end in ends)
-        return value if lo == hi else f"{value} (legal: {lo} to {hi})"
+        kind = "estimated limits" if self.piece.op.estimated else "legal"
+        return value if lo == hi else f"{value} ({kind}: {lo} to {hi})"

@@ -1,5 +1,6 @@
 """An op applied to inputs: a whole case, or a piece of one that is too large to judge at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -20,6 +21,12 @@ class Piece:
     @property
     def size(self) -> int:
         return sum(t.size for t in self.inputs) + sum(spec.size for spec in self.outputs)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Of the inputs and then the outputs, if the op gives them any."""
+        names: Sequence[str] = self.op.tensor_names(*(tensor.spec for tensor in self.inputs))
+        return names
 
     @property
     def origin(self) -> Shape:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.dtypes import Array, bits_of
+from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.validation.check.preparing import PreparedCase
@@ -23,6 +23,8 @@ def poisoned_outputs(prepared: PreparedCase, arithmetic: Arithmetic, run: int) -
 
 def _poison(expected: Expected, run: int) -> Array:
     storage = expected.dtype.storage
+    if expected.dtype is DType.BOOL:
+        return np.asarray(~expected.value)
     if not expected.dtype.is_float:
         top_bit = 1 << (8 * storage.itemsize - 1)
         return np.asarray(bits_of(expected.value) ^ (top_bit | _LOW_BITS[run])).view(storage)
