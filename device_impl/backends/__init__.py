@@ -28,6 +28,8 @@ class Backend:
     """Gives the targets whose instructions this processor lacks, whatever is installed."""
     lacking_views: tuple[str, ...] = ()
     """The kinds of view that its tensors cannot be."""
+    vector_lengths: Mapping[str, tuple[int, ...]] = attrs.field(factory=dict)
+    """For each selector of a scalable instruction set, the lengths in bits at which kernels run."""
 
 
 @cache

@@ -33,6 +33,8 @@ class DeviceInfo:
     """The size of the largest case that runs in reasonable time, over all its tensors."""
     features: tuple[str, ...] = ()
     """Optional abilities that a kernel may need, such as "fp16" and "subgroups"."""
+    vector_bits: int | None = None
+    """The length of a vector, where the instruction set leaves that to the device."""
 
 
 class Driver:
