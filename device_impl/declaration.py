@@ -22,10 +22,12 @@ from kernelproof.parameters import flag, integer
 
 @attrs.frozen(eq=False, kw_only=True)
 class Kernel:
-    """A declared kernel. Calling it calls its adapter, so that one adapter can build on another."""
+    """A declared kernel. Calling it calls `function`, so that one kernel can build on another."""
 
     name: str
     adapter: Callable[..., Any]
+    function: Callable[..., Any]
+    """What the user has decorated: the adapter, unless `matches` has put one around it."""
     targets: tuple[str, ...]
     constraints: Constraints
     facts: Mapping[str, Any]
@@ -41,14 +43,14 @@ class Kernel:
     """How many kernels of its name were declared there before it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.adapter(*args, **kwargs)
+        return self.function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name} for {self.constraints.op.name} on {', '.join(self.targets)}>"
 
 
 declared_by_module: dict[str, list[Kernel]] = defaultdict(list)
-_dropped: list[tuple[str, int]] = []
+_dropped: list[tuple[str, int, str]] = []
 
 
 def kernel(
@@ -126,7 +128,12 @@ def kernel(
         raise UsageError(f"{targets[0]} has no {lacking[0]} tensors; leave that out of `strided`")
     constraints = attrs.evolve(constraints, strided=views)
 
-    def declare(function: Callable[..., Any]) -> Kernel:
+    def declare(
+        function: Callable[..., Any],
+        wrapped: Callable[..., Any] | None = None,
+        caller: FrameType = caller,
+    ) -> Kernel:
+        """`matches` gives an adapter of its own, the function in it, and the user's frame."""
         unapplied.detach()
         adapter = function.adapter if isinstance(function, Kernel) else function
         importing = _module_being_imported(sys._getframe(1))
@@ -136,6 +143,7 @@ def kernel(
         declared = Kernel(
             name=own_name,
             adapter=adapter,
+            function=wrapped or adapter,
             targets=targets,
             constraints=_limited_to_signature(constraints, adapter),
             facts=facts,
@@ -149,19 +157,26 @@ def kernel(
         siblings.append(declared)
         return declared
 
-    # At the top of a file, a declaration that is dropped at once has lost its @.
-    place = caller.f_code.co_filename, caller.f_lineno
-    unapplied = weakref.finalize(declare, _dropped.append, place)
+    unapplied = note_if_dropped(declare, caller, "kp.kernel")
+    return declare
+
+
+def note_if_dropped(
+    decorator: object, caller: FrameType, name: str
+) -> "weakref.finalize[Any, Any]":
+    """At the top of a file, a declaration that is dropped at once has lost its @."""
+    place = caller.f_code.co_filename, caller.f_lineno, name
+    unapplied = weakref.finalize(decorator, _dropped.append, place)
     if caller.f_code.co_name != "<module>":
         unapplied.detach()
-    return declare
+    return unapplied
 
 
 def require_applied(files: Container[str]) -> None:
     """No declaration in these files may have been left without its function."""
-    for file, line in [place for place in _dropped if place[0] in files]:
-        _dropped.remove((file, line))
-        raise UsageError(f"{file}:{line}: kp.kernel(...) decorates nothing; is the @ missing?")
+    for file, line, name in [place for place in _dropped if place[0] in files]:
+        _dropped.remove((file, line, name))
+        raise UsageError(f"{file}:{line}: {name}(...) decorates nothing; is the @ missing?")
 
 
 def _listed(name: str, value: Any) -> Sequence[Any]:

@@ -17,14 +17,14 @@ from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 def evaluate(
     oracle: Callable[..., Any], op: Op, inputs: Sequence[Tensor], outputs: Sequence[TensorSpec]
 ) -> list[Array]:
-    with _one_thread():
+    with one_thread():
         results = ask(oracle, (op, *map(_real, inputs)), [tensor.spec for tensor in inputs])
         results = results if isinstance(results, tuple) else (results,)
         return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """torch's idle threads spin, on the cores that kernels and other workers need."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
