@@ -11,6 +11,8 @@ import cloudpickle
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.configurations import Choice, Offer
+from kernelproof.device_impl.runtime.deadline import Hang
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.loading import environment_of, import_path_of, portable
@@ -33,6 +35,7 @@ class Execution:
     reply: Reply
     arrays: tuple[Array, ...] = ()
     printed: str = ""
+    offers: tuple[Offer, ...] = ()
 
 
 class Worker:
@@ -53,6 +56,9 @@ class Worker:
         """The cases that the present process has run, in order."""
         self.needs_alignment = False
         """Whether the kernel was seen to crash without the alignment that its backend promises."""
+        self.choices: Sequence[Choice] = ()
+        """The configurations to which checks keep. Without any they try all."""
+        self._offers: list[Offer] = []
         self._threads = threads or max(1, cores() // xdist_workers())
         self._settings = settings or {}
         self._kernel, self._patches = kernel, patches
@@ -70,7 +76,7 @@ class Worker:
     def twin(self) -> "Worker":
         """A worker like this one, whose process has run nothing yet."""
         twin = Worker(self.target, self._threads, self._settings, self._kernel, self._patches)
-        twin.needs_alignment = self.needs_alignment
+        twin.needs_alignment, twin.choices = self.needs_alignment, self.choices
         return twin
 
     @property
@@ -95,10 +101,13 @@ class Worker:
         placement: Placement,
         timeout: float,
         hold: bool = False,
+        choice: Choice = (),
+        dry: bool = False,
     ) -> Execution:
         """Run a kernel once. `contents` are the inputs, then the outputs that are not an input.
 
-        With `hold`, the worker's stopwatch can time the run afterwards.
+        With `hold`, the worker's stopwatch can time the run afterwards. A `dry` run takes no
+        contents, and only tells which builds it would need.
         """
         self.assign(kernel)
         task = packed_task(
@@ -114,19 +123,20 @@ class Worker:
                 self._loaded = True
             if self.history[-1:] != [case]:
                 self.history.append(case)
-            reply = self._ask(process, Run(task, placement, hold), contents, timeout)
-            following = case.outputs if reply.outcome is Outcome.PASSED else ()
+            request = Run(task, placement, hold, choice, dry)
+            reply = self._ask(process, request, contents, timeout, case.size)
+            following = case.outputs if reply.outcome is Outcome.PASSED and not dry else ()
             if reply.modified_input is not None:
                 following = (case.inputs[reply.modified_input],)
             return self._ended(process, reply, tuple(map(process.channel.receive_array, following)))
 
-        return self._supervised(exchange, timeout)
+        return self._supervised(exchange)
 
     def call(self, function: Callable[[Stopwatch], object], timeout: float) -> Reply:
         """Call a function in the worker. A reply that `PASSED` has its result as the `value`."""
         request = Call(cloudpickle.dumps(function), sys.path)
         return self._supervised(
-            lambda process: self._ended(process, self._ask(process, request, (), timeout)), timeout
+            lambda process: self._ended(process, self._ask(process, request, (), timeout))
         ).reply
 
     def pause(self) -> None:
@@ -134,6 +144,11 @@ class Worker:
         if self._process:
             self._process.send_signal(signal.SIGSTOP)
             self._paused = True
+
+    def interrupt(self) -> None:
+        """From another thread: end the request that is under way, as a crash would."""
+        if process := self._process:
+            process.kill()
 
     def stop(self) -> None:
         if self._process:
@@ -148,11 +163,11 @@ class Worker:
         own = environment_of(self._kernel) if self._kernel else {}
         process = WorkerProcess(self.target, self._threads, {**os.environ, **own, **self._settings})
         self._process = process
-        process.channel.connection.settimeout(_STARTUP_SECONDS)
+        process.allow(_STARTUP_SECONDS)
         try:
             greeting = process.channel.receive()
-        except (TimeoutError, EOFError, ConnectionError) as error:
-            cause = "hung" if isinstance(error, TimeoutError) else _death(process).message
+        except (Hang, EOFError, ConnectionError) as error:
+            cause = "hung" if isinstance(error, Hang) else _death(process).message
             reason = f"the driver is broken: it {cause} while starting\n{process.printed()}"
             greeting = Unavailable(reason.strip())
         except BaseException:
@@ -166,15 +181,12 @@ class Worker:
         self._opened = greeting
         return process
 
-    def _supervised(
-        self, exchange: Callable[[WorkerProcess], Execution], timeout: float
-    ) -> Execution:
+    def _supervised(self, exchange: Callable[[WorkerProcess], Execution]) -> Execution:
         process = self._process or self._start()
         try:
             return exchange(process)
-        except TimeoutError:
-            message = f"no answer within {timeout:g} s, building included"
-            return self._ended(process, Reply(Outcome.TIMED_OUT, message, fatal=True))
+        except Hang as hang:
+            return self._ended(process, Reply(Outcome.TIMED_OUT, str(hang), fatal=True))
         except (EOFError, ConnectionError):
             return self._ended(process, _death(process))
         except BaseException:
@@ -182,16 +194,24 @@ class Worker:
             raise
 
     def _ask(
-        self, process: WorkerProcess, request: object, arrays: Sequence[Array], timeout: float
+        self,
+        process: WorkerProcess,
+        request: object,
+        arrays: Sequence[Array],
+        timeout: float,
+        elements: int = 0,
     ) -> Any:
         if self._paused:
             process.send_signal(signal.SIGCONT)
             self._paused = False
-        process.channel.connection.settimeout(timeout)
+        process.allow(timeout, elements)
         process.channel.send(request, *arrays)
-        while isinstance(answer := process.channel.receive(), Imported):
-            assert self._patches
-            process.channel.send(self._patches.answer(answer))
+        while isinstance(answer := process.channel.receive(), Imported | Offer):
+            if isinstance(answer, Offer):
+                self._offers.append(answer)
+            else:
+                assert self._patches
+                process.channel.send(self._patches.answer(answer))
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -199,7 +219,8 @@ class Worker:
     def _ended(
         self, process: WorkerProcess, reply: Reply, arrays: tuple[Array, ...] = ()
     ) -> Execution:
-        execution = Execution(reply, arrays, process.printed())
+        execution = Execution(reply, arrays, process.printed(), tuple(self._offers))
+        self._offers.clear()
         self.used_files |= process.used_files()
         if reply.fatal:
             self.stop()

@@ -24,6 +24,7 @@ from kernelproof.device_impl.runtime import worker
 from kernelproof.device_impl.runtime.processes import adopt_orphans, die_with_parent
 
 _LONGEST_REQUEST = 1 << 16
+_DESCRIPTORS = 5
 
 
 def main(backend: str, descriptor: str) -> None:
@@ -33,7 +34,7 @@ def main(backend: str, descriptor: str) -> None:
         part_of(backend, "driver")
     control = socket.socket(fileno=int(descriptor))
     while True:
-        request, descriptors, _, _ = socket.recv_fds(control, _LONGEST_REQUEST, 4)
+        request, descriptors, _, _ = socket.recv_fds(control, _LONGEST_REQUEST, _DESCRIPTORS)
         if not request:
             os._exit(0)
         _fork(partial(_supervise, control, request, *descriptors))
@@ -53,7 +54,7 @@ def _fork(job: Callable[[], None]) -> int:
 
 
 def _supervise(
-    control: socket.socket, request: bytes, lifeline_fd: int, channel: int, log: int, used: int
+    control: socket.socket, request: bytes, lifeline_fd: int, log: int, *for_worker: int
 ) -> None:
     """Runs one worker until it dies or the client hangs up, then ends all that it started."""
     control.close()
@@ -67,10 +68,10 @@ def _supervise(
         die_with_parent()
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log, stream.fileno())
-        for own in (channel, log, used):
+        for own in (log, *for_worker):
             os.set_inheritable(own, False)
         target, threads, folder = pickle.loads(request)
-        worker.main(target, threads, folder, channel, used)
+        worker.main(target, threads, folder, *for_worker)
 
     def kill_on_hang_up() -> None:
         with contextlib.suppress(OSError):

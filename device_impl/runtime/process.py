@@ -1,6 +1,7 @@
 """A worker's process as its client holds it, and the fork servers from which workers come."""
 
 import contextlib
+import ctypes
 import json
 import os
 import pickle
@@ -9,13 +10,16 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import kernelproof
 from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.runtime.deadline import Deadline
 from kernelproof.device_impl.runtime.processes import memory_file
+from kernelproof.device_impl.runtime.progress import Progress
 from kernelproof.device_impl.runtime.protocol import Channel
 
 _KEPT_OUTPUT_BYTES = 4096
@@ -59,6 +63,25 @@ def _fork_server(backend: str, environment: tuple[tuple[str, str], ...]) -> _For
     return _ForkServer(backend, dict(environment))
 
 
+class _WatchfulSocket(socket.socket):
+    """Waits for the worker for as long as its deadline allows."""
+
+    deadline: Deadline
+
+    def recv_into(self, *args: Any, **kwargs: Any) -> int:
+        return self._in_time(super().recv_into, *args, **kwargs)
+
+    def send(self, *args: Any) -> int:
+        return self._in_time(super().send, *args)
+
+    def _in_time(self, transfer: Callable[..., int], *args: Any, **kwargs: Any) -> int:
+        while True:
+            try:
+                return transfer(*args, **kwargs)
+            except TimeoutError:
+                self.deadline.look()
+
+
 class WorkerProcess:
     """It ends, with all that it has started, at `stop` or when this process does."""
 
@@ -76,13 +99,21 @@ class WorkerProcess:
         self._log, self._used = memory_file(), memory_file()
         self._lifeline, their_lifeline = socket.socketpair()
         ours, theirs = socket.socketpair()
-        self.channel = Channel(ours)
+        self._socket = _WatchfulSocket(fileno=ours.detach())
+        self.channel = Channel(self._socket)
         request = pickle.dumps((target, threads, str(Path.cwd())))
-        with theirs, their_lifeline, contextlib.suppress(ConnectionError):
-            descriptors = [end.fileno() for end in (their_lifeline, theirs, self._log, self._used)]
-            socket.send_fds(self._server.control, [request], descriptors)
+        with theirs, their_lifeline, memory_file() as page, contextlib.suppress(ConnectionError):
+            page.truncate(ctypes.sizeof(Progress))
+            self._progress = Progress.in_file(page.fileno())
+            files = (their_lifeline, self._log, theirs, self._used, page)
+            socket.send_fds(self._server.control, [request], [file.fileno() for file in files])
         self._told: list[int] = []
         self._used_bytes = 0
+
+    def allow(self, seconds: float, elements: int = 0) -> None:
+        """Set the deadline, past which the channel raises `Hang`."""
+        self._socket.deadline = Deadline(lambda: self._heard(0), self._progress, seconds, elements)
+        self._socket.settimeout(self._socket.deadline.pause)
 
     def send_signal(self, number: int) -> None:
         if pid := self._heard(0):
@@ -93,9 +124,12 @@ class WorkerProcess:
         """Waits for it. It is negative after a signal, and None if nobody tells."""
         return self._heard(1)
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
+
+    def stop(self) -> None:
+        self.kill()
         self.exit_code()
         for resource in (self._lifeline, self.channel, self._log, self._used):
             resource.close()

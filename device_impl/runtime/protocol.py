@@ -10,6 +10,8 @@ import attrs
 import cloudpickle
 import numpy as np
 
+from kernelproof.device_impl.runtime.builds import Needs
+from kernelproof.device_impl.runtime.configurations import Choice
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
@@ -57,6 +59,9 @@ class Run:
     placement: Placement
     hold: bool = False
     """Whether the worker's stopwatch keeps the run, so that it can be timed."""
+    choice: Choice = ()
+    dry: bool = False
+    """Whether launches are only noted. No arrays follow then, in either direction."""
 
 
 @attrs.frozen
@@ -85,6 +90,8 @@ class Reply:
     """The one that ended the worker."""
     breach: Breach | None = None
     origin: str = ""
+    needs: Needs | None = None
+    """Of a dry run."""
 
 
 class Channel:

@@ -12,9 +12,18 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+import attrs
+
 from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime import patches, processes, used_files
+from kernelproof.device_impl.runtime import (
+    builds,
+    configurations,
+    patches,
+    processes,
+    progress,
+    used_files,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, Breach, Fault
@@ -39,6 +48,7 @@ from kernelproof.outcomes import Outcome, Skip
 
 _ENDING = (CacheError, Unavailable, NotPortable)
 """Errors that are no kernel's fault. The client raises them again."""
+_LONGEST_QUEUE = 256  # of launches, or one wait at the end would have to outlast them all
 _unpacked_task = lru_cache(maxsize=1)(pickle.loads)
 
 
@@ -49,6 +59,8 @@ class Server:
         self._kernel: Kernel
         self._trap = GuardTrap(self._die)
         self._stopwatch = Stopwatch(driver)
+        self._launches = 0
+        driver.bind = builds.watched(driver.bind)  # type: ignore[method-assign, assignment]
 
     def serve(self) -> None:
         while True:
@@ -95,11 +107,18 @@ class Server:
         op = kernel.constraints.op(**task.parameters)
         folder = kernel.file.parent if kernel.file else Path.cwd()
         self._stopwatch.clear()
+        self._launches = 0
+        builds.begin(request.dry)
+        configurations.begin(None if request.hold else request.choice, self._channel.send)
         kind = RepeatableDevice if request.hold else Device
         device = kind(self._driver, folder, request.placement, self._before_launch)
         with ExitStack() as memory:
             memory.callback(self._release, device)
-            tensors = self._receive_tensors(device, kernel, task)
+            tensors = self._receive_tensors(device, kernel, task, request.dry)
+            if request.dry:
+                if refusal := self._call_adapter(kernel, device, op, task, tensors):
+                    raise refusal
+                return self._reply(Reply(Outcome.PASSED, "", "+".join(device.variants)))
             kept = [
                 i for i in range(len(task.inputs)) if i not in (task.in_place, *task.modifiable)
             ]
@@ -125,6 +144,10 @@ class Server:
             return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
 
     def _before_launch(self) -> None:
+        self._launches += 1
+        if self._launches % _LONGEST_QUEUE == 0:
+            self._driver.finish()
+        progress.note_launch()
         used_files.note_libraries()  # now, since the launch may end the process
         self._trap.arm()
 
@@ -134,7 +157,9 @@ class Server:
         for allocation in device.allocations:
             allocation.release()
 
-    def _receive_tensors(self, device: Device, kernel: Kernel, task: Task) -> list[DeviceTensor]:
+    def _receive_tensors(
+        self, device: Device, kernel: Kernel, task: Task, dry: bool
+    ) -> list[DeviceTensor]:
         first_output = len(task.inputs)
         names = _tensor_names(kernel, first_output, len(task.outputs))
         tensors: list[DeviceTensor] = []
@@ -146,7 +171,10 @@ class Server:
             written = index >= first_output or index in (task.in_place, *task.modifiable)
             role = Role.OUTPUT if written else Role.INPUT
             tensors.append(device.allocate(names[index], spec, task.views[index], role))
-            self._channel.receive_into(tensors[-1].host)
+            if dry:
+                tensors[-1].host[...] = 0
+            else:
+                self._channel.receive_into(tensors[-1].host)
         return tensors
 
     def _call_adapter(
@@ -171,6 +199,8 @@ class Server:
     def _reply(self, reply: Reply, tensors: Sequence[DeviceTensor] = ()) -> None:
         libc.fflush(None)
         used_files.note_libraries()
+        if builds.needs is not None:
+            reply = attrs.evolve(reply, needs=builds.needs)
         self._channel.send(reply, *(tensor.host for tensor in tensors))
 
     def _die(self, fault: Fault) -> NoReturn:
@@ -220,7 +250,8 @@ def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
     return [f"{named[i]} ({role})" if i < len(named) else role for i, role in enumerate(roles)]
 
 
-def main(target: str, threads: int, folder: str, connection: int, used_log: int) -> None:
+def main(target: str, threads: int, folder: str, connection: int, used_log: int, page: int) -> None:
+    progress.share(page)
     os.chdir(folder)
     processes.in_worker = True
     distrust_old_bytecode()

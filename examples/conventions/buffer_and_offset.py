@@ -5,7 +5,7 @@ import kernelproof as kp
 WHEN = {"layout": "NCHW", "groups": 1, "bias": False, "ceil_mode": False, "symmetric_pad": True}
 
 
-@kp.kernel(kp.Im2Col, backend="opencl", when=WHEN | {"batch": [1, 2, 3]})
+@kp.kernel(kp.Im2Col, backend="opencl", when=WHEN)
 def im2col(device, op, src, dst):
     batch, channels, height, width = src.shape
     rows, across = op.output_extent(height, width)

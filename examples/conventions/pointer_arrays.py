@@ -4,7 +4,7 @@ import numpy as np
 
 import kernelproof as kp
 
-WHEN = {"kind": "max", "layout": "NHWC", "kernel": [2, 3, (1, 3)], "batch": [1, 2, 3]}
+WHEN = {"kind": "max", "layout": "NHWC", "kernel": [2, 3, (1, 3)]}
 
 
 @kp.kernel(kp.Pooling, backend="simd", when=WHEN, tile=4, overread=12)
