@@ -36,3 +36,12 @@ class Skip(StrEnum):
     DECLINED = "declined"
     NO_COMPILER = "no_compiler"
     GIVEN_UP = "given_up"
+
+
+class Level(StrEnum):
+    """Which estimated limits a pass has met. In F32 and F64 the two are one, which is `STRICT`."""
+
+    LENIENT = "lenient"
+    """Any step may round to the tensors' type."""
+    STRICT = "strict"
+    """The steps are taken in F32, and only the results are rounded to the tensors' type."""
