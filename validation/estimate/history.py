@@ -1,0 +1,63 @@
+"""Follows what went into each tensor, and in particular the steps of a softmax.
+
+Kernels compute a softmax and its gradient by other formulas than the plain one, so the rules must
+recognise it, whether the reference calls `softmax` or spells it out:
+
+    scores = q @ k + mask                  product, masked
+    top = scores.amax(-1)                  maximum
+    e = exp(scores - top)                  shift (the Ref of `top`), and after exp, weights
+    p = e / e.sum(-1)                      weights
+"""
+
+from collections.abc import Iterable, Sequence
+
+import attrs
+import torch
+
+from kernelproof.validation.estimate.tape import History, Ref, Step
+
+NARROW = (torch.bfloat16, torch.float16)  # the narrower first
+COPIES = frozenset({"_to_copy", "assign", "clone", "copy"})
+_PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
+_MASKING = frozenset({"add", "where", "masked_fill"})
+
+
+def narrowest(dtypes: Iterable[torch.dtype | None]) -> torch.dtype | None:
+    present = set(dtypes)
+    return next((dtype for dtype in NARROW if dtype in present), None)
+
+
+def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise: bool) -> History:
+    """For a result of this type. The last operand of a copy is its source."""
+    before = [operand.history for operand in operands]
+    if not dtype.is_floating_point:
+        return History(certain=name in COPIES and before[-1].certain)
+    narrow = narrowest([dtype, *(history.narrow for history in before)])
+    if name in COPIES:
+        source = before[-1]
+        origin = source.cast_from or operands[-1]
+        return attrs.evolve(source, narrow=narrow, certain=False, cast_from=origin)
+    if not pointwise:
+        return History(narrow, maximum=name in ("amax", "max"), product=name in _PRODUCTS)
+    shift = next((history.shift for history in before if history.shift), None)
+    if name in ("exp", "exp2") and shift:
+        return History(narrow, shift=shift, weights=True)
+    if name == "sub" and len(operands) == 2 and before[1].maximum:
+        return History(narrow, shift=operands[1])
+    return History(
+        narrow,
+        masked=name in _MASKING or any(history.masked for history in before),
+        shift=shift if name in ("mul", "where", "masked_fill") else None,
+        weights=any(history.weights for history in before),
+        product=any(history.product for history in before),
+    )
+
+
+def softmax_maximum(step: Step) -> Ref | None:
+    """The maximum that a softmax subtracted, if this step is its division."""
+    if step.name != "div" or not isinstance(numerator := step.args["self"], Ref):
+        return None
+    top, shape = numerator.history.shift, step.result.shape
+    if not (top and numerator.history.weights and len(top.shape) == len(shape)):
+        return None
+    return top if all(a in (1, b) for a, b in zip(top.shape, shape, strict=True)) else None

@@ -1,0 +1,120 @@
+"""Pointwise arithmetic and functions, each of which rounds its result."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelproof.reference.bounds.formats import F32, Format
+from kernelproof.validation.estimate.noise import Noise, deviation, finite
+from kernelproof.validation.estimate.rules.rows import Args, aligned, call, each
+from kernelproof.validation.estimate.tape import Step
+
+# Each operation, and the function in `ULP_LIMITS` whose limit it has. Those that have no row of
+# their own there take that of one whose OpenCL limit is no tighter.
+FUNCTIONS = {
+    name: function
+    for function, names in {
+        "add": "add sub rsub",
+        "mul": "mul ldexp",
+        "div": "div reciprocal",
+        "sqrt": "sqrt",
+        "rsqrt": "rsqrt",
+        "pow": "pow",
+        "exp": "exp exp2 expm1 sigmoid",
+        "log": "log log2 log10 log1p",
+        "sin": "sin asin acos sinh cosh asinh acosh hypot",
+        "cos": "cos",
+        "tanh": "tanh tan atan atan2 atanh",
+        "erf": "erf erfc erfinv lgamma",
+    }.items()
+    for name in names.split()
+}
+# Kernels build these from exp, as 2 * sigmoid(2x) - 1 for one, which cancels near a result of 0.
+_ABSOLUTE = frozenset({"tanh", "erf", "lgamma"})
+_MASKED_BELOW = -9000.0  # masks are written as -10000, -1e9 or the type's lowest value
+# CUDA's intrinsics: exp's further ULP for each unit of x, and the absolute error of log and sin.
+_FAST_EXP, _FAST_ABSOLUTE = 1.173, 2**-21.19
+
+
+def compute(step: Step, args: Args, noise: Noise) -> Tensor:
+    args = aligned(step, each(Tensor.double, args))
+    value: Tensor = call(step, args)
+    function, narrow = FUNCTIONS[step.name], noise.narrow(step.result)
+    format = narrow or noise.wide
+    if step.name == "pow" and isinstance(args["exponent"], int | float):
+        function = {0: "mul", 1: "mul", 2: "mul", 3: "sqrt"}.get(args["exponent"], function)  # type: ignore[call-overload]
+    operands = [x[0] if isinstance(x, Tensor) else x for x in args.values() if x is not None]
+    if function in ("add", "mul") and len(value) == 1 and _small_integers(format, value, *operands):
+        return value
+    if function == "add":
+        other = _of_terms(step, args, noise, narrow)
+    else:
+        other = _of_function(step.name, function, operands, value[0], noise, narrow)
+    value = noise.overflowed(noise.rounded(value, format, other), step.result.dtype)
+    if step.result.history.shift and step.name == "sub" and step.args["self"].history.masked:
+        value = noise.doubted(value, args["other"][0] < _MASKED_BELOW)  # a wholly masked row
+    return value
+
+
+def _small_integers(format: Format, *values: Any) -> bool:
+    """Such arithmetic is exact in any order, and masks rely on that: `(1 - mask) * -1e9`."""
+    most = 2.0 ** (format.precision - 2)
+    tensors = map(torch.as_tensor, values)
+    return all(bool((x == x.double().clamp(-most, most).round()).all()) for x in tensors)
+
+
+def recomputed(step: Step, args: Args, noise: Noise) -> Tensor:
+    """A backward kernel forms a softmax's weights anew, as exp(score - logsumexp).
+
+    Errors of the size of the scores then no longer cancel between numerator and denominator.
+    """
+    weights, top = args["self"], finite(args["top"][0]).abs()
+    return noise.rounded(weights, noise.wide, weights[0] * top * (3 * deviation(noise.wide)))
+
+
+def _of_terms(step: Step, args: Args, noise: Noise, narrow: Format | None) -> Tensor:
+    """A kernel may add in another order, or scale the terms first. Either rounds at their size."""
+    a, b = (
+        x[0] if isinstance(x, Tensor) else torch.tensor(float(x), dtype=torch.float64)
+        for x in (args["self"], args["other"])
+    )
+    alpha = args.get("alpha", 1)
+    a, b = (a * alpha, b) if step.name == "rsub" else (a, b * alpha)
+    size = a.to(noise.device).hypot(b.to(noise.device))
+    if narrow and not (step.name == "sub" and step.result.history.shift):
+        return size * (deviation(narrow) / 2)
+    return size * deviation(noise.wide)
+
+
+def _of_function(
+    name: str, function: str, operands: list[Any], y: Tensor, noise: Noise, narrow: Format | None
+) -> Tensor:
+    """The standard deviation of a function's error, where its limit is beyond one rounding."""
+    arithmetic, wide = noise.arithmetic, noise.wide
+    ulp: Any = arithmetic.limit(function, wide.name)
+    if name == "sigmoid":
+        ulp += arithmetic.limit("div", wide.name)
+    size = y.abs().clamp(min=1) if name in _ABSOLUTE else y.abs()
+    absolute: Any = 0.0
+    if (arithmetic.fast_math or arithmetic.glsl) and wide is F32:
+        x = torch.as_tensor(operands[0], dtype=torch.float64, device=y.device).abs()
+        if name in ("exp", "exp2", "pow"):
+            ulp = ulp + _FAST_EXP * finite(size.log().abs())
+        elif name == "sigmoid":
+            ulp = ulp + _FAST_EXP * x * (1 - y)
+        elif name in ("log", "log2", "log10"):
+            absolute = _FAST_ABSOLUTE * ((x >= 0.5) & (x <= 2))
+        elif name in ("sin", "cos"):
+            absolute = _FAST_ABSOLUTE * (x / math.pi).clamp(min=1)
+        if name == "pow":
+            absolute = _FAST_ABSOLUTE * size * abs(operands[1])
+        if name in ("exp", "exp2", "pow", "sigmoid"):
+            absolute = absolute + size * (size < wide.smallest_normal) * math.sqrt(3)
+    spread = size * (2 * ulp - 1) * deviation(wide) + absolute / math.sqrt(3)
+    if narrow:
+        # Without a declared limit, a 16-bit function is taken to be computed in F32 and rounded.
+        declared = [u for f, dtype, u in arithmetic.ulp if (f, dtype) == (function, narrow.name)]
+        spread = spread + y.abs() * (2 * max(declared, default=0.5) - 1) * deviation(narrow)
+    return spread  # type: ignore[no-any-return]
