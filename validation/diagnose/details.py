@@ -22,9 +22,10 @@ def detail_of(prepared: PreparedCase, verdict: Verdict, replay: str) -> Detail:
     shown = (mismatch.piece if mismatch else prepared.whole).inputs[:_MOST_INPUTS]
     shape = mismatch.wrong.shape if mismatch else None
     focus = int(np.ravel_multi_index(mismatch.focus, shape)) if mismatch and shape else 0
+    names = prepared.whole.names or [f"input {index}" for index in range(len(shown))]
     inputs = [
-        _grid(f"input {index}", t.array, _of_interest(t.array, focus if t.shape == shape else None))
-        for index, t in enumerate(shown)
+        _grid(name, t.array, _of_interest(t.array, focus if t.shape == shape else None))
+        for name, t in zip(names, shown, strict=False)
     ]
     if mismatch is None:
         return Detail(prepared.case.id, verdict.message, replay, inputs)

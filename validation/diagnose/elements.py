@@ -38,7 +38,7 @@ def _places(mismatch: Mismatch, flat: Array) -> Iterator[tuple[str, Any]]:
     yield "in the last element", flat == flat.size - 1
     yield "in batches after the first (axis 0)", flat.ndim > 1 and flat >= flat[0].size
     yield "past the first 65,535 elements", flat >= 65535
-    if len(mismatch.piece.outputs) > 1:
+    if len(mismatch.piece.outputs) > 1 and not mismatch.piece.names:
         yield "in the second output", mismatch.output == 1
     if mismatch.output == 0:
         piece = mismatch.piece
