@@ -14,6 +14,7 @@ import attrs
 from kernelproof import annotated, ops
 from kernelproof.dtypes import Array, DType, as_dtype
 from kernelproof.errors import InvalidConfiguration, UsageError, require, unknown
+from kernelproof.parameters import NO_PAD, Pad
 from kernelproof.signature import Axes, Names, Signature, as_operands
 from kernelproof.tensors import Shape, TensorInfo, TensorSpec, describe
 
@@ -198,6 +199,10 @@ class Op:
     def padding_bytes(self, *inputs: TensorSpec) -> int:
         """What the reference adds around its inputs, which counts toward a case's size."""
         return 0
+
+    def border_reached(self, *inputs: TensorSpec) -> Pad:
+        """How far the op's windows reach past its first input."""
+        return NO_PAD
 
     def cut_in_two(self, *inputs: TensorSpec) -> Halves:
         """A way to cut a large case other than along a named axis, if there is one."""
