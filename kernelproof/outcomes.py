@@ -20,10 +20,11 @@ class Outcome(StrEnum):
     KNOWN_FAILURE = "known_failure"
     UNSUPPORTED = "unsupported"
     UNAVAILABLE = "unavailable"
+    LEFT_OUT = "left_out"
 
     @property
     def ran(self) -> bool:
-        return self not in (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE)
+        return self not in (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.LEFT_OUT)
 
     @property
     def failed(self) -> bool:
