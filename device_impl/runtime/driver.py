@@ -33,6 +33,8 @@ class DeviceInfo:
     """The size of the largest case that runs in reasonable time, over all its tensors."""
     features: tuple[str, ...] = ()
     """Optional abilities that a kernel may need, such as "fp16" and "subgroups"."""
+    alternatives: tuple[str, ...] = attrs.field(default=(), eq=False)
+    """The targets that get a case for which this device lacks a feature, in order."""
     vector_bits: int | None = None
     """The length of a vector, where the instruction set leaves that to the device."""
 
