@@ -12,6 +12,8 @@ class Outcome(StrEnum):
     OUT_OF_BOUNDS = "out_of_bounds"
     INPUT_MODIFIED = "input_modified"
     UNSTABLE = "unstable"
+    RACE = "race"
+    UNINITIALIZED = "uninitialized"
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
     BUILD_FAILED = "build_failed"

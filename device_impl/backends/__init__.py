@@ -28,6 +28,10 @@ class Backend:
     """Gives the targets whose instructions this processor lacks, whatever is installed."""
     lacking_views: tuple[str, ...] = ()
     """The kinds of view that its tensors cannot be."""
+    sanitizers: Callable[[str], tuple[str, ...]] = lambda _selector: ()
+    """Gives the selectors of the devices on which `--sanitize` checks a device's kernels again."""
+    wrapper: Callable[[str], list[str]] = lambda _selector: []
+    """Gives the command, if any, under which a device's workers run."""
     vector_lengths: Mapping[str, tuple[int, ...]] = attrs.field(factory=dict)
     """For each selector of a scalable instruction set, the lengths in bits at which kernels run."""
 
@@ -59,6 +63,16 @@ def backend_of(target: str) -> str:
 
 def lacking_views(target: str) -> tuple[str, ...]:
     return backends()[backend_of(target)].lacking_views
+
+
+def sanitizers_of(target: str) -> list[str]:
+    name, _, selector = target.partition(":")
+    return [f"{name}:{other}" for other in backends()[name].sanitizers(selector)]
+
+
+def wrapper_of(target: str) -> list[str]:
+    name, _, selector = target.partition(":")
+    return backends()[name].wrapper(selector)
 
 
 def folder_of(target: str) -> Path:

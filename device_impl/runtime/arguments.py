@@ -22,6 +22,8 @@ class Parameter:
     scalar: np.dtype[Any] | None = None
     """A value's type, or that of a vector's lanes; None if only a numpy value can say it."""
     lanes: int = 1
+    size: int | None = None
+    """In bytes, where the driver itself would take a value of another size."""
 
     def __str__(self) -> str:
         return f"{self.type_name} {self.name}".strip()
@@ -89,7 +91,7 @@ def _converted(parameter: Parameter, given: Any) -> Any:
 def _scalar(dtype: np.dtype[Any], given: Any) -> Any:
     if isinstance(given, np.generic | ctypes._SimpleCData):
         given = untyped(given).item()
-    if dtype.kind == "f":
+    if dtype.kind == "f" or dtype == DType.BF16.storage:
         if not isinstance(given, int | float):
             raise _Mismatch("a number")
     elif not isinstance(given, int):

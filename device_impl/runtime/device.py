@@ -122,6 +122,7 @@ class DeviceTensor:
             )
         self._synchronize()
         self.host[...] = values.reshape(self.shape)
+        self.allocation.blank = False
         self._driver.upload(self.allocation)
 
     def _synchronize(self) -> None:
@@ -169,6 +170,7 @@ class Device:
         args: Sequence[Any] = (),
         grid: int | Sequence[int] | None = None,
         local: int | Sequence[int] | None = None,
+        shared: int = 0,
         defines: Mapping[str, Any] | None = None,
         includes: Sequence[str | os.PathLike[str]] = (),
         options: str | Sequence[str] = (),
@@ -178,8 +180,9 @@ class Device:
         """Build `source` if that is still to do, and run its function `entry`.
 
         Paths start from the declaring file. `grid` counts work items and is rounded up to `local`;
-        C needs neither. Returns what a C function returns; `returns` gives that value's type for
-        a prebuilt library. Results name the `variant`, which defaults to `entry`.
+        C needs neither. `shared` is CUDA's dynamic shared memory, in bytes. Returns what a C
+        function returns; `returns` gives that value's type for a prebuilt library.
+        Results name the `variant`, which defaults to `entry`.
         """
         for argument in args:
             if isinstance(argument, DeviceTensor) and not argument.allocation.live:
@@ -187,7 +190,8 @@ class Device:
         program = program_of(self._folder, source, defines, includes, options)
         if (variant or entry) not in self.variants:
             self.variants.append(variant or entry)
-        launch = Launch(program, entry, tuple(args), _extents(grid), _extents(local), returns)
+        sizes = _extents(grid), _extents(local)
+        launch = Launch(program, entry, tuple(args), *sizes, returns, operator.index(shared))
         self.launches.append(self._driver.bind(launch))
         self._before_launch()
         return self.launches[-1]()
@@ -203,7 +207,8 @@ class Device:
     def scratch(self, shape: int | Sequence[int], dtype: str) -> DeviceTensor:
         """A fenced workspace that starts out poisoned."""
         spec = TensorSpec(_extents(shape) or (), as_dtype(dtype))
-        tensor = self.allocate(self._numbered("device.scratch"), spec, DENSE, Role.SCRATCH)
+        name = self._numbered("device.scratch")
+        tensor = self.allocate(name, spec, DENSE, Role.SCRATCH, blank=True)
         poison = Role.INPUT.value[self._placement.canary]
         bits_of(tensor.host).fill(int.from_bytes([poison] * spec.dtype.itemsize))
         return tensor
@@ -219,8 +224,22 @@ class Device:
         """The argument for an OpenCL `__local` pointer."""
         return LocalMemory(math.prod(_extents(shape) or ()) * as_dtype(dtype).itemsize)
 
-    def allocate(self, name: str, spec: TensorSpec, view: View, role: Role) -> DeviceTensor:
-        allocation = Allocation(name, spec, view, role, self._placement, self.info.host_memory)
+    def allocate(
+        self,
+        name: str,
+        spec: TensorSpec,
+        view: View,
+        role: Role,
+        alignment: int = 1,
+        blank: bool = False,
+    ) -> DeviceTensor:
+        """It gets `alignment` at least. A `blank` tensor is to hold nothing but poison."""
+        at, info = self._placement, self.info
+        if alignment > at.alignment:
+            at = attrs.evolve(at, alignment=alignment)
+        guarded = info.host_memory or (info.guard_pages and len(self.allocations) < at.guarded)
+        allocation = Allocation(name, spec, view, role, at, guarded)
+        allocation.blank = blank
         self.allocations.append(allocation)
         return DeviceTensor(self._driver, allocation, allocation.elements, spec)
 

@@ -1,9 +1,11 @@
 """What ends a kernel's run early, as data. It becomes words only when it is printed."""
 
+import linecache
 import re
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import attrs
 
@@ -25,6 +27,8 @@ class Breach:
     written_bytes: int = 0
     expression: str = ""
     """The access in the kernel's source, where the device tells."""
+    exact: bool = True
+    """False if the device tells only the side, so that `offset` is the nearest that it can be."""
 
     @property
     def side(self) -> Literal["before", "after", "between"]:
@@ -36,6 +40,8 @@ class Breach:
             "after": f"past its end ({self.extent} bytes)",
             "between": "in a gap between its elements",
         }[self.side]
+        if not self.exact:
+            return f"accessed {self.tensor} {side}; --sanitize names the line"
         place = f"byte offset {self.offset} of {self.tensor}, {side}"
         if self.written_bytes:
             return f"wrote {self.written_bytes} bytes outside a tensor; the first is at {place}"
@@ -65,6 +71,37 @@ class OutOfBounds(Fault):
     def __init__(self, breach: Breach, fatal: bool = False) -> None:
         super().__init__(Outcome.OUT_OF_BOUNDS, str(breach), fatal)
         self.breach = breach
+
+
+class Place(NamedTuple):
+    """A line of a kernel's source."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {linecache.getline(*self).strip()}".rstrip(": ")
+
+
+class Sanitized(Fault):
+    """What a device's own checker has reported, with the lines that it names."""
+
+    def __init__(
+        self,
+        outcome: Outcome,
+        headline: str,
+        places: Sequence[Place],
+        breach: Breach | None = None,
+        fatal: bool = False,
+    ) -> None:
+        self._places = list(dict.fromkeys(places))
+        super().__init__(outcome, "\n  ".join([headline, *map(str, self._places)]), fatal)
+        self.breach = breach
+
+    @property
+    def origin(self) -> str:
+        """Either of the two accesses of a race may be reported first."""
+        return ", ".join(f"{Path(file).name}:{line}" for file, line in sorted(self._places))
 
 
 class BuildError(Fault):

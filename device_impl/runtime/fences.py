@@ -17,6 +17,7 @@ from kernelproof.strides import View
 from kernelproof.tensors import TensorSpec
 
 GUARD_BYTES = 1 << 20  # address space only, so an access that strays this far is still attributed
+MOST_GUARDED = 256  # allocations of one run, on a GPU, where each takes 2 MiB at least
 _CANARY_BYTES = 1024  # the least that lies on a side without a guard page
 _LARGEST_POOLED = 1 << 20
 _PROT_NONE = 0
@@ -47,6 +48,8 @@ class Placement:
     alignment: int = 1
     overread: int = 0
     """Bytes after each tensor that the kernel may read."""
+    guarded: int = MOST_GUARDED
+    """On a GPU: how many allocations, from the first on, lie against a guard page."""
 
 
 def protect(address: int, length: int, protection: int) -> None:
@@ -83,6 +86,10 @@ class Allocation:
     ) -> None:
         self.name = name
         self.role = role
+        self.placement = at
+        self.guarded = guarded
+        self.blank = False
+        """Whether it holds nothing but poison, until the kernel writes to it."""
         self.overread = at.overread
         self.canary: int = role.value[at.canary]
         self.live = True
@@ -90,7 +97,7 @@ class Allocation:
         itemsize = spec.dtype.itemsize
         strides, first, extent = view.layout(spec.shape)
         first, extent = first * itemsize if spec.size else 0, extent * itemsize
-        alignment = max(at.alignment, itemsize)
+        self.alignment = alignment = max(at.alignment, itemsize)
         margin = 0 if guarded else _CANARY_BYTES
         self.memory = _guarded_region(extent + at.overread + alignment + margin + _CANARY_BYTES)
         self.address: int = self.memory.ctypes.data
@@ -114,6 +121,11 @@ class Allocation:
         """An access to this address, which lies outside the elements."""
         offset = address - self.address - self.start
         return Breach(self.name, self.role is Role.INPUT, offset, self.end - self.start, access)
+
+    def breach_of_guard(self) -> Breach:
+        """An access somewhere on the guard page that the tensor lies against."""
+        nearest = self.memory.size if self.placement.at_end else -1
+        return attrs.evolve(self.breach(self.address + nearest), exact=False)
 
     def broken_fence(self) -> Breach | None:
         """What was written outside the elements, if anything."""

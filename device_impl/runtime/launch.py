@@ -44,6 +44,8 @@ class Launch:
     local: tuple[int, ...] | None = None
     returns: Any = None
     """The numpy type of a C function's result, where its signature is not known."""
+    shared: int = 0
+    """The bytes of dynamic shared memory for each block, in CUDA."""
 
 
 def source_text(source: Path | Source) -> str:

@@ -6,7 +6,7 @@ import pytest
     [
         ("if (i < n) z[i] = x[i] + y[i] + (x[i + 1] > INFINITY);", "out_of_bounds", "Invalid read"),
         ("float p[2]; p[i % 3] = 0; if (i < n) z[i] = x[i] + y[i];", "out_of_bounds", "private"),
-        ("if (i < n) z[i] = x[i] + y[i] + (z[0] > INFINITY);", "unstable", "data race"),
+        ("if (i < n) z[i] = x[i] + y[i] + (z[0] > INFINITY);", "race", "data race"),
     ],
 )
 def test_a_logged_error_fails_with_its_line(oclgrind, check_add, adder, body, outcome, words):

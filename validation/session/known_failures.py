@@ -42,7 +42,8 @@ class KnownFailure:
 def with_known_failures(result: Result, case: Case, entries: Sequence[KnownFailure]) -> Result:
     covering = [entry for entry in entries if entry.covers(result.kernel, result.backend, case)]
     for known in covering:
-        if result.outcome in known.outcomes:
+        accepts_race = result.outcome is Outcome.RACE and Outcome.UNSTABLE in known.outcomes
+        if result.outcome in known.outcomes or accepts_race:
             message = f"{result.outcome}: {result.message}"
             outcome = Outcome.KNOWN_FAILURE
             return attrs.evolve(result, outcome=outcome, message=message, known=known.label)

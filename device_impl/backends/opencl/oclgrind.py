@@ -1,6 +1,5 @@
 """Oclgrind, a simulator that logs bad accesses and data races but raises no error for them."""
 
-import linecache
 import os
 import re
 from functools import cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.loader import cl, system_devices, wheel_devices
 from kernelproof.device_impl.backends.opencl.sources import with_real_paths
-from kernelproof.device_impl.runtime.faults import Fault
+from kernelproof.device_impl.runtime.faults import Fault, Place, Sanitized
 from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.errors import MissingFeature
 from kernelproof.outcomes import Outcome
@@ -66,13 +65,13 @@ def _fault(entry: str) -> Fault:
     outcome = Outcome.CRASHED
     if headline.startswith(("Invalid read", "Invalid write")):
         outcome = Outcome.OUT_OF_BOUNDS
-    elif "data race" in headline:
-        outcome = Outcome.UNSTABLE
-    lines = [f"Oclgrind: {_ADDRESS.sub(_as_offset, headline)}"]
-    for line, name in dict.fromkeys(_PLACE.findall(entry)):
-        file = with_real_paths(_whole_path(name))
-        lines.append(f"  {file}:{line}: {linecache.getline(file, int(line)).strip()}".rstrip(": "))
-    return Fault(outcome, "\n".join(lines) if len(lines) > 1 else f"Oclgrind: {entry}")
+    elif "data race" in headline or "divergence" in headline:  # at a barrier
+        outcome = Outcome.RACE
+    places = [
+        Place(with_real_paths(_whole_path(name)), int(line)) for line, name in _PLACE.findall(entry)
+    ]
+    words = _ADDRESS.sub(_as_offset, headline) if places else entry
+    return Sanitized(outcome, f"Oclgrind: {words}", places)
 
 
 def _whole_path(name: str) -> str:
