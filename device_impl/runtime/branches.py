@@ -21,6 +21,8 @@ class Seen:
     branches: set[Branch] = attrs.field(factory=set)
     """Those of the functions that were called. Others may belong to another kernel."""
     reached: set[Branch] = attrs.field(factory=set)
+    repeated: set[Branch] = attrs.field(factory=set)
+    """Those that one run went through more than once."""
     constants: set[int] = attrs.field(factory=set)
     """Those of the Python code."""
     programs: dict[Program, None] = attrs.field(factory=dict)

@@ -74,6 +74,8 @@ class Probe(Worker):
         # Whatever CC names, one compiler measures, so that all machines find the same cases.
         super().__init__(target, 1, {"CC": ""}, kernel, patches)
         self.seen = Seen()
+        self.latest = Seen()
+        """What the last run has added to `seen`."""
         self.builds = False
         """Whether launches are built and run, or only noted."""
         self._probed = kernel
@@ -88,6 +90,7 @@ class Probe(Worker):
         placement = Placement(
             True, 0, max(_ALIGNMENT, self._probed.alignment), self._probed.overread
         )
+        self.latest = Seen()
         reply = self.run(self._probed, case, contents, placement, timeout).reply
         if not reply.fatal:
             self._take(timeout)
@@ -101,6 +104,7 @@ class Probe(Worker):
         self._informed = self.builds
         reply = self.call(partial(_exchange, self.target, self._files, self.builds), timeout)
         if reply.outcome is Outcome.PASSED:
-            self.seen.add(reply.value)
+            self.latest = reply.value
+            self.seen.add(self.latest)
         else:
             self.seen.unmeasured.add(f"reading the coverage ended in {reply.outcome}")

@@ -2,6 +2,7 @@
 
 import dis
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -9,25 +10,45 @@ from typing import Any
 from kernelproof.device_impl.runtime.branches import Branch, Seen
 from kernelproof.device_impl.runtime.users_modules import is_users
 
-_MOST_STEPS = 60_000  # of one run; a kernel that loops in Python goes on untraced after so many
+_MOST_STEPS = 20_000  # of one function in one run; a long loop in Python goes on untraced
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _NO_WAY_ON = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD")
 _MOST_ENTRIES = 32  # a larger container holds data
+
+
+class _Function:
+    def __init__(self, code: CodeType) -> None:
+        self.branches = _branches(code)
+        self.steps: list[int] = []
+        """The offsets of the instructions that this run went through."""
+
+    def on_step(self, frame: FrameType, event: str, _argument: object) -> Any:
+        if event == "opcode":
+            self.steps.append(frame.f_lasti)
+            if len(self.steps) > _MOST_STEPS:
+                frame.f_trace_opcodes = False
+        return self.on_step
 
 
 class PythonTracer:
     def __init__(self, files: Collection[str], caller: CodeType) -> None:
         """It follows what `caller` calls, in the user's files and in these."""
         self._files, self._caller = files, caller
-        self._unreached: dict[CodeType, dict[int, Branch]] = {}
+        self._functions: dict[CodeType, _Function] = {}
         self._read: set[CodeType] = set()
-        self._seen, self._steps = Seen(), 0
+        self._seen = Seen()
         sys._getframe().f_trace_opcodes = True  # Python 3.12 wants it set before tracing starts
         sys.settrace(self._on_call)
 
     def take(self) -> Seen:
-        """What is new since the last call."""
-        seen, self._seen, self._steps = self._seen, Seen(), 0
+        """What has run since the last call."""
+        seen, self._seen = self._seen, Seen()
+        for function in self._functions.values():
+            for offset, count in Counter(function.steps).items():
+                if branch := function.branches.get(offset):
+                    seen.reached.add(branch)
+                    seen.repeated.update([branch] * (count > 1))
+            function.steps.clear()
         return seen
 
     def _is_own(self, file: object) -> bool:
@@ -35,27 +56,17 @@ class PythonTracer:
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         code = frame.f_code
-        if code not in self._unreached:
+        if not (function := self._functions.get(code)):
             if not (self._is_own(code.co_filename) and self._is_called_by_adapter(frame)):
                 return None
-            self._unreached[code] = _branches(code)
-            self._seen.branches.update(self._unreached[code].values())
+            function = self._functions[code] = _Function(code)
+            self._seen.branches.update(function.branches.values())
             enclosed = {name: frame.f_locals.get(name) for name in code.co_freevars}
             self._seen.constants.update(self._constants(code, {**frame.f_globals, **enclosed}))
-        if not self._unreached[code] or self._steps > _MOST_STEPS:
+        if len(function.steps) > _MOST_STEPS:
             return None
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
-        return self._on_step
-
-    def _on_step(self, frame: FrameType, _event: str, _argument: object) -> Any:
-        unreached = self._unreached[frame.f_code]
-        if branch := unreached.get(frame.f_lasti):
-            self._seen.reached.add(branch)
-            for offset in [offset for offset in unreached if unreached[offset] is branch]:
-                del unreached[offset]
-        self._steps += 1
-        frame.f_trace_opcodes = bool(unreached) and self._steps <= _MOST_STEPS
-        return self._on_step
+        return function.on_step
 
     def _is_called_by_adapter(self, frame: FrameType | None) -> bool:
         """What runs on import is no path of the kernel."""

@@ -4,9 +4,9 @@ All budgets are counts and never seconds, so that a kernel meets the same cases 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
 
 import attrs
@@ -17,13 +17,18 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.probing import Probe
 from kernelproof.dtypes import DType
 from kernelproof.errors import Unavailable
-from kernelproof.fixtures.aiming import Aimer
+from kernelproof.fixtures.aiming import Aimer, possible_sizes
+from kernelproof.fixtures.choices import pick
+from kernelproof.fixtures.completing import Completer
 from kernelproof.fixtures.history import history_cases
 from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.traits import traits_of
+from kernelproof.fixtures.varying import Varier
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.coverage import Coverage, exploration_name
 from kernelproof.validation.session.environment import short_name
+from kernelproof.validation.session.paths import OVERHEAD, Paths
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.source_constants import constants_of
@@ -36,15 +41,22 @@ class _Budget:
     builds: int
     """A kernel with more distinct builds is not measured, and meets fewer cases at constants."""
     at_constants: int
-    tries: int
     elements: int
-    """In all the cases at constants. Those that are only tried may have four times as many."""
+    """In all the cases at constants."""
+    tries: int
+    """For the branches that are left."""
+    variations: int
+    """So many small ones, or fewer large ones."""
 
 
 BUDGETS = {
-    "precommit": _Budget(types=4, builds=4, at_constants=120, tries=500, elements=12_000_000),
-    "nightly": _Budget(len(DType), builds=8, at_constants=200, tries=500, elements=24_000_000),
+    "precommit": _Budget(
+        4, builds=4, at_constants=120, elements=8_000_000, tries=600, variations=1200
+    ),
+    "nightly": _Budget(len(DType), 8, 200, elements=24_000_000, tries=600, variations=1200),
 }
+_CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
+_MOST_DRAWN = 24
 _SURVEYED = 40  # cases that show a kernel's programs before any is built
 _SHARE_IF_DEAR = 8  # one in so many, since each case may cost a build
 _MOST_CRASHES = 3
@@ -93,10 +105,12 @@ class _Explorer:
         self._constraints, self._probe, self._runner = item.kernel.constraints, probe, runner
         self._planned = sorted(item.planned, key=lambda case: case.size)
         self._tried = set(item.planned)
+        cases = definition_of(self._constraints.op).cases
+        self._completer = Completer(cases, self._constraints, seed=f"{cases.op.name} aimed")
+        self._paths = Paths(self._completer.random)
+        self._constants: list[int] = []
         self.found: list[Case] = []
         """The new cases that are worth a check."""
-        self._leads: list[Case] = []
-        """Those that were the first to reach a branch."""
         self._crashes, self._most_builds = 0, 0
         self._stopped = "the device became unavailable"
 
@@ -104,12 +118,14 @@ class _Explorer:
         if len(self._constraints.dtypes) > budget.types:
             self._stop(f"it has over {budget.types} types, and is explored in the nightly tier")
         seen, smaller = self._probe.seen, self._planned[: len(self._planned) * 3 // 4 + 1]
-        for case in (surveyed := smaller[:: len(smaller) // _SURVEYED + 1]):
+        for case in smaller[:: len(smaller) // _SURVEYED + 1]:
             self._try(case)
             if is_dear := len(seen.programs) > budget.builds:
                 break
-        constants = seen.constants | constants_of(islice(seen.programs, budget.builds))
-        aimer = Aimer(definition_of(self._constraints.op).cases, self._constraints, constants)
+        self._constants = possible_sizes(
+            seen.constants | constants_of(islice(seen.programs, budget.builds))
+        )
+        aimer = Aimer(self._completer, self._constants)
         share = _SHARE_IF_DEAR if is_dear else 1
         aimed = (case for case in aimer.at_constants(self._planned) if self._is_new(case))
         self.found += _within(
@@ -117,22 +133,44 @@ class _Explorer:
         )
         self._probe.builds, self._most_builds = True, budget.builds
         self._require_few_builds()
-        for number, case in enumerate([*surveyed, *self._planned, *self.found]):
-            if number >= len(surveyed) and seen.branches <= seen.reached:
-                break
-            self._try(case)
-        drawn = (aimer.near(self._leads) for _ in range(budget.tries))
-        for case in _within((c for c in drawn if c and self._is_new(c)), 4 * budget.elements):
-            if seen.branches <= seen.reached:
-                break
-            self.found.append(case)  # first, since a hang ends the search
-            if not self._try(case):
-                self.found.pop()
-        # One case shows that a rare path runs, but a fault on it may need more than that.
-        rare = [lead for lead in self._leads if lead not in surveyed]
-        varied = (aimer.beside(lead) for lead in islice(cycle(rare), budget.at_constants // 2))
-        self.found += _within((c for c in varied if c and self._is_new(c)), budget.elements // 4)
+        for case in [*self._planned, *self.found]:
+            self._paths.add(case, self._try(case), is_planned=True)
+        if self._paths and self._completer.admitted:
+            varier = Varier(self._completer, self._planned, self._constants)
+            self._vary(varier, budget.tries, is_search=True)
+            self._paths.start_over()
+            self._vary(varier, budget.variations, is_search=False)
         self._stopped = ""
+
+    def _vary(self, varier: Varier, cases: int, is_search: bool) -> None:
+        """A search keeps the cases that take a new path. Else those that stay on theirs count."""
+        seen, paths = self._probe.seen, self._paths
+        left = cases * OVERHEAD
+        while left > 0 and not (is_search and seen.branches <= seen.reached):
+            case = self._variation(varier, wanted := paths.neediest())
+            left -= OVERHEAD // 5
+            if not (case and case.size <= max(left, OVERHEAD) and self._is_new(case)):
+                paths.count(wanted, ())
+                continue
+            self.found.append(case)  # first, since a hang ends the search
+            crashes, taken = self._crashes, self._try(case)
+            is_kept = not paths.are_known(taken) or self._crashes > crashes
+            is_kept = is_kept or (wanted in taken and not is_search)
+            paths.add(case, taken)
+            paths.count(wanted, taken if is_kept or is_search else ())
+            cost = case.size + OVERHEAD
+            left -= cost if is_kept else cost // 4
+            if not is_kept:
+                self.found.pop()
+
+    def _variation(self, varier: Varier, path: Hashable) -> Case | None:
+        """The dearer a path's cases are, the more are drawn to choose one from."""
+        random, axes_of = self._completer.random, self._completer.cases.axes_of
+        count = min(2 * self._paths.least_cost(path) // OVERHEAD, _MOST_DRAWN)
+        changes = _CHANGES if count < 4 else _CHANGES[3:]
+        drawn = (varier.varied(self._paths.lead(path), pick(random, changes)) for _ in range(count))
+        new = {c: traits_of(c, axes_of(c).sizes) for c in drawn if c and c not in self._tried}
+        return self._paths.choose(path, new) if new else None
 
     def measured(self, coverage: Coverage) -> Coverage:
         if self._stopped:
@@ -156,26 +194,33 @@ class _Explorer:
         self._tried.add(case)
         return is_new and case.size <= (self._probe.info.max_elements or case.size)
 
-    def _try(self, case: Case) -> bool:
-        """Whether the case reaches a new branch or goes wrong. That needs no reference."""
+    def _try(self, case: Case) -> list[Hashable]:
+        """The paths that a case takes. Finding them needs no reference."""
         probe = self._probe
         if case.size * _SLOWDOWN > (probe.info.max_elements or case.size * _SLOWDOWN):
-            return False
+            return []
         contents = [tensor.array for tensor in inputs_of(case, self._runner.seed)]
         outputs = case.outputs[case.in_place is not None :]
         contents += [np.zeros(spec.shape, spec.dtype.storage) for spec in outputs]
-        before = len(probe.seen.reached)
         outcome = probe.attempt(case, contents, self._runner.options.timeout)
-        has_crashed = outcome in (Outcome.CRASHED, Outcome.OUT_OF_BOUNDS)
-        self._crashes += has_crashed
+        self._crashes += outcome in (Outcome.CRASHED, Outcome.OUT_OF_BOUNDS)
         if outcome is Outcome.BUILD_FAILED:
             self._stop("it does not build with clang's coverage, unoptimized")
         if outcome is Outcome.TIMED_OUT or self._crashes >= _MOST_CRASHES:
             self._stop(f"a measured run ended in {outcome}")
         self._require_few_builds()
-        if has_reached := len(probe.seen.reached) > before:
-            self._leads += [] if case.data else [case]
-        return has_reached or has_crashed
+        repeated = (("repeated", branch) for branch in sorted(probe.latest.repeated))
+        return ["any", *sorted(probe.latest.reached), *repeated, *self._limits_passed(case)]
+
+    def _limits_passed(self, case: Case) -> Iterator[Hashable]:
+        """Past a constant there may be a second block, though no branch shows it."""
+        largest = max(spec.size for spec in case.tensors)
+        yield from (
+            ("size", n) for n in [n for n in self._constants if n >= 1000][-3:] if largest > n
+        )
+        blocks = [n for n in self._constants if 32 <= n <= 8192][-3:]
+        for axis, extent in self._completer.cases.axes_of(case).sizes.items():
+            yield from ((axis, n) for n in blocks if extent > n)
 
     def _require_few_builds(self) -> None:
         if self._probe.builds and len(self._probe.seen.programs) > self._most_builds:

@@ -23,7 +23,7 @@ _OPTIONS = (
     "-g",
     "-w",
     "-fno-lto",
-    "-fsanitize-coverage=bb,no-prune,inline-bool-flag,pc-table",
+    "-fsanitize-coverage=bb,no-prune,inline-bool-flag,inline-8bit-counters,pc-table",
 )
 _READER = Source(Path(__file__).with_suffix(".c").read_text(), "kernelproof_coverage.c")
 _ENTRY_BYTES = 16  # in the table of blocks: an address, then whether a function starts there
@@ -41,14 +41,19 @@ class Instrumented:
         self._driver = driver
         sources, options = (*original.sources, _READER), (*original.options, *_OPTIONS)
         self.program = attrs.evolve(original, sources=sources, options=options)
+        self._told: set[int] = set()
 
     def take(self, bind: Callable[[Launch], BoundLaunch]) -> Seen:
-        """The blocks that are new since the last call."""
+        """The blocks that have run since the last call."""
         seen = Seen()
-        for number in iter(bind(Launch(self.program, "kernelproof_new_block", ())), -1):
+        for entry in iter(bind(Launch(self.program, "kernelproof_next_block", ())), -1):
+            number, is_repeated = divmod(entry, 2)
             branch, function = self._blocks[number]
-            seen.branches.update(function)
-            seen.reached.update([branch] if branch else [])
+            seen.branches.update(() if number in self._told else function)
+            self._told.add(number)
+            if branch:
+                seen.reached.add(branch)
+                seen.repeated.update([branch] * is_repeated)
         self._driver.release()
         return seen
 

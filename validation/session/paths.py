@@ -1,0 +1,86 @@
+"""Shares a budget among a kernel's paths, so that a rare one meets as many cases as any other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from random import Random
+
+import attrs
+
+from kernelproof.case import Case
+from kernelproof.fixtures.choices import pick
+
+OVERHEAD = 25_000
+"""What any check costs, in elements."""
+_ENOUGH_LEADS = 12  # variations on variations drift to odd values, which hide faults
+_BY_THE_WAY = 0.5  # a case that was made for another path tells less about this one
+_MISS = 0.25  # a try that leaves the path counts for less, as it is not judged
+
+
+@attrs.define
+class _Path:
+    leads: list[Case] = attrs.field(factory=list)
+    smallest: int = 0
+    effort: float = 0
+    traits: Counter[Hashable] = attrs.field(factory=Counter)
+    """Of the cases that were made for it."""
+
+    @property
+    def served(self) -> float:
+        """A path that only large cases take gets fewer of them, but more elements."""
+        return float((self.effort + 1) * (self.smallest + OVERHEAD) ** 0.75)
+
+
+class Paths:
+    """A path is anything that some cases have and others lack, such as a branch that they reach."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._paths: dict[Hashable, _Path] = defaultdict(_Path)
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
+    def are_known(self, paths: Iterable[Hashable]) -> bool:
+        return all(path in self._paths for path in paths)
+
+    def add(self, case: Case, paths: Iterable[Hashable], is_planned: bool = False) -> None:
+        """`paths` come in the same order in every process."""
+        for path in map(self._paths.__getitem__, paths if not case.data else ()):
+            if is_planned or len(path.leads) < _ENOUGH_LEADS or 2 * case.size < path.smallest:
+                path.smallest = min(path.smallest, case.size) if path.leads else case.size
+                path.leads.append(case)
+
+    def neediest(self) -> Hashable:
+        return min(self._paths, key=lambda name: self._paths[name].served)
+
+    def least_cost(self, name: Hashable) -> int:
+        return self._paths[name].smallest + OVERHEAD
+
+    def lead(self, name: Hashable) -> Case:
+        """A case that takes the path, more likely a small one."""
+        path = self._paths[name]
+        enough = 2 * path.smallest + OVERHEAD // 6
+        leads = [pick(self._random, path.leads) for _ in range(8)]
+        return min(leads, key=lambda lead: max(lead.size, enough))
+
+    def choose(self, name: Hashable, offered: Mapping[Case, Sequence[Hashable]]) -> Case:
+        """The case whose traits are newest to the path, for what it costs."""
+        met = self._paths[name].traits
+
+        def worth(case: Case) -> float:
+            news = sum(1 / (1 + met[trait]) ** 2 for trait in offered[case])
+            return news / (case.size + OVERHEAD)
+
+        met.update(offered[best := max(offered, key=worth)])
+        return best
+
+    def count(self, wanted: Hashable, taken: Collection[Hashable]) -> None:
+        """A case was made for the `wanted` path, and is of use to those `taken`."""
+        for name in taken:
+            self._paths[name].effort += 1 if name == wanted else _BY_THE_WAY
+        self._paths[wanted].effort += _MISS * (wanted not in taken)
+
+    def start_over(self) -> None:
+        for path in self._paths.values():
+            path.effort = 0
+            path.traits.clear()
