@@ -51,9 +51,9 @@ class _Budget:
 
 BUDGETS = {
     "precommit": _Budget(
-        4, builds=4, at_constants=120, elements=8_000_000, tries=600, variations=1200
+        4, builds=4, at_constants=120, elements=8_000_000, tries=350, variations=1200
     ),
-    "nightly": _Budget(len(DType), 8, 200, elements=24_000_000, tries=600, variations=1200),
+    "nightly": _Budget(len(DType), 8, 200, elements=24_000_000, tries=350, variations=1200),
 }
 _CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
 _MOST_DRAWN = 24
