@@ -20,6 +20,8 @@ from kernelproof.device_impl.runtime.users_modules import SITE_PACKAGES, is_user
 
 PACKAGE = "package"
 """Stands in place of a fingerprint where the name is that of an installed package."""
+ABSENT = "absent"
+"""Stands there where a compiler looked for a header in vain, and would take a new one."""
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/run/", "/etc/", "/lib", "/bin/", "/usr/bin/", "/usr/lib")
 _SHARED_DATA = ("/usr/share/", "/usr/local/nvidia/")
 _CACHE_VARIABLES = ("KERNELPROOF_CACHE", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
@@ -52,6 +54,11 @@ class _Log:
             self._seen.add(file)
             if digest := fingerprint(file):
                 self._write(file, digest)
+
+    def note_absent(self, file: str) -> None:
+        if file not in self._seen and is_users(file) and not file.startswith(self._foreign):
+            self._seen.add(file)
+            self._write(file, ABSENT)
 
     def note_if_users(self, file: str) -> None:
         """What was written after the worker began is the kernel's own product, not its source."""
@@ -108,6 +115,16 @@ def note_used(files: Iterable[Path]) -> None:
     if _log:
         for file in files:
             _log.note(os.path.abspath(file))  # noqa: PTH100
+
+
+def first_file(paths: Iterable[Path]) -> Path | None:
+    """The first that exists. Those before it are noted, since a file there would take its place."""
+    for path in paths:
+        if os.path.isfile(path):  # noqa: PTH113 (pathlib raises for a name that is too long)
+            return path
+        if _log:
+            _log.note_absent(os.path.abspath(path))  # noqa: PTH100
+    return None
 
 
 def note_libraries() -> None:

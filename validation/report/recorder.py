@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 
 import attrs
 
+from kernelproof.device_impl.runtime.used_files import ABSENT
 from kernelproof.errors import UsageError
 from kernelproof.validation.report.folder import RunFolder, mark_unfinished
 from kernelproof.validation.report.history import LATEST, require_history, run_folders, runs_in
@@ -160,6 +161,8 @@ class Recorder:
             info.remote_versions.setdefault(machine, {}).update(sources)
             sources, packages = fingerprints(sources.keys() - info.sources.keys()), {}
         info.versions |= packages
+        absent = [short_name(n, Path(info.folder)) for n, state in used.items() if state == ABSENT]
+        info.absent = info.absent if machine else sorted({*info.absent, *absent})
         for name, digest in sources.items():
             # Results of two versions of a file can be joined with those of no other run.
             same = info.sources.get(name, digest) == digest

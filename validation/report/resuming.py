@@ -45,9 +45,12 @@ def _changed(info: RunInfo) -> list[str]:
     now = versions(info.versions) | fingerprints(info.sources)
     then = info.versions | info.sources
     gone = [name for name in info.sources if name not in now and not Path(name).is_absolute()]
-    return gone + [
-        name for name in then if name != "system" and now.get(name, then[name]) != then[name]
-    ]
+    new = [name for name in info.absent if Path(name).is_file()]
+    return (
+        gone
+        + new
+        + [name for name in then if name != "system" and now.get(name, then[name]) != then[name]]
+    )
 
 
 def resumed_options(given: Options, command: str, info: RunInfo) -> Options:

@@ -67,6 +67,7 @@ class RunInfo:
     seed: int
     options: dict[str, Any] = attrs.field(factory=dict)
     sources: dict[str, str] = attrs.field(factory=dict)
+    absent: list[str] = attrs.field(factory=list)
     each_on: list[str] = attrs.field(factory=list)
     resumed: int = 0
     planned: int | None = None

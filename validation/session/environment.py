@@ -9,7 +9,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from kernelproof.device_impl.runtime.used_files import PACKAGE, fingerprint
+from kernelproof.device_impl.runtime.used_files import ABSENT, PACKAGE, fingerprint
 
 _PACKAGES = (
     *("kernelproof", "numpy", "ml_dtypes", "torch", "triton", "onnxruntime", "pyopencl", "ziglang"),
@@ -44,7 +44,7 @@ def identified(
     used: Mapping[str, str], folder: Path, known: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """What a worker has used: the files' fingerprints, and the versions of packages not `known`."""
-    files = {short_name(name, folder): digest for name, digest in used.items() if digest != PACKAGE}
+    files = {short_name(n, folder): d for n, d in used.items() if d not in (PACKAGE, ABSENT)}
     modules = [name for name, digest in used.items() if digest == PACKAGE and name not in known]
     packages = [package for module in modules for package in _distributions().get(module, ())]
     return files, {package: metadata.version(package) for package in packages}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pcpp
 
 from kernelproof.device_impl.runtime.launch import Program, Source, source_name, source_text
-from kernelproof.device_impl.runtime.used_files import note_used
+from kernelproof.device_impl.runtime.used_files import first_file, note_used
 
 _DEFAULT_VERSION = "#version 310 es"
 _COMMENT = re.compile(r"/\*.*?\*/|//(?:\\\n|[^\n])*", re.DOTALL)
@@ -140,8 +140,7 @@ def _included(
 ) -> list[Line]:
     name = operand.strip('"<>')
     beside = [includer.parent] if isinstance(includer, Path) else []
-    for folder in (*beside, *program.includes):
-        if (path := folder / name).is_file():
-            return [] if path.resolve() in parents else _read(path, program, parents)
+    if path := first_file(folder / name for folder in (*beside, *program.includes)):
+        return [] if path.resolve() in parents else _read(path, program, parents)
     # The compiler decides, since the line may lie in a branch of #if that is not taken.
     return [Line(f"#error cannot find the included file {name}", place)]
