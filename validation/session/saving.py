@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelproof.fixtures.files.saving import save_cases
+from kernelproof.validation.diagnose.findings import findings
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 
@@ -18,15 +19,12 @@ def save_path(options: Options) -> Path | None:
 
 
 def save_failures(results: Sequence[Result], options: Options) -> list[str]:
-    """Save each shrunk case, or the first of a kind with none. Returns the lines to show."""
+    """Save the case that each finding shows. Returns the lines to show."""
     path = save_path(options)
     failures = [result for result in results if result.outcome.failed]
     if not (path and failures):
         return []
-    ids = [result.shrunk.case for result in failures if result.shrunk]
-    shrunk_kinds = {(r.kernel, r.outcome) for r in failures if r.shrunk}
-    firsts = {(r.kernel, r.outcome): r.case for r in reversed(failures)}
-    ids += [case for kind, case in firsts.items() if kind not in shrunk_kinds]
+    ids = [finding.detail.case for finding in findings(results)]
     seed = failures[0].seed
     added = save_cases(path, ids, f"failed with --seed {seed}")
     flags = f"--dataset {shlex.quote(str(path))}" + f" --seed {seed}" * bool(seed)
