@@ -22,6 +22,8 @@ def run_replay(case_ids: Sequence[str], options: Options) -> Status:
         details += (
             [] if result.bound_used is None else [f"{result.bound_used:.0%} of the bound used"]
         )
+        if case_ids[1:]:
+            console.print(result.case)
         console.print(f"{result.kernel} on {result.backend}: {result.outcome}", end=": ")
         console.print("; ".join(filter(None, details)), *filter(None, [result.printed]), sep="\n")
     print_findings(console, session.results)
