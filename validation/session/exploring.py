@@ -3,7 +3,7 @@
 All budgets are counts and never seconds, so that a kernel meets the same cases on any machine.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -14,8 +14,9 @@ import numpy as np
 
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.launch import Program
+from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.probing import Probe
-from kernelproof.dtypes import DType
 from kernelproof.errors import Unavailable
 from kernelproof.fixtures.aiming import Aimer, possible_sizes
 from kernelproof.fixtures.choices import pick
@@ -36,10 +37,8 @@ from kernelproof.validation.session.source_constants import constants_of
 
 @attrs.frozen
 class _Budget:
-    types: int
-    """A kernel with more types meets only the cases of its history."""
     builds: int
-    """A kernel with more distinct builds is not measured, and meets fewer cases at constants."""
+    """A kernel with more distinct builds is not measured, and meets few cases that need another."""
     at_constants: int
     elements: int
     """In all the cases at constants."""
@@ -51,12 +50,13 @@ class _Budget:
 
 BUDGETS = {
     "precommit": _Budget(
-        4, builds=4, at_constants=120, elements=8_000_000, tries=350, variations=1200
+        builds=6, at_constants=120, elements=8_000_000, tries=350, variations=1200
     ),
-    "nightly": _Budget(len(DType), 8, 200, elements=24_000_000, tries=350, variations=1200),
+    "nightly": _Budget(builds=8, at_constants=200, elements=24_000_000, tries=350, variations=1200),
 }
 _CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
 _MOST_DRAWN = 24
+_MOST_PAIRS = 60
 _SURVEYED = 40  # cases that show a kernel's programs before any is built
 _SHARE_IF_DEAR = 8  # one in so many, since each case may cost a build
 _MOST_CRASHES = 3
@@ -86,7 +86,10 @@ class Exploration:
         results = [runner.result(kernel, target, case) for case in calls]
         coverage = Coverage(kernel.name, target, [])
         outcomes = {result.outcome for result in results}
-        if any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
+        # Exploring the built-in kernels on every device takes longer than a commit can wait.
+        if is_built_in(kernel) and runner.options.tier != "nightly":
+            coverage = attrs.evolve(coverage, unmeasured=["it is explored in the nightly tier"])
+        elif any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
             explorer = _Explorer(self, probe := runner.probe(kernel, target), runner)
             with probe, suppress(Unavailable, _Stopped):
                 explorer.explore(BUDGETS[runner.options.tier])
@@ -111,12 +114,12 @@ class _Explorer:
         self._constants: list[int] = []
         self.found: list[Case] = []
         """The new cases that are worth a check."""
-        self._crashes, self._most_builds = 0, 0
+        self._programs: Counter[Program] = Counter()
+        """How many of the planned cases launch each."""
+        self._crashes, self._most_builds, self._pairs = 0, 0, 0
         self._stopped = "the device became unavailable"
 
     def explore(self, budget: _Budget) -> None:
-        if len(self._constraints.dtypes) > budget.types:
-            self._stop(f"it has over {budget.types} types, and is explored in the nightly tier")
         seen, smaller = self._probe.seen, self._planned[: len(self._planned) * 3 // 4 + 1]
         for case in smaller[:: len(smaller) // _SURVEYED + 1]:
             self._try(case)
@@ -131,10 +134,10 @@ class _Explorer:
         self.found += _within(
             islice(aimed, budget.at_constants // share), budget.elements // share**2
         )
-        self._probe.builds, self._most_builds = True, budget.builds
-        self._require_few_builds()
+        self._probe.builds, self._most_builds = not is_dear, budget.builds
         for case in [*self._planned, *self.found]:
             self._paths.add(case, self._try(case), is_planned=True)
+            self._programs.update(self._probe.latest.programs.keys())
         if self._paths and self._completer.admitted:
             varier = Varier(self._completer, self._planned, self._constants)
             self._vary(varier, budget.tries, is_search=True)
@@ -146,8 +149,9 @@ class _Explorer:
         """A search keeps the cases that take a new path. Else those that stay on theirs count."""
         seen, paths = self._probe.seen, self._paths
         left = cases * OVERHEAD
+        usual = {program for program, _ in self._programs.most_common(self._most_builds)}
         while left > 0 and not (is_search and seen.branches <= seen.reached):
-            case = self._variation(varier, wanted := paths.neediest())
+            lead, case = self._variation(varier, wanted := paths.neediest())
             left -= OVERHEAD // 5
             if not (case and case.size <= max(left, OVERHEAD) and self._is_new(case)):
                 paths.count(wanted, ())
@@ -156,25 +160,40 @@ class _Explorer:
             crashes, taken = self._crashes, self._try(case)
             is_kept = not paths.are_known(taken) or self._crashes > crashes
             is_kept = is_kept or (wanted in taken and not is_search)
+            if self._is_dear and not self._probe.latest.programs.keys() <= usual:
+                is_kept = False
             paths.add(case, taken)
             paths.count(wanted, taken if is_kept or is_search else ())
             cost = case.size + OVERHEAD
             left -= cost if is_kept else cost // 4
             if not is_kept:
                 self.found.pop()
+            elif lead and not is_search:
+                self._put_before(lead, case)
 
-    def _variation(self, varier: Varier, path: Hashable) -> Case | None:
-        """The dearer a path's cases are, the more are drawn to choose one from."""
+    def _put_before(self, lead: Case, case: Case) -> None:
+        """What a kernel keeps from a call on this path may be stale for one that is much alike."""
+        differing = {*lead.fields().items()} ^ {*case.fields().items()}
+        is_near = len(dict(differing)) == 1 and lead.size <= OVERHEAD
+        if is_near and self._pairs < _MOST_PAIRS and not self._is_dear:
+            self._pairs += 1
+            self.found.insert(-1, attrs.evolve(lead, name=f"before-{self._pairs}"))
+
+    def _variation(self, varier: Varier, path: Hashable) -> tuple[Case | None, Case | None]:
+        """A lead and what came of it. The dearer a path is, the more are drawn to choose from."""
         random, axes_of = self._completer.random, self._completer.cases.axes_of
         count = min(2 * self._paths.least_cost(path) // OVERHEAD, _MOST_DRAWN)
         changes = _CHANGES if count < 4 else _CHANGES[3:]
-        drawn = (varier.varied(self._paths.lead(path), pick(random, changes)) for _ in range(count))
+        leads = (self._paths.lead(path) for _ in range(count))
+        drawn = {varier.varied(lead, pick(random, changes)): lead for lead in leads}
         new = {c: traits_of(c, axes_of(c).sizes) for c in drawn if c and c not in self._tried}
-        return self._paths.choose(path, new) if new else None
+        best = self._paths.choose(path, new) if new else None
+        return drawn.get(best), best
 
     def measured(self, coverage: Coverage) -> Coverage:
-        if self._stopped:
-            return attrs.evolve(coverage, unmeasured=[self._stopped])
+        dear = f"it has over {self._most_builds} distinct builds, the most for this tier"
+        if reason := self._stopped or dear * self._is_dear:
+            return attrs.evolve(coverage, unmeasured=[reason])
         seen, lines = self._probe.seen, defaultdict[str, set[int]](set)
         for branch in seen.branches - seen.reached:
             is_file = Path(branch.file).is_absolute()
@@ -208,7 +227,7 @@ class _Explorer:
             self._stop("it does not build with clang's coverage, unoptimized")
         if outcome is Outcome.TIMED_OUT or self._crashes >= _MOST_CRASHES:
             self._stop(f"a measured run ended in {outcome}")
-        self._require_few_builds()
+        probe.builds = probe.builds and not self._is_dear
         repeated = (("repeated", branch) for branch in sorted(probe.latest.repeated))
         return ["any", *sorted(probe.latest.reached), *repeated, *self._limits_passed(case)]
 
@@ -222,9 +241,10 @@ class _Explorer:
         for axis, extent in self._completer.cases.axes_of(case).sizes.items():
             yield from ((axis, n) for n in blocks if extent > n)
 
-    def _require_few_builds(self) -> None:
-        if self._probe.builds and len(self._probe.seen.programs) > self._most_builds:
-            self._stop(f"it has over {self._most_builds} distinct builds, the most for this tier")
+    @property
+    def _is_dear(self) -> bool:
+        """Then launches are only noted, and the adapter's branches alone tell paths apart."""
+        return len(self._probe.seen.programs) > self._most_builds
 
     def _stop(self, reason: str) -> None:
         self._stopped = reason
