@@ -3,5 +3,6 @@
 from kernelproof.device_impl.backends import Backend
 
 BACKEND = Backend(
-    listed=("opencl", "opencl:gpu", "opencl:embedded", "opencl:intel", "opencl:oclgrind")
+    listed=("opencl", "opencl:gpu", "opencl:embedded", "opencl:intel", "opencl:oclgrind"),
+    sanitizers=lambda _selector: ("oclgrind",),
 )
