@@ -56,6 +56,8 @@ class Worker:
         """The cases that the present process has run, in order."""
         self.needs_alignment = False
         """Whether the kernel was seen to crash without the alignment that its backend promises."""
+        self.strays = False
+        """Whether the kernel was seen to touch a guard page on a GPU."""
         self.choices: Sequence[Choice] = ()
         """The configurations to which checks keep. Without any they try all."""
         self._offers: list[Offer] = []
@@ -77,6 +79,7 @@ class Worker:
         """A worker like this one, whose process has run nothing yet."""
         twin = Worker(self.target, self._threads, self._settings, self._kernel, self._patches)
         twin.needs_alignment, twin.choices = self.needs_alignment, self.choices
+        twin.strays = self.strays
         return twin
 
     @property
@@ -91,7 +94,7 @@ class Worker:
         if kernel is not self._kernel:
             if self._loaded or environment_of(kernel):
                 self.stop()
-            self._kernel, self.needs_alignment = kernel, False
+            self._kernel, self.needs_alignment, self.strays = kernel, False, False
 
     def run(
         self,

@@ -10,13 +10,13 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import kernelproof
-from kernelproof.device_impl.backends import backend_of
+from kernelproof.device_impl.backends import backend_of, wrapper_of
 from kernelproof.device_impl.runtime.deadline import Deadline
 from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.device_impl.runtime.progress import Progress
@@ -30,13 +30,15 @@ _starting = threading.Lock()
 class _ForkServer:
     """It ends when the last process that holds this object lets go of it."""
 
-    def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, backend: str, environment: Mapping[str, str], wrapper: Sequence[str] = ()
+    ) -> None:
         self.log = memory_file()
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         command = [sys.executable, "-P", "-u", "-m", f"{__package__}.forkserver", backend]
         with theirs:
             self._process = subprocess.Popen(
-                [*command, str(theirs.fileno())],
+                [*wrapper, *command, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=self.log,
                 stderr=self.log,
@@ -92,10 +94,13 @@ class WorkerProcess:
         variables = {**pools, **environment, "PYTHONPATH": os.pathsep.join(paths)}
         variables.pop("PYTEST_CURRENT_TEST", None)
         key = backend_of(target), tuple(sorted(variables.items()))
-        with _starting:
-            if _fork_server(*key).is_dead:
-                _fork_server.cache_clear()
-            self._server = _fork_server(*key)
+        if wrapper := wrapper_of(target):  # a checker's log and limits must serve this worker alone
+            self._server = _ForkServer(key[0], variables, wrapper)
+        else:
+            with _starting:
+                if _fork_server(*key).is_dead:
+                    _fork_server.cache_clear()
+                self._server = _fork_server(*key)
         self._log, self._used = memory_file(), memory_file()
         self._lifeline, their_lifeline = socket.socketpair()
         ours, theirs = socket.socketpair()

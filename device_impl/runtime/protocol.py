@@ -90,6 +90,8 @@ class Reply:
     """The one that ended the worker."""
     breach: Breach | None = None
     origin: str = ""
+    suspects: tuple[Breach, ...] = ()
+    """Of a run without guard pages: for each allocation, what a fault on its page would mean."""
     needs: Needs | None = None
     """Of a dry run."""
 

@@ -141,7 +141,10 @@ class Server:
             if isinstance(device, RepeatableDevice):
                 adapter = partial(kernel.adapter, device, op, *tensors)
                 self._stopwatch.hold(device, adapter, memory.pop_all())
-            return self._reply(Reply(Outcome.PASSED, "", variant), tensors[len(task.inputs) :])
+            unguarded = () if request.placement.guarded else device.allocations
+            suspects = tuple(allocation.breach_of_guard() for allocation in unguarded)
+            reply = Reply(Outcome.PASSED, "", variant, suspects=suspects)
+            return self._reply(reply, tensors[len(task.inputs) :])
 
     def _before_launch(self) -> None:
         self._launches += 1
@@ -170,7 +173,8 @@ class Server:
                 continue
             written = index >= first_output or index in (task.in_place, *task.modifiable)
             role = Role.OUTPUT if written else Role.INPUT
-            tensors.append(device.allocate(names[index], spec, task.views[index], role))
+            view, blank = task.views[index], index >= first_output
+            tensors.append(device.allocate(names[index], spec, view, role, blank=blank))
             if dry:
                 tensors[-1].host[...] = 0
             else:
@@ -204,7 +208,8 @@ class Server:
         self._channel.send(reply, *(tensor.host for tensor in tensors))
 
     def _die(self, fault: Fault) -> NoReturn:
-        self._reply(Reply(fault.outcome, str(fault), fatal=True, breach=fault.breach))
+        details: dict[str, Any] = {"breach": fault.breach, "origin": fault.origin}
+        self._reply(Reply(fault.outcome, str(fault), fatal=True, **details))
         os._exit(1)
 
 

@@ -16,6 +16,7 @@ def check(
     kernel: shared.Kernels = None,
     dataset: shared.Datasets = None,
     fuzz: Annotated[float | None, option("fuzz")] = None,
+    sanitize: Annotated[bool, option("sanitize")] = False,
     seed: shared.Seed = None,
     timeout: shared.Timeout = Options.timeout,
     known_failures: Annotated[str | None, option("known_failures")] = None,

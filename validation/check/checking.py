@@ -12,6 +12,7 @@ from kernelproof.device_impl.backends import lacking_views
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Execution, Worker
 from kernelproof.device_impl.runtime.fences import Placement
+from kernelproof.device_impl.runtime.locating import run_locating
 from kernelproof.device_impl.runtime.protocol import raw_bytes
 from kernelproof.dtypes import bits_of
 from kernelproof.errors import MissingCompiler, Unavailable
@@ -171,10 +172,16 @@ class _Check:
             before[0] = inputs[case.in_place]
         placement = Placement(fences == 0, fences, self._alignment, kernel.overread)
         deadline = self._timeout + case.size // _ELEMENTS_PER_SECOND
-        execution = self._worker.run(kernel, case, contents, placement, deadline)
+        execution = run_locating(
+            self._worker,
+            lambda at: self._worker.run(kernel, case, contents, at, deadline),
+            placement,
+        )
         told: dict[str, Any] = {"variant": execution.reply.variant, "printed": execution.printed}
         if execution.reply.outcome is not Outcome.PASSED:
             return _Run(attrs.evolve(self._interrupted(execution), **told))
+        if self._worker.info.sanitizer:
+            return _Run(Verdict(Outcome.PASSED, **told))
         checksum = 0
         for output in execution.arrays:
             checksum = zlib.crc32(raw_bytes(output), checksum)

@@ -29,6 +29,7 @@ class Options:
     kernel: tuple[str, ...] = _option((), str, "GLOB", "Only kernels with such a name.")
     dataset: tuple[str, ...] = _option((), str, "PATH", "A file or folder that replaces the cases.")
     fuzz: float | None = _option(None, float, "SECONDS", "Search at random instead, for so long.")
+    sanitize: bool = _option(False, bool, "", "Also run a sample under the device's own checker.")
     seed: int | None = _option(None, int, "N", "Of the values. Default: 0; for nightly a new one.")
     timeout: float = _option(30.0, float, "S", "The deadline of one run, building included.")
     known_failures: str | None = _option(None, str, "FILE", "A TOML file of accepted failures.")

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 
 from kernelproof.case import Case
+from kernelproof.device_impl.backends import sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
@@ -26,6 +27,7 @@ from kernelproof.validation.session.fuzzing import Search
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
+from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
 _FEW_CASES = 50  # a fifth of what the generator aims at for any kernel
@@ -107,7 +109,11 @@ def plan(
         given = "of those given" if is_given else f"of the {options.tier} tier"
         explorations = [] if is_given or options.tier not in BUDGETS else _explorations(checks)
         untried = _untried(kernels, checks, options, given)
-        return Plan([*_by_worker(checks), *explorations, *untried], checks.notices)
+        again = _sanitized(checks, options)
+        items: list[Item] = [*_by_worker(checks), *explorations, *again, *untried]
+        return Plan(items, checks.notices + again.notices)
+    if options.sanitize:
+        raise UsageError("--sanitize takes its sample from a list of cases; leave --fuzz out")
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
     kernels = selected_from(kernels, options)
@@ -167,6 +173,15 @@ def _explorations(checks: Sequence[Check]) -> list[Exploration]:
         if check.kernel and not check.for_want_of_any:
             planned[check.kernel, check.target].append(check.case)
     return [Exploration(kernel, target, cases) for (kernel, target), cases in planned.items()]
+
+
+def _sanitized(checks: Sequence[Check], options: Options) -> Plan[Check]:
+    if not (options.sanitize or options.tier == "nightly"):
+        return Plan((), [])
+    taken = [(c.kernel, c.target, c.case) for c in checks if c.kernel and not c.for_want_of_any]
+    without = sorted({target for _, target, _ in taken if not sanitizers_of(target)})
+    notices = [f"--sanitize has no checker for {target}" for target in without if options.sanitize]
+    return Plan((Check(*check) for check in sanitized(taken)), notices)
 
 
 def _untried(

@@ -34,6 +34,8 @@ from kernelproof.validation.session.update import Update
 # Each of these costs a deadline or a new worker. A kernel's run ends after so many in a row, or
 # after so many in all.
 _PATIENCE = {Outcome.TIMED_OUT: (2, 4), Outcome.CRASHED: (15, 150)}
+# A fault on a GPU ends its context, and a new one takes seconds.
+_PATIENCE_ON_A_GPU = (4, 8)
 
 
 class _Tally:
@@ -42,15 +44,18 @@ class _Tally:
         self._in_all: Counter[Outcome] = Counter()
         self._in_a_row: Counter[Outcome] = Counter()
 
-    def add(self, outcome: Outcome) -> None:
-        if outcome not in _PATIENCE:
+    def add(self, outcome: Outcome, lost_gpu: bool) -> None:
+        patience = _PATIENCE.get(outcome)
+        if lost_gpu and outcome is not Outcome.TIMED_OUT:
+            patience = _PATIENCE_ON_A_GPU
+        if not patience:
             self._in_a_row.clear()
             return
         self._in_all[outcome] += 1
         self._in_a_row[outcome] += 1
-        in_a_row, in_all = _PATIENCE[outcome]
+        in_a_row, in_all = patience
         if self._in_a_row[outcome] >= in_a_row or self._in_all[outcome] >= in_all:
-            self.reason_to_give_up = f"not run, since too many checks before it {outcome}"
+            self.reason_to_give_up = f"not run, since too many checks before it ended as {outcome}"
 
 
 class _Runnable(Protocol):
@@ -123,7 +128,7 @@ class Runner:
         )
         if not (kernel and prepared and result.outcome.ran):
             return result
-        self._costly[kernel, target].add(result.outcome)
+        self._costly[kernel, target].add(result.outcome, worker.info.is_gpu and not worker.history)
         result = with_known_failures(result, case, self._known)
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
-from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends import as_target, backend_of, sanitizers_of
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.results import Result
@@ -63,12 +63,16 @@ def _shortfall(results: Sequence[Result]) -> str | None:
 
 def _of_what_did_not_run(results: Sequence[Result], options: Options) -> Iterator[str]:
     missing = [r for r in results if r.outcome is Outcome.UNAVAILABLE and not r.skip]
-    for asked in map(as_target, listed(options.backend)):
+    used = {result.backend for result in results if result.outcome.ran}
+    checkers = sorted({checker for target in used for checker in sanitizers_of(target)})
+    for asked in [*map(as_target, listed(options.backend)), *checkers * options.sanitize]:
         own = [r for r in results if r.case and asked in (r.backend, backend_of(r.backend))]
         if {result.outcome for result in own} == {Outcome.UNAVAILABLE}:
             yield f"{asked} was asked for and is unavailable"
     for target in dict.fromkeys(result.backend for result in missing if result.device):
         yield f"{target} became unavailable during the run"
+    if options.tier == "nightly" and not options.sanitize:  # it takes the checkers that it finds
+        results = [result for result in results if result.backend not in checkers]
     for outcome in listed(options.fail_on):
         if count := sum(result.outcome == outcome for result in results):
             yield f"{count:,} checks are {outcome}"
