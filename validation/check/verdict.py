@@ -7,7 +7,7 @@ import attrs
 from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.faults import Breach
-from kernelproof.outcomes import Outcome, Skip
+from kernelproof.outcomes import Level, Outcome, Skip
 from kernelproof.reference.bounds.statistics import StatisticalFailure
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.session.clues import Clue
@@ -25,6 +25,7 @@ class Verdict:
     bound_used: float | None = None
     weak: bool = False
     """Whether an output of zeros would have passed."""
+    level: Level | None = None
     partial: bool = False
     """On a pass: whether part of an output had to stay as it was."""
     clues: tuple[Clue, ...] = ()
@@ -41,7 +42,9 @@ class Verdict:
     def gravity(self) -> float | None:
         if self.outcome is not Outcome.MISMATCH:
             return None
-        return self.mismatch.gravity if self.mismatch else 0.0
+        if self.mismatch:
+            return self.mismatch.gravity
+        return 0.0 if self.statistical else None  # a result of the wrong shape has no size of error
 
     @property
     def output(self) -> int:
@@ -61,6 +64,8 @@ class Verdict:
             variant=self.variant,
             bound_used=self.bound_used,
             weak=self.weak,
+            estimated=case.op.estimated,
+            level=self.level,
             tolerance=declared.facts.get("tolerance") if declared else None,
             printed=self.printed,
             **circumstances,

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from attrs.converters import optional
 
-from kernelproof.outcomes import Outcome, Skip
+from kernelproof.outcomes import Level, Outcome, Skip
 from kernelproof.validation.report.documents import known_fields
 from kernelproof.validation.session.clues import Clue, clues_as_json, clues_from_json
 
@@ -70,6 +70,10 @@ class Result:
     """On a pass: the largest share of the allowed error that an element used, from 0 to 1."""
     weak: bool = False
     """On a pass: an output of zeros would have passed too."""
+    estimated: bool = False
+    """Whether the limits are estimated from a torch function, which is reference and oracle."""
+    level: Level | None = attrs.field(default=None, converter=optional(Level))
+    """On a pass within estimated limits: the strictest level that it met."""
     tolerance: float | None = None
     """The plain tolerance that the kernel declared, on which the verdict then rests."""
     loosened_by: list[str] = attrs.field(factory=list)

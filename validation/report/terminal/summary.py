@@ -10,6 +10,7 @@ from rich.text import Text
 
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.findings import findings
+from kernelproof.validation.report.estimates import estimate_notes
 from kernelproof.validation.report.terminal.finding import print_finding
 from kernelproof.validation.session.known_failures import stale_known_failures
 from kernelproof.validation.session.results import Result
@@ -96,6 +97,8 @@ def _of_kernels(results: Sequence[Result]) -> Iterator[str]:
             yield f"{kernel}: {sum(weak)} of {len(weak)} passes are weak, as zeros would pass too"
         if tolerance := own[0].tolerance:
             yield f"{kernel}: its verdicts rest on a declared tolerance of {tolerance:g}"
+    for kernel, note in estimate_notes(results).items():
+        yield f"{kernel}: its limits are estimated, and reference and oracle are one function{note}"
     for entry in stale_known_failures(results):
         yield f"known failure no longer fails, remove it: {entry}"
 
