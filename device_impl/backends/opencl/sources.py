@@ -17,7 +17,7 @@ from kernelproof.device_impl.backends.opencl import pocl_macros
 from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS
 from kernelproof.device_impl.runtime.launch import Program, Source, source_text
 from kernelproof.device_impl.runtime.processes import memory_file
-from kernelproof.device_impl.runtime.used_files import note_used
+from kernelproof.device_impl.runtime.used_files import first_file, note_used
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*(?:"([^"\n\0]{1,255})"|<([^>\n\0]{1,255})>)')
 _COMPUTED_INCLUDE = re.compile(r'(?:^|\*/)[ \t]*#[ \t]*include(?![ \t]*["<])|__has_include', re.M)
@@ -113,7 +113,7 @@ class Sources:
         if (beside, include[0]) not in self._headers:
             folders = (beside, *self._folders) if beside and include[1] else self._folders
             paths = (folder / with_real_paths(include[1] or include[2]) for folder in folders)
-            path = next(filter(os.path.isfile, paths), None)
+            path = first_file(paths)
             self._headers[beside, include[0]] = path and self._read(path)
         return self._headers[beside, include[0]]
 
