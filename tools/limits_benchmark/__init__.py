@@ -1,0 +1,1 @@
+"""Scores rules for comparing a kernel with a torch reference, on right and on wrong kernels."""
