@@ -6,7 +6,7 @@ recognise it, whether the reference calls `softmax` or spells it out:
     scores = q @ k + mask                  product, masked
     top = scores.amax(-1)                  maximum
     e = exp(scores - top)                  shift (the Ref of `top`), and after exp, weights
-    p = e / e.sum(-1)                      weights
+    p = e / e.sum(-1)                      weights, normalized (the Ref of `top`)
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 import torch
 
-from kernelproof.validation.estimate.tape import History, Ref, Step
+from kernelproof.validation.estimate.tape import History, Ref
 
 NARROW = (torch.bfloat16, torch.float16)  # the narrower first
 COPIES = frozenset({"_to_copy", "assign", "clone", "copy"})
@@ -49,15 +49,15 @@ def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise
         masked=name in _MASKING or any(history.masked for history in before),
         shift=shift if name in ("mul", "where", "masked_fill") else None,
         weights=any(history.weights for history in before),
+        normalized=shift
+        if name == "div" and before[0].weights and spans(operands[0], shift)
+        else None,
         product=any(history.product for history in before),
     )
 
 
-def softmax_maximum(step: Step) -> Ref | None:
-    """The maximum that a softmax subtracted, if this step is its division."""
-    if step.name != "div" or not isinstance(numerator := step.args["self"], Ref):
-        return None
-    top, shape = numerator.history.shift, step.result.shape
-    if not (top and numerator.history.weights and len(top.shape) == len(shape)):
-        return None
-    return top if all(a in (1, b) for a, b in zip(top.shape, shape, strict=True)) else None
+def spans(weights: Ref, top: Ref | None) -> bool:
+    """Whether the maximum still lines up with the weights, after whatever views were taken."""
+    if top is None or not len(top.shape) == len(weights.shape) > 0:
+        return False
+    return all(a in (1, b) for a, b in zip(top.shape, weights.shape, strict=True))

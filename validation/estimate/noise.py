@@ -27,6 +27,7 @@ SAMPLES = 16
 NEAR = SAMPLES // 2
 FAR_SIZE = 4.0  # rounding errors of this many standard deviations do occur in a large tensor
 _COLUMN_BITS = 12
+_COLUMNS = 2**_COLUMN_BITS
 
 
 def format_of(dtype: torch.dtype) -> Format:
@@ -44,12 +45,12 @@ def finite(x: Tensor) -> Tensor:
 
 
 @cache
-def _table(device: torch.device) -> Tensor:
+def _table(device: torch.device, samples: range) -> Tensor:
     """Columns of normal errors. Each half has a spread of exactly 1, so none is underrated."""
     generator = torch.Generator().manual_seed(0)
-    halves = torch.randn(2, NEAR, 2**_COLUMN_BITS, generator=generator, dtype=torch.float64)
+    halves = torch.randn(2, NEAR, _COLUMNS, generator=generator, dtype=torch.float64)
     halves /= halves.square().mean(1, keepdim=True).sqrt()
-    return torch.cat([torch.zeros_like(halves[0, :1]), *halves]).to(device)
+    return torch.cat([torch.zeros_like(halves[0, :1]), halves.flatten(0, 1)[samples]]).to(device)
 
 
 @attrs.define
@@ -61,7 +62,7 @@ class Noise:
     strict: bool
     seed: int
     device: torch.device
-    samples: Sequence[int] = ()
+    samples: range = range(SAMPLES)
     """The numbers of this pass's samples."""
     computed_with: set[int] = attrs.Factory(set)
     """The storages whose values go into arithmetic."""
@@ -101,16 +102,14 @@ class Noise:
         """
         self._draws += 1
         chance = random.Random(f"{self.seed} {self.step} {self._draws}")
-        order = [*chance.sample(range(NEAR), NEAR), *chance.sample(range(NEAR, SAMPLES), NEAR)]
-        sizes = [chance.choice((-1, 1)) * (1 if n < NEAR else FAR_SIZE) for n in range(SAMPLES)]
-        rows = torch.tensor([0, *(1 + order[n] for n in self.samples)], device=self.device)
-        table = _table(self.device).index_select(0, rows)
+        signs, multiplier = chance.getrandbits(SAMPLES), chance.getrandbits(31) | 1
+        sizes = [(1 if n < NEAR else FAR_SIZE) * (-1) ** (signs >> n & 1) for n in self.samples]
+        hashed = keys.reshape(1, -1) * multiplier
+        columns = hashed.bitwise_right_shift_(31 - _COLUMN_BITS).bitwise_and_(_COLUMNS - 1)
+        errors = _table(self.device, self.samples).gather(1, columns.expand(self.rows, -1))
         if shared:
-            table[1:] += shared
-        table *= self.per_row([sizes[n] for n in self.samples], table)
-        hashed = keys.reshape(1, -1).long() * (chance.getrandbits(31) | 1)
-        columns = hashed.bitwise_right_shift_(31 - _COLUMN_BITS).bitwise_and_(2**_COLUMN_BITS - 1)
-        return table.gather(1, columns.expand(self.rows, -1)).view(self.rows, *keys.shape)
+            errors += shared
+        return errors.mul_(self.per_row(sizes, errors)).view(self.rows, *keys.shape)
 
     def scattered(self, like: Tensor) -> Tensor:
         """Rows of unit errors that differ from element to element, whatever their values."""
@@ -143,7 +142,9 @@ class Noise:
     def overflowed(self, value: Tensor, dtype: torch.dtype) -> Tensor:
         """Every other sample overflows where the reference's own type would, or the kernel's."""
         largest = min(torch.finfo(dtype).max, self.wide.largest)
-        if not (finite(value[0]).abs() > largest * 0.9).any():
+        # Errors alone can carry a value past the end of a range as short as F16's.
+        seen = value if dtype.itemsize == 2 and largest < 2**16 else value[0]
+        if not seen.numel() or max(map(abs, map(float, finite(seen).aminmax()))) < largest * 0.9:
             return value
         overflows = self.per_row([n % 2 for n in self.samples], value).bool()
         return torch.where(overflows & (value.abs() > largest), value * math.inf, value)

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kernelproof.errors import UsageError
 from kernelproof.validation.estimate.formulas import COMPLEX_FORMULAS, FORMULAS, Formula
-from kernelproof.validation.estimate.history import NARROW, history_of, narrowest, softmax_maximum
+from kernelproof.validation.estimate.history import NARROW, history_of, narrowest, spans
 from kernelproof.validation.estimate.maxima import Maxima
 from kernelproof.validation.estimate.rules import CHOICES, is_pointwise, rule_for
 from kernelproof.validation.estimate.tape import History, NoRule, Ref, Step, Tape
@@ -39,7 +39,17 @@ def record(
                 results += _gradients(outputs, upstream, [leaves[i] for i in wrt])
     floats = {x.dtype for x in inputs if x.is_floating_point()}
     wide = torch.float64 if floats == {torch.float64} else torch.float32
-    return Tape(recorder.steps, recorder.sizes, [recorder.ref(x) for x in results], wide)
+    refs = [recorder.ref(x) for x in results]
+    return Tape(_needed(recorder.steps, refs), recorder.sizes, refs, wide)
+
+
+def _needed(steps: Sequence[Step], results: Sequence[Ref]) -> list[Step]:
+    needed, storages = [], {result.storage for result in results}
+    for step in reversed(steps):
+        if any(ref and ref.storage in storages for ref in step.results):
+            needed.append(step)
+            storages.update(operand.storage for operand in step.operands)
+    return needed[::-1]
 
 
 def _tensors(returned: Any) -> list[Tensor]:
@@ -88,8 +98,13 @@ class _Recorder(TorchDispatchMode):
             self._paused = False
 
     def begin_backward(self, outputs: Sequence[Tensor]) -> None:
-        """A backward kernel reads the outputs as they were stored, so they are rounded here."""
+        """A backward kernel has not all that autograd saves, only what was stored."""
         self._backward = True
+        for weights in [ref for step in self.steps for ref in step.results if ref]:
+            if spans(weights, top := weights.history.normalized):
+                self.steps.append(
+                    Step("recomputed", None, {"self": weights, "top": top}, (weights,))
+                )
         for output in (self.ref(output) for output in outputs if output.dtype in NARROW):
             for saved in filter(None, (output, output.history.cast_from)):
                 if saved.dtype.is_floating_point and all(saved.strides):
@@ -178,9 +193,7 @@ class _Recorder(TorchDispatchMode):
             return self.ref(output, history)
 
         results = tuple(None if output is None else written(output) for output in outputs)
-        self.steps.append(step := attrs.evolve(step, results=results))
-        if top := softmax_maximum(step):
-            self.steps.append(Step("recomputed", None, {"self": step.result, "top": top}, results))
+        self.steps.append(attrs.evolve(step, results=results))
 
     def _formula_for(self, func: Any) -> Formula | None:
         if func.namespace == "prims":

@@ -50,19 +50,26 @@ class Spread:
     def limits(self, tolerance: float, nan_is_due: bool) -> Limits:
         exact, is_float = self.exact, self.dtype.is_floating_point
         deviation = ((self.near + self.far) / SAMPLES).sqrt()
-        reach = _ELEMENT_LIMIT * deviation if is_float else torch.zeros_like(exact)
         slack = tolerance * (finite(exact).abs().clamp(min=1) if is_float else 1)
-        lowest = self.lowest.fmin(exact - reach) - slack
-        highest = self.highest.fmax(exact + reach) + slack
-        free = self.doubt & ~exact.isinf()
+        lowest, highest, free = self.lowest - slack, self.highest + slack, self.doubt
+        if is_float:
+            farthest = (highest - exact).maximum(exact - lowest).nan_to_num(0, math.inf)
+            reach = farthest.maximum(_ELEMENT_LIMIT * deviation + slack)
+            lowest, highest = (
+                torch.where(exact.isinf(), end, exact + sign * reach)
+                for sign, end in ((-1, lowest), (1, highest))
+            )
+            # What follows the overflow of a step depends on the formula.
+            in_range = exact.abs() < 0.9 * torch.finfo(self.dtype).max
+            free = free & ~exact.isinf() | (farthest.isinf() & in_range)
         if nan_is_due:
-            free &= ~exact.isnan()
+            free = free & ~exact.isnan()
         lo, hi, nan = self._stored(lowest), self._stored(highest), self.doubt
         if is_float and self.dtype.itemsize == 1:  # most 8-bit floats overflow to NaN
             nan = nan | lo.isnan() | hi.isnan()
             lo, hi = lo.fmin(lowest.nan_to_num(-math.inf)), hi.fmax(highest.nan_to_num(math.inf))
         smooth = (self.far < _SMOOTH**2 * self.near) & (self.near < _SMOOTH**2 * self.far)
-        counted = smooth & ~self.doubt & lo.isfinite() & hi.isfinite() & is_float
+        counted = smooth & ~(self.doubt | free) & lo.isfinite() & hi.isfinite() & is_float
         typical = deviation * self._tensor_limit(deviation, counted) + slack
         below, above = (
             x.nan_to_num(0, math.inf).clamp(min=0) for x in (exact - lowest, highest - exact)

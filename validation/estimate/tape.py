@@ -37,6 +37,7 @@ class History:
     maximum: bool = False
     shift: "Ref | None" = None
     weights: bool = False
+    normalized: "Ref | None" = None
     product: bool = False
 
 

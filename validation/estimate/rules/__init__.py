@@ -9,7 +9,15 @@ from typing import Any
 import torch
 
 from kernelproof.validation.estimate.noise import Noise
-from kernelproof.validation.estimate.rules import arithmetic, casts, choices, edges, moves, sums
+from kernelproof.validation.estimate.rules import (
+    arithmetic,
+    casts,
+    choices,
+    edges,
+    moves,
+    softmax,
+    sums,
+)
 from kernelproof.validation.estimate.rules.choices import CHOICES as CHOICES
 from kernelproof.validation.estimate.rules.rows import Args
 from kernelproof.validation.estimate.tape import Step
@@ -31,7 +39,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(CHOICES, choices.choose),
     **dict.fromkeys(("bucketize", "searchsorted"), edges.bucket),
     **dict.fromkeys(("_to_copy", "copy", "assign"), casts.cast),
-    "recomputed": arithmetic.recomputed,
+    "recomputed": softmax.recomputed,
     "given": casts.given,
     "made": casts.made,
     "saved": casts.saved,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from kernelproof.reference.bounds.formats import F32, Format
 from kernelproof.validation.estimate.noise import Noise, deviation, finite
+from kernelproof.validation.estimate.rules import softmax
 from kernelproof.validation.estimate.rules.rows import Args, aligned, call, each
 from kernelproof.validation.estimate.tape import Step
 
@@ -33,7 +34,6 @@ FUNCTIONS = {
 }
 # Kernels build these from exp, as 2 * sigmoid(2x) - 1 for one, which cancels near a result of 0.
 _ABSOLUTE = frozenset({"tanh", "erf", "lgamma"})
-_MASKED_BELOW = -9000.0  # masks are written as -10000, -1e9 or the type's lowest value
 # CUDA's intrinsics: exp's further ULP for each unit of x, and the absolute error of log and sin.
 _FAST_EXP, _FAST_ABSOLUTE = 1.173, 2**-21.19
 
@@ -53,9 +53,7 @@ def compute(step: Step, args: Args, noise: Noise) -> Tensor:
     else:
         other = _of_function(step.name, function, operands, value[0], noise, narrow)
     value = noise.overflowed(noise.rounded(value, format, other), step.result.dtype)
-    if step.result.history.shift and step.name == "sub" and step.args["self"].history.masked:
-        value = noise.doubted(value, args["other"][0] < _MASKED_BELOW)  # a wholly masked row
-    return value
+    return softmax.with_edge_cases(step, args, value, noise)
 
 
 def _small_integers(format: Format, *values: Any) -> bool:
@@ -63,15 +61,6 @@ def _small_integers(format: Format, *values: Any) -> bool:
     most = 2.0 ** (format.precision - 2)
     tensors = map(torch.as_tensor, values)
     return all(bool((x == x.double().clamp(-most, most).round()).all()) for x in tensors)
-
-
-def recomputed(step: Step, args: Args, noise: Noise) -> Tensor:
-    """A backward kernel forms a softmax's weights anew, as exp(score - logsumexp).
-
-    Errors of the size of the scores then no longer cancel between numerator and denominator.
-    """
-    weights, top = args["self"], finite(args["top"][0]).abs()
-    return noise.rounded(weights, noise.wide, weights[0] * top * (3 * deviation(noise.wide)))
 
 
 def _of_terms(step: Step, args: Args, noise: Noise, narrow: Format | None) -> Tensor:
@@ -110,8 +99,10 @@ def _of_function(
             absolute = _FAST_ABSOLUTE * (x / math.pi).clamp(min=1)
         if name == "pow":
             absolute = _FAST_ABSOLUTE * size * abs(operands[1])
-        if name in ("exp", "exp2", "pow", "sigmoid"):
+        if name in ("exp", "exp2", "pow"):
             absolute = absolute + size * (size < wide.smallest_normal) * math.sqrt(3)
+    if name == "sigmoid":  # 1 / (1 + exp(-x)) is 0 once exp overflows
+        absolute = size * (size < (narrow or wide).smallest_normal) * math.sqrt(3)
     spread = size * (2 * ulp - 1) * deviation(wide) + absolute / math.sqrt(3)
     if narrow:
         # Without a declared limit, a 16-bit function is taken to be computed in F32 and rounded.

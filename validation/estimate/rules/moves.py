@@ -54,6 +54,10 @@ def select(step: Step, args: Args, noise: Noise) -> Tensor:
             sides = [torch.as_tensor(x, dtype=torch.float64, device=noise.device) for x in sides]
         value = torch.where(condition.bool(), *sides)
         operands = [condition] if len(condition) > 1 else []
+        if step.backward and step.result.history.weights:
+            # Masking drops the NaN of a wholly masked row, but a kernel need not mask it again.
+            for side in sides:
+                value = noise.doubted(value, side.isnan().any(0) if side.ndim else side.isnan())
     else:
         value = call(step, args)
     for operand in operands:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.validation.estimate.noise import Noise, deviation, finite
-from kernelproof.validation.estimate.rules import moves
+from kernelproof.validation.estimate.noise import Noise, deviation
+from kernelproof.validation.estimate.rules import moves, softmax
 from kernelproof.validation.estimate.rules.rows import Args, by_row, call, each, pairs
 from kernelproof.validation.estimate.tape import Ref, Step
 
@@ -78,7 +78,9 @@ def add_up(step: Step, args: Args, noise: Noise) -> Any:
         step.results, _as_tuple(by_row(step, args)), *measures, strict=True
     ):
         if ref is not None:
-            value = _regrouped(step, args, _summed(step, ref, value, noise, *of_result), noise)
+            value = _summed(step, ref, value, noise, *of_result)
+            if step.name == "sum" and _sums_rows(args):
+                value = softmax.regrouped(step, step.args["self"], args["self"], value, noise)
             value = moves.with_doubtful_indices(step, given, value, noise)
         results.append(value)
     return tuple(results)
@@ -133,19 +135,9 @@ def _summed(
     return noise.doubted(noise.overflowed(value, ref.dtype), sizes > accumulator.largest)
 
 
-def _regrouped(step: Step, args: Args, total: Tensor, noise: Noise) -> Tensor:
-    """Flash attention's backward pass takes sum(p * dp) from the output, as sum(out * dout).
-
-    In the plain formula the errors of dp cancel in dp - sum(p * dp). In this one they do not.
-    """
-    if not (step.name == "sum" and step.backward):
-        return total
-    terms, history = args["self"], step.args["self"].history
-    last = [axis % (terms.ndim - 1) for axis in args.get("dim") or ()] == [terms.ndim - 2]
-    if not (last and history.weights and history.product):
-        return total
-    errors = finite(terms - terms[0]).abs().sum(-1).view(-1, *total.shape[1:])
-    return total + errors * noise.scattered(total[0]).sign()
+def _sums_rows(args: Args) -> bool:
+    rank = args["self"].ndim - 1
+    return rank > 0 and [axis % rank for axis in args.get("dim") or ()] == [rank - 1]
 
 
 def chain(step: Step, args: Args, noise: Noise) -> Tensor:
