@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import attrs
+
 from kernelproof.device_impl.backends.opencl import embedded, intel, oclgrind
 from kernelproof.device_impl.backends.opencl.loader import (
     cl,
@@ -42,9 +44,13 @@ def open_driver(selector: str, threads: int) -> Driver:
     failures = []
     for device in _matching(selector):
         try:
-            return OpenClDriver(device, _works_on_host_memory(device, isolated=not selector))
+            driver = OpenClDriver(device, _works_on_host_memory(device, isolated=not selector))
         except Unavailable as reason:
             failures.append(f"the driver of {_label(device)} is broken: {reason}")
+        else:
+            others = () if selector else _alternatives(device)
+            driver.info = attrs.evolve(driver.info, alternatives=others)
+            return driver
         if selector:
             break
     raise Unavailable("\n".join(failures) or _why_none(selector))
@@ -55,6 +61,18 @@ def _candidates() -> Iterator[cl.Device]:
     yield from (device for device in system_devices() if not oclgrind.is_oclgrind(device))
     yield from embedded.devices()
     yield from intel.devices()
+
+
+def _alternatives(chosen: cl.Device) -> tuple[str, ...]:
+    """The targets of the other drivers. Not all need be installed."""
+    others = [
+        device.name.strip().lower().partition(",")[0]
+        for device in system_devices()
+        if device.platform.name != chosen.platform.name and not oclgrind.is_oclgrind(device)
+        if not is_pocl(device) and not intel.is_intel(device)
+    ]
+    others += ["intel"] * (not intel.is_intel(chosen)) + ["pocl"] * (not is_pocl(chosen))
+    return tuple(f"opencl:{selector}" for selector in dict.fromkeys(others))
 
 
 def _matching(selector: str) -> Iterator[cl.Device]:

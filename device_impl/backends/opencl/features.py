@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from kernelproof.device_impl.backends.opencl import intel
 from kernelproof.device_impl.backends.opencl.loader import cl
 
-INTEL_CPU = "Intel's OpenCL runtime for CPUs"
+INTEL_CPU = f"Intel's runtime for CPUs (opencl:intel, after `{intel.INSTALL}`)"
 
 
 class Feature(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 import operator
 
+from kernelproof.device_impl.backends.opencl import intel
 from kernelproof.device_impl.backends.opencl.features import INTEL_CPU
 from kernelproof.device_impl.backends.opencl.loader import cl
 from kernelproof.device_impl.backends.opencl.programs import BuiltKernel
@@ -29,7 +30,7 @@ def work_sizes(
     if local is None and kernel.required_local:
         grid, local = _in_three_axes(grid), kernel.required_local
     if local is None:
-        if not device.type & cl.device_type.CPU:
+        if not device.type & cl.device_type.CPU or intel.is_intel(device):
             return grid, None
         fitting = (n for n in _CPU_GROUPS if grid[0] % n == 0 and n <= kernel.largest_group)
         return grid, (next(fitting), *(1 for _ in grid[1:]))

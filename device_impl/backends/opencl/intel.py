@@ -18,6 +18,10 @@ def is_intel(device: cl.Device) -> bool:
     return "intel" in f"{device.vendor} {device.platform.vendor}".lower() and not is_pocl(device)
 
 
+def is_cpu_runtime(device: cl.Device) -> bool:
+    return is_intel(device) and bool(device.type & cl.device_type.CPU)
+
+
 @cache
 def devices() -> list[cl.Device]:
     """The wheel's own `.icd` file holds a placeholder for a path, so its library is opened here."""

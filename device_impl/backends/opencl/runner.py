@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.device_impl.backends.opencl import oclgrind
+from kernelproof.device_impl.backends.opencl import intel, oclgrind
 from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.grids import Sizes, work_sizes
+from kernelproof.device_impl.backends.opencl.images import Image, sampler
 from kernelproof.device_impl.backends.opencl.loader import cl, driver_name, is_pocl
 from kernelproof.device_impl.backends.opencl.memory import (
     DeviceBuffer,
@@ -69,6 +70,7 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
             if 0 in grid:
                 return lambda: None
             args = list(map(self._argument, values))
+            written = [value for value in values if isinstance(value, Image) and value.is_written]
             views = [arg for arg in args if isinstance(arg, View)]
             fixed = nullcontext(in_place(self._queue, views)) if self.info.host_memory else None
 
@@ -81,6 +83,9 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
                 event = self._enqueued(kernel, grid, local)
                 if self._events is not None:
                     self._events.append(event)
+            with _reported():
+                for image in written:
+                    image.write_back()
 
         return run
 
@@ -131,7 +136,16 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
             if isinstance(arg, Struct) and (by_pointer or index in kernel.unresolved):
                 data = packed(arg, parameter, partial(self._programs.struct_bytes, kernel.program))
                 args[index] = Struct((data,)) if by_pointer else data
-        return list(map(_sized, kernel.parameters, converted(kernel.name, kernel.parameters, args)))
+        opaque = {i: d for i, d in enumerate(kernel.signature) if d.is_image or d.is_sampler}
+        plain = [None if index in opaque else arg for index, arg in enumerate(args)]
+        values = converted(kernel.name, kernel.parameters, plain)
+        for index, declared in opaque.items():
+            values[index] = (
+                Image(self._queue, declared, args[index], self.info.host_memory)
+                if declared.is_image
+                else sampler(self._context, declared, args[index])
+            )
+        return list(map(_sized, kernel.parameters, values))
 
     def _check_limits(self, kernel: BuiltKernel, values: Sequence[Any]) -> None:
         needed = kernel.local_bytes + sum(v.nbytes for v in values if isinstance(v, LocalMemory))
@@ -151,6 +165,8 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
     def _argument(self, value: Any) -> Any:
         if isinstance(value, DeviceTensor):
             return View.of(value)
+        if isinstance(value, Image):
+            return value.handle
         if isinstance(value, Struct):
             flags = cl.mem_flags.COPY_HOST_PTR
             return cl.Buffer(self._context, flags, hostbuf=value.fields[0])
@@ -204,7 +220,7 @@ def _described(device: cl.Device, host_memory: bool, features: tuple[str, ...]) 
 
     emulated = oclgrind.is_oclgrind(device)
     return DeviceInfo(
-        name=device.name.strip(),
+        name="Intel OpenCL on " * intel.is_cpu_runtime(device) + device.name.strip(),
         version=driver_name(device),
         arithmetic=Arithmetic(
             embedded=device.profile == "EMBEDDED_PROFILE",
