@@ -11,8 +11,15 @@ from typing import Any
 
 import attrs
 
-from kernelproof.constraints import Constraints, read_sizes, read_when, read_within
+from kernelproof.constraints import (
+    Constraints,
+    read_ceil_windows,
+    read_sizes,
+    read_when,
+    read_within,
+)
 from kernelproof.device_impl.backends import as_target, lacking_views
+from kernelproof.device_impl.layout import Layout
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.facts import read_facts
@@ -34,6 +41,7 @@ class Kernel:
     """The fields of the device's `Arithmetic` that the kernel overrides."""
     alignment: int
     overread: int
+    layout: Layout
     deterministic: bool
     file: Path | None
     """The file that declared it, where there is one."""
@@ -41,6 +49,8 @@ class Kernel:
     """The module whose import declares it; None in a function, a script or a notebook."""
     namesakes: int
     """How many kernels of its name were declared there before it."""
+    trial_of: "Kernel | None" = None
+    """The user's kernel, if this is that one under a convention that the diagnosis tries."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -71,6 +81,10 @@ def kernel(
     alignment: int = 1,
     overread: int = 0,
     deterministic: bool = True,
+    ceil_windows: str = "inside",
+    border: Any = None,
+    border_holds: Any = "any",
+    transposed_output: bool = False,
     **arithmetic: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declare the decorated function, `adapter(device, op, *inputs, *outputs)`, as a kernel.
@@ -101,6 +115,18 @@ def kernel(
         requantization: "float" (the default) or "fixed", for a 31-bit multiplier and a shift.
         consistent_ties: False if equal operands may give different codes near a tie.
         tolerance: a last resort that widens every bound, and that reports point out.
+
+    Conventions, to which it is then held:
+        ceil_windows: "all", if ceil mode keeps a last window that starts past the input.
+        divisor: "window", if a mean that counts the pad also counts what ceil mode adds.
+        quantized_pad: "code_0", if padding stands for code 0 and not for the zero point.
+        round_before_requantizing: a pooled mean is first rounded to a code of the input.
+        max_start: "lowest", if a maximum starts at the lowest finite value and not at -inf.
+        border: the elements that it may read around its first input, written as a pad is, or
+            "pad" for as far as the windows reach. A dict gives them by input.
+        border_holds: "any", "zero", "lowest", "edge" or a stored value. Like a border's width,
+            this may be a function with the parameters of `where`.
+        transposed_output: the first output's last two axes are swapped in memory.
     """
     caller = sys._getframe(1)
     op_type = op_class(op) if isinstance(op, str) else op
@@ -117,6 +143,7 @@ def kernel(
         in_place=flag("in_place", in_place),
         empty=flag("empty", empty),
         tile=None if tile is None else integer("tile", tile, least=1),
+        ceil_windows=read_ceil_windows(op_type, ceil_windows, when or {}),
         **read_when(op_type, when or {}),
     )
     if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:
@@ -126,6 +153,13 @@ def kernel(
     views = [v for v in constraints.strided if not all(v in lacking_views(t) for t in targets)]
     if strided != "any" and (lacking := [v for v in constraints.strided if v not in views]):
         raise UsageError(f"{targets[0]} has no {lacking[0]} tensors; leave that out of `strided`")
+    layout = Layout.read(op_type, border, border_holds, transposed_output)
+    if layout.border and "expanded" in views:
+        if strided != "any":
+            raise UsageError("an expanded tensor can have no border; leave that out of `strided`")
+        views.remove("expanded")
+    if layout.transposed_output and constraints.in_place:
+        raise UsageError("a kernel with a transposed_output cannot work in_place")
     constraints = attrs.evolve(constraints, strided=views)
 
     def declare(
@@ -149,6 +183,7 @@ def kernel(
             facts=facts,
             alignment=alignment,
             overread=integer("overread", overread, least=0),
+            layout=layout,
             deterministic=flag("deterministic", deterministic),
             file=file.absolute() if file.is_file() and "__file__" in caller.f_globals else None,
             module=importing,

@@ -36,12 +36,18 @@ NARROW_TYPES = tuple(dtype for dtype in COMPUTE_TYPES if dtype.itemsize < DType.
 _Nan = Literal["propagate", "ignore", "any"]
 _Rounding = Literal["even", "away", "up"]
 _Requantization = Literal["float", "fixed"]
+_Divisor = Literal["padded", "window"]
+_QuantizedPad = Literal["zero_point", "code_0"]
+_MaxStart = Literal["-inf", "lowest"]
 CHOICES: Mapping[str, tuple[str, ...]] = {
     "nan": get_args(_Nan),
     "accumulate": tuple(map(str, COMPUTE_TYPES)),
     "multiply": (*map(str, NARROW_TYPES), "TF32"),
     "rounding": get_args(_Rounding),
     "requantization": get_args(_Requantization),
+    "divisor": get_args(_Divisor),
+    "quantized_pad": get_args(_QuantizedPad),
+    "max_start": get_args(_MaxStart),
 }
 
 
@@ -80,6 +86,12 @@ class Arithmetic:
     requantization: _Requantization = "float"
     consistent_ties: bool = True
     tolerance: float | None = None
+
+    # The kernel's conventions. They change the right result, and widen no bound.
+    divisor: _Divisor = "padded"
+    quantized_pad: _QuantizedPad = "zero_point"
+    round_before_requantizing: bool = False
+    max_start: _MaxStart = "-inf"
 
     def limit(self, function: str, float_type: str) -> float:
         """The error that a function may make when it is computed in this type, in its ULP."""

@@ -27,6 +27,8 @@ ANY = _Any.ANY
 """In `when`: every value of a parameter that is otherwise off, such as `activation`."""
 
 _OPT_IN = ("indices", "only", "activation")  # these keep their default unless `when` names them
+KEEPING_WINDOWS = ("pooling", "im2col")
+"""The ops whose `ceil_mode` may be "all"."""
 _SWITCHES = ("square", "symmetric_pad", "same_quantization")
 _SHAPE_RULES = ("inputs", "rank", "batch", "multiple_of")
 
@@ -63,6 +65,7 @@ class Constraints:
     in_place: bool = True
     empty: bool = True
     tile: int | None = None
+    ceil_windows: str = "inside"
 
     def refusal(self, case: Case) -> str | None:
         """Why the kernel does not take this case, or None if it does."""
@@ -71,6 +74,7 @@ class Constraints:
         return (
             self._refusal_of_types(case)
             or self._refusal_of_parameters(case)
+            or self._refusal_of_windows(case)
             or self._refusal_of_shapes(case)
             or self._refusal_of_memory(case)
             or self._refusal_of_values(case)
@@ -96,18 +100,36 @@ class Constraints:
         plain = TensorSpec(first.shape, first.dtype), TensorSpec(second.shape, taken[0]), *others
         if self._refusal_of_where(attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])):
             return None  # `where` asks for something else, and has the say
-        missing = DType.QSYMM8_PER_CHANNEL if second.dtype in taken else second.dtype
-        return f"does not take {missing} beside {case.dtype}; list it in `dtypes` if it does"
+        if second.dtype in taken:
+            return "does not take per-channel scales; QSYMM8_PER_CHANNEL in `dtypes` admits them"
+        return f"does not take {second.dtype} beside {case.dtype}; list it in `dtypes` if it does"
 
     def _refusal_of_parameters(self, case: Case) -> str | None:
         for name in self.op.parameters():
             value = getattr(case.op, name)
+            if name == "ceil_mode" and value == "all":
+                value = True  # `ceil_windows` has the say
             if name in self.pinned:
                 if value not in self.pinned[name]:
                     return f"does not take {name}={format_value(value)}"
             elif self.regular(value) != value:
                 return f"needs a square or symmetric {name}, not {format_value(value)}"
         return None
+
+    def _refusal_of_windows(self, case: Case) -> str | None:
+        keeps_all = case.op.name in KEEPING_WINDOWS and case.op.arguments()["ceil_mode"] == "all"
+        if keeps_all and self.ceil_windows != "all":
+            return 'does not take ceil_mode=all; declare ceil_windows="all" if it does'
+        if self._with_own_windows(case) is not case:
+            return "keeps a window that this case drops"
+        return None
+
+    def _with_own_windows(self, case: Case) -> Case:
+        """A case stays as it is unless the kernel's ceil mode gives it more windows."""
+        if self.ceil_windows != "all" or case.op.arguments().get("ceil_mode") is not True:
+            return case
+        keeping = case.varied(op=case.op.replace(ceil_mode="all"))
+        return case if keeping.outputs == case.outputs else attrs.evolve(keeping, data=case.data)
 
     def _refusal_of_shapes(self, case: Case) -> str | None:
         if self.inputs and len(case.inputs) not in self.inputs:
@@ -156,7 +178,9 @@ class Constraints:
         return None
 
     def narrowed(self, case: Case) -> Case:
-        """The case with generated values that stay within what the kernel takes."""
+        """The case with the kernel's windows, and generated values within what it takes."""
+        if type(case.op) is self.op:
+            case = self._with_own_windows(case)
         if type(case.op) is self.op and not case.data and self._refusal_of_values(case):
             own = case.within or [None] * len(case.inputs)
             pairs = zip(self._ranges(case), own, strict=True)
@@ -224,10 +248,23 @@ def read_sizes(op: type[Op], sizes: Any) -> dict[str, Extents]:
     return {a: as_extents(a, n) for a, n in _by_name(op, "sizes", "axis", sizes, known).items()}
 
 
+def read_ceil_windows(op: type[Op], given: Any, when: Mapping[str, Any]) -> str:
+    windows = choice("ceil_windows", given, ("inside", "all"))
+    if windows == "all" and op.name not in KEEPING_WINDOWS:
+        raise UsageError(f"ceil_windows is for {' and '.join(KEEPING_WINDOWS)}, not {op.name}")
+    if op.name in KEEPING_WINDOWS and "all" in _alternatives("ceil_mode", when.get("ceil_mode")):
+        raise UsageError('in `when`, ceil_mode is True or False; declare ceil_windows="all"')
+    return windows
+
+
 def read_within(op: type[Op], within: Any) -> dict[str, tuple[float, float]]:
+    return {name: as_interval(ends) for name, ends in by_input(op, "within", within).items()}
+
+
+def by_input(op: type[Op], field: str, given: Any) -> dict[str, Any]:
     signature = signature_of(op)
     known = [name.lstrip("*") for name in signature.inputs] if signature else []
-    return {n: as_interval(v) for n, v in _by_name(op, "within", "input", within, known).items()}
+    return _by_name(op, field, "input", given, known)
 
 
 def _by_name(op: type[Op], field: str, what: str, given: Any, known: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.parameters import choice, flag
 
-_FLAGS = ("consistent_ties", "dequantize_first", "fast_math")
+_FLAGS = ("consistent_ties", "dequantize_first", "fast_math", "round_before_requantizing")
 _IEEE = Arithmetic()
 
 

@@ -7,7 +7,7 @@ import attrs
 from kernelproof import parameters as p
 from kernelproof.dtypes import Array
 from kernelproof.errors import require
-from kernelproof.ops.window import BORDER, WindowOp, to_nchw, window_positions
+from kernelproof.ops.window import BORDER, WindowOp, as_ceil_mode, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 
 
@@ -51,7 +51,7 @@ class Im2Col(PatchOp):
     groups: int = attrs.field(default=1, converter=p.as_groups)
     bias: bool = attrs.field(default=False, converter=p.as_bias)
     layout: str = attrs.field(default="NCHW", converter=p.as_layout)
-    ceil_mode: bool = attrs.field(default=False, converter=p.as_ceil_mode)
+    ceil_mode: bool | str = attrs.field(default=False, converter=as_ceil_mode)
 
     def outputs(self, image: TensorSpec) -> TensorSpec:
         batch, channels, height, width = to_nchw(image.shape, self.layout)

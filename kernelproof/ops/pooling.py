@@ -9,7 +9,7 @@ from kernelproof.activation import Activation, as_activation, check_activation
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Halves
-from kernelproof.ops.window import WindowOp, from_nchw, to_nchw, window_positions
+from kernelproof.ops.window import WindowOp, as_ceil_mode, from_nchw, to_nchw, window_positions
 from kernelproof.tensors import TensorSpec
 
 KINDS = ("max", "avg", "l2")
@@ -44,7 +44,7 @@ class Pooling(WindowOp):
     kernel: p.Pair | None = attrs.field(default=None, converter=_as_window)
     stride: p.Pair = attrs.field(default=p.UNIT, converter=p.as_stride)
     pad: p.Pad = attrs.field(default=p.NO_PAD, converter=p.as_pad)
-    ceil_mode: bool = attrs.field(default=False, converter=p.as_ceil_mode)
+    ceil_mode: bool | str = attrs.field(default=False, converter=as_ceil_mode)
     exclude_padding: bool = attrs.field(default=False, converter=_as_exclude_padding)
     layout: str = attrs.field(default="NCHW", converter=p.as_layout)
     indices: bool = attrs.field(default=False, converter=_as_indices)

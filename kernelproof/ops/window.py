@@ -9,7 +9,7 @@ import numpy as np
 from kernelproof.dtypes import Array
 from kernelproof.errors import require
 from kernelproof.op import Halves, Op
-from kernelproof.parameters import Pad, Pair
+from kernelproof.parameters import Pad, Pair, flag
 from kernelproof.signature import Names
 from kernelproof.tensors import TensorSpec
 
@@ -26,13 +26,18 @@ def from_nchw(axes: Sequence[T], layout: str) -> tuple[T, ...]:
     return tuple(axes) if layout == "NCHW" else (axes[0], axes[2], axes[3], axes[1])
 
 
+def as_ceil_mode(value: bool | str) -> bool | str:
+    """With "all", a last window that starts past the input is kept too."""
+    return "all" if str(value).lower() == "all" else flag("ceil_mode", value)
+
+
 def span(kernel: int, dilation: int) -> int:
     """How many cells lie from a window's first tap to its last."""
     return dilation * (kernel - 1) + 1
 
 
 def window_positions(
-    size: Pair, kernel: Pair, stride: Pair, pad: Pad, dilation: Pair, ceil_mode: bool
+    size: Pair, kernel: Pair, stride: Pair, pad: Pad, dilation: Pair, ceil_mode: bool | str
 ) -> Pair:
     """How many windows fit down and across an image."""
     require(min(size) > 0, "height and width must be at least 1", size=tuple(size))
@@ -40,7 +45,8 @@ def window_positions(
     for axis, (before, after) in enumerate((pad[:2], pad[2:])):
         room = size[axis] + before + after - span(kernel[axis], dilation[axis])
         count = room // stride[axis] + 1
-        if ceil_mode and room % stride[axis] and count * stride[axis] - before < size[axis]:
+        starts_inside = count * stride[axis] - before < size[axis]
+        if ceil_mode and room % stride[axis] and (starts_inside or ceil_mode == "all"):
             count += 1
         if count < 1:
             require(
@@ -85,6 +91,15 @@ class WindowOp(Op):
         cells: int = (top + height + bottom) * (left + width + right) - height * width
         return batch * channels * cells * inputs[0].dtype.itemsize
 
+    def border_reached(self, *inputs: TensorSpec) -> Pad:
+        """The pad, and what ceil mode adds to it."""
+        size, reach, extent = self._geometry(inputs)
+        below, beside = (
+            (extent[i] - 1) * self.stride[i] - self.pad[2 * i] + reach[i] - size[i] for i in (0, 1)
+        )
+        top, bottom, left, right = self.pad
+        return Pad(top, max(bottom, below), left, max(right, beside))
+
     def cut_in_two(self, *inputs: TensorSpec) -> Halves:
         """Between two rows of windows. The halves of the image overlap as the windows do."""
         (height, _), (reach, _), _ = self._geometry(inputs)
@@ -111,8 +126,12 @@ class WindowOp(Op):
             "batch times channels passes 65,535": batch * channels > 65535,
             **{f"the window has more than {n} cells": math.prod(window) > n for n in (256, 128)},
             "ceil mode would add a window that starts past the input": (
-                self.ceil_mode and rounded_up != extent
+                self.ceil_mode is True and rounded_up != extent
             ),
+            "ceil mode keeps a window that starts past the input": self.ceil_mode == "all",
+            "a window reaches past the pad": self.border_reached(*inputs) != self.pad,
+            "the window is at least 8 wide": window.width >= 8,
+            "there is a pad on the left": self.pad.left > 0,
             "the image is smaller than the window": size[0] < reach[0] or size[1] < reach[1],
             "the output is narrower than the padding": extent[1] < self.pad.left + self.pad.right,
         }

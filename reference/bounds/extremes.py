@@ -58,6 +58,9 @@ def largest(precision: Precision, reduce: Reduction, x: Interval) -> Interval:
         start = -min(format.largest for format in precision.formats_for(x.source))
         hi = np.where(only_nan, np.maximum(hi, start), hi)
         nan = anywhere(x_nan) if rule == "any" else only_nan
+    if precision.arithmetic.max_start == "lowest":
+        lowest = -(x.source or precision.formats[-1]).largest
+        exact, lo, hi = (np.maximum(end, lowest) for end in (exact, lo, hi))
     result = Interval(exact, lo, hi, nan, anywhere(x.free), x.source)
     for normal in precision.flushed_below:
         # Comparisons may take all subnormals for equal zeros, and pass on any of them as it is.

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array
 from kernelproof.ops.conv2d import Conv2d
+from kernelproof.ops.window import from_nchw
 from kernelproof.parameters import Pair
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
@@ -20,6 +21,9 @@ def conv2d(calc: Calculator, op: Conv2d, image: Tensor, weights: Tensor, *rest: 
     def by_channel(vector: Array) -> Array:
         return vector.reshape(-1, 1, 1) if op.layout == "NCHW" else vector
 
+    if image.zero_point and any(op.pad) and calc.arithmetic.quantized_pad == "code_0":
+        widths = from_nchw([(0, 0), (0, 0), op.pad[:2], op.pad[2:]], op.layout)
+        op, image = op.replace(pad=0), Tensor.of(np.pad(image.array, widths), image.spec)
     terms, tensors = op.terms(image.spec, weights.spec), (image, weights, *rest)
     expected = products(calc, partial(correlated, op), terms, tensors, op.activation, by_channel)
     if not (any(op.pad) and image.dtype.is_float):

@@ -10,5 +10,5 @@ from kernelproof.tensors import Tensor, TensorSpec
 def depthwise_im2col(
     calc: Calculator, op: DepthwiseIm2Col, image: Tensor, output: TensorSpec
 ) -> Expected:
-    rows = np.repeat(patches(op, image), op.depth_multiplier, axis=1)
+    rows = np.repeat(patches(calc, op, image), op.depth_multiplier, axis=1)
     return calc.copy(as_matrix(rows, op.bias, output), output.dtype)

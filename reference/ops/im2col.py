@@ -10,7 +10,7 @@ from kernelproof.tensors import Tensor, TensorSpec
 
 
 def im2col(calc: Calculator, op: Im2Col, image: Tensor, output: TensorSpec) -> Expected:
-    taps = patches(op, image)
+    taps = patches(calc, op, image)
     batch, channels, *rest = taps.shape
     if op.layout == "NCHW":
         grouped = taps.reshape(batch, op.groups, channels // op.groups, *rest)
@@ -20,11 +20,12 @@ def im2col(calc: Calculator, op: Im2Col, image: Tensor, output: TensorSpec) -> E
     return calc.copy(as_matrix(rows, op.bias, output), output.dtype)
 
 
-def patches(op: Im2Col | DepthwiseIm2Col, image: Tensor) -> Array:
-    """(N, C, OH, OW, KH, KW), with real 0 outside the image."""
+def patches(calc: Calculator, op: Im2Col | DepthwiseIm2Col, image: Tensor) -> Array:
+    """(N, C, OH, OW, KH, KW), with the padding's value outside the image."""
     nchw = as_nchw(image.array, op.layout)
     positions = op.output_extent(*nchw.shape[2:])
-    return windows(nchw, positions, op.kernel, op.stride, op.pad, op.dilation, image.zero_point)
+    fill = 0 if calc.arithmetic.quantized_pad == "code_0" else image.zero_point
+    return windows(nchw, positions, op.kernel, op.stride, op.pad, op.dilation, fill)
 
 
 def as_matrix(rows: Array, bias: bool, output: TensorSpec) -> Array:

@@ -1,3 +1,4 @@
+import math
 from functools import partial
 from typing import Any
 
@@ -6,9 +7,11 @@ import numpy as np
 
 from kernelproof.dtypes import Array, DType
 from kernelproof.ops.pooling import Pooling
+from kernelproof.parameters import NO_PAD, Pad
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
+from kernelproof.reference.bounds.interval import Interval
 from kernelproof.reference.ops.activation import activated
 from kernelproof.reference.ops.windows import as_layout, as_nchw, windows
 from kernelproof.tensors import Tensor, TensorSpec
@@ -18,7 +21,7 @@ def pooling(
     calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, *indices: TensorSpec
 ) -> tuple[Expected, ...]:
     if op.kind != "max":
-        return (mean_pooling(calc, op, image, output, divisors(op, image)),)
+        return (mean_pooling(calc, op, image, output, divisors(calc, op, image)),)
     values = _max_pooling(calc, op, image, output)
     return (values, _first_maximum(calc, op, image)) if indices else (values,)
 
@@ -34,29 +37,71 @@ def reduced(op: Pooling, function: np.ufunc, fill: Any, array: Array) -> Array:
     return as_layout(folded, op.layout)
 
 
-def divisors(op: Pooling, image: Tensor) -> Array:
-    """The cells that each window counts: never those that overhang the padding."""
+def cells_within(op: Pooling, image: Tensor, pad: Pad) -> Array:
+    """How many cells of each window lie in the image with this much around it."""
     size = as_nchw(image.array, op.layout).shape[2:]
     counts = []
-    for axis, (before, after) in enumerate((op.pad[:2], op.pad[2:])):
-        starts = np.arange(op.output_extent(*size)[axis]) * op.stride[axis] - before
-        first, end = (0, size[axis]) if op.exclude_padding else (-before, size[axis] + after)
-        counts.append(np.minimum(starts + op.window(*size)[axis], end) - np.maximum(starts, first))
+    for axis, (before, after) in enumerate((pad[:2], pad[2:])):
+        starts = np.arange(op.output_extent(*size)[axis]) * op.stride[axis] - op.pad[2 * axis]
+        ends = np.minimum(starts + op.window(*size)[axis], size[axis] + after)
+        counts.append(np.maximum(ends - np.maximum(starts, -before), 0))
     return as_layout(np.outer(*counts)[None, None].astype(np.float64), op.layout)
 
 
+def divisors(calc: Calculator, op: Pooling, image: Tensor) -> Array:
+    if op.exclude_padding:
+        return cells_within(op, image, NO_PAD)
+    if calc.arithmetic.divisor == "window":
+        return np.array(float(math.prod(op.window(*as_nchw(image.array, op.layout).shape[2:]))))
+    return cells_within(op, image, op.pad)
+
+
 def mean_pooling(
-    calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, divisor: Array
+    calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, counted: Array
 ) -> Expected:
-    wide = calc.accumulator
+    wide, divisor = calc.accumulator, np.maximum(counted, 1)
     terms = calc.load(image) if op.kind == "avg" else wide.square(calc.load(image))
     # Two roundings more than the sum's, for a kernel that scales each term by a reciprocal.
     total = calc.sum_by(partial(reduced, op, np.add, 0), terms, divisor + 1)
+    if image.zero_point and calc.arithmetic.quantized_pad == "code_0":
+        padding = counted - cells_within(op, image, NO_PAD)
+        total = wide.add(total, _sum_of_code_0(calc, op, image, padding))
     mean = wide.div(total, divisor)
     if op.kind == "l2":
         mean = wide.sqrt(mean.between(np.maximum(mean.lo, 0), mean.hi))
-    result = activated(calc, op.activation, mean)
-    return calc.store(result, output, integer_scales=(image.scale / divisor,))
+    if not counted.all():
+        mean = mean.freed(np.broadcast_to(counted == 0, mean.shape))
+    scales = (image.scale / divisor,)
+    if image.dtype.is_quantized and calc.arithmetic.round_before_requantizing:
+        codes = calc.store(mean, image.spec.with_shape(output.shape), integer_scales=scales)
+        return _requantized(calc, op, codes, image.spec, output)
+    return calc.store(activated(calc, op.activation, mean), output, integer_scales=scales)
+
+
+def _sum_of_code_0(calc: Calculator, op: Pooling, image: Tensor, cells: Array) -> Interval:
+    if op.kind == "avg":
+        return calc.rescaled(np.zeros_like(cells), -image.zero_point * cells, image.scale)
+    real = calc.rescaled(np.zeros_like(cells), -image.zero_point, image.scale)
+    return calc.accumulator.mul(calc.accumulator.square(real), cells)
+
+
+def _requantized(
+    calc: Calculator, op: Pooling, codes: Expected, given: TensorSpec, output: TensorSpec
+) -> Expected:
+    """Near a tie the first rounding has two results, and no output between theirs is legal."""
+    if op.activation is None and output.quantization == given.quantization:
+        return codes
+
+    def stored(*ends: Any) -> Expected:
+        lo, hi = (calc.load(Tensor.of(end.astype(given.dtype.storage), given)) for end in ends)
+        real = lo.joined(hi).freed(codes.free)
+        return calc.store(activated(calc, op.activation, real), output, integer_scales=scales)
+
+    assert codes.lo is not None
+    assert codes.hi is not None
+    scales, below_the_highest = (given.scale,), np.maximum(codes.lo, codes.hi - 1)
+    others = stored(codes.lo, below_the_highest), stored(codes.hi, codes.hi)
+    return attrs.evolve(stored(codes.value, codes.value), alternatives=others)
 
 
 def _max_pooling(calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec) -> Expected:
@@ -83,11 +128,15 @@ def _first_maximum(calc: Calculator, op: Pooling, image: Tensor) -> Expected:
     lowest = -np.inf if image.dtype.is_float else image.dtype.limits[0]
     largest = reduced(op, np.fmax, lowest, values)
     first = place(np.minimum, item.size, cells == as_nchw(largest, op.layout)[..., None, None])
-    undefined: Any = False
+    undefined = cells_within(op, image, NO_PAD) == 0
+    if image.dtype.is_float and calc.arithmetic.max_start == "lowest":
+        # No cell beats the start value there, and one of -inf does not even equal it.
+        has_infinity = reduced(op, np.logical_or, False, values == -np.inf)
+        undefined = undefined | has_infinity & (largest <= image.dtype.limits[0])
     if image.dtype in calc.arithmetic.flushed:
         normal = FORMATS[image.dtype].smallest_normal
         subnormal = reduced(op, np.logical_or, False, (values != 0) & (np.abs(values) < normal))
-        undefined = (np.abs(largest) < normal) & subnormal
+        undefined = undefined | (np.abs(largest) < normal) & subnormal
     ignoring = Expected(DType.U32, first.astype(np.uint32), free=undefined)
     if not (image.dtype.is_float and np.isnan(values).any()):
         return ignoring

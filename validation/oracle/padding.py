@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 
-def overhang(size: int, before: int, after: int, reach: int, stride: int) -> int:
-    """The cells past the padding that ceil mode's last window needs, by torch's rule."""
+def overhang(size: int, before: int, after: int, reach: int, stride: int, keeps_all: bool) -> int:
+    """The cells past the padding that ceil mode's last window needs."""
     last_start = math.ceil((size + before + after - reach) / stride) * stride
-    return last_start + reach - (size + before + after) if last_start < size + before else 0
+    is_kept = keeps_all or last_start < size + before
+    return last_start + reach - (size + before + after) if is_kept else 0
 
 
-def overhangs(
-    size: Sequence[int], pad: Sequence[int], reach: Sequence[int], stride: Sequence[int]
-) -> tuple[int, int, int, int]:
+def overhangs(op: Any, size: Sequence[int], reach: Sequence[int]) -> tuple[int, int, int, int]:
     """The overhang as the argument of `torch.nn.functional.pad`."""
-    below = overhang(size[0], pad[0], pad[1], reach[0], stride[0])
-    return 0, overhang(size[1], pad[2], pad[3], reach[1], stride[1]), 0, below
+    keeps_all = op.ceil_mode == "all"
+    below = overhang(size[0], op.pad.top, op.pad.bottom, reach[0], op.stride[0], keeps_all)
+    beside = overhang(size[1], op.pad.left, op.pad.right, reach[1], op.stride[1], keeps_all)
+    return 0, beside, 0, below
 
 
 def pad_argument(pad: Sequence[int]) -> tuple[int, int, int, int]:

@@ -8,7 +8,10 @@ from kernelproof.ops.window import to_nchw
 from kernelproof.reference.ops.im2col import im2col
 from kernelproof.tensors import Tensor
 from kernelproof.validation.diagnose.known_bugs import windows
+from kernelproof.validation.diagnose.known_bugs.conventions import advice
 from kernelproof.validation.diagnose.known_bugs.variants import Bug, on_other_arguments
+
+_TRANSPOSED = advice("transposed_output=True")
 
 
 def _columns(op: Any, right: Array, split: tuple[int, ...], order: tuple[int, ...]) -> Array:
@@ -43,7 +46,7 @@ def patch_bugs(reference: Bug) -> dict[str, Any]:
     bugs["swaps height and width"] += map(reordered, (_taps_by_column, _windows_by_column))
     return bugs | {
         "orders the columns as the other layout does": reordered(_other_layouts_order),
-        "writes the matrix transposed, one window a column": reordered(
+        f"writes the matrix transposed, one window a column {_TRANSPOSED}": reordered(
             lambda _op, _image, right: right.swapaxes(-1, -2).reshape(right.shape)
         ),
     }

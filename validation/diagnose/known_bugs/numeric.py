@@ -11,6 +11,7 @@ from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.tensors import Tensor, TensorSpec
+from kernelproof.validation.diagnose.known_bugs import conventions
 from kernelproof.validation.diagnose.known_bugs.wrong_output import NumericBug, WrongOutput
 
 
@@ -69,6 +70,19 @@ def _with_output(failure: WrongOutput, **changes: Any) -> Expected | None:
         if applies and per_tensor
         else None
     )
+
+
+def _as_unsigned(failure: WrongOutput) -> Expected | None:
+    """The bits of every tensor are read and written as QASYMM8, under the same zero points."""
+    signed, specs = DType.QASYMM8_SIGNED, [*(t.spec for t in failure.inputs), failure.output]
+    if not failure.op.requantizes or any(spec.dtype is not signed for spec in specs):
+        return None
+    *likes, output = (attrs.evolve(spec, dtype=DType.QASYMM8) for spec in specs)
+    arrays = (tensor.array.view(np.uint8) for tensor in failure.inputs)
+    result = failure.redo(inputs=list(map(Tensor.of, arrays, likes)), output=output)
+    bits = failure.actual.view(np.uint8)
+    value = np.where(result.admits(bits), bits, result.value).astype(np.uint8)
+    return Expected(signed, value.view(np.int8), free=result.free)
 
 
 def _without_activation(failure: WrongOutput) -> Expected | None:
@@ -152,6 +166,7 @@ WIDENING = (_TF32, _F16_SUMS)
 """These match any error within their wide bounds, so a match has to be put to a further test."""
 
 BUGS: dict[str, NumericBug] = {
+    **conventions.BUGS,
     "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
     "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
     _TF32: _multiplies_in_tf32,
@@ -169,6 +184,7 @@ BUGS: dict[str, NumericBug] = {
     "takes the inputs' zero points for 0": lambda t: (
         _with_inputs(t, lambda _: {"zero_point": 0}) if t.op.requantizes else None
     ),
+    "takes signed codes for unsigned ones": _as_unsigned,
     "leaves out the output's zero point": lambda t: _with_output(t, zero_point=0),
     "clamps ReLU at code 0, not at the zero point": _clamps_at_code_zero,
     "leaves out the activation": _without_activation,

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelproof.parameters import NO_PAD
 from kernelproof.reference.bounds.calculator import Calculator
-from kernelproof.reference.ops.pooling import mean_pooling, pooling
+from kernelproof.reference.ops.pooling import cells_within, mean_pooling, pooling
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.diagnose.known_bugs import windows
 from kernelproof.validation.diagnose.known_bugs.variants import (
@@ -21,15 +21,17 @@ def _with_exclusion(exclude_padding: bool, op: Any, image: Tensor) -> Arguments:
     return (op.replace(exclude_padding=exclude_padding), image) if applies else None
 
 
-def _counts_the_overhang(calc: Calculator, op: Any, image: Tensor, *outputs: TensorSpec) -> Any:
-    if op.kind == "max" or not op.ceil_mode:
+def _ends_the_divisor_by_the_first_pad(
+    calc: Calculator, op: Any, image: Tensor, *outputs: TensorSpec
+) -> Any:
+    if op.kind == "max" or op.exclude_padding:
         return None
-    height, width = op.window_of(image.spec)
-    return mean_pooling(calc, op, image, outputs[0], np.array(float(height * width)))
+    counted = cells_within(op, image, op.pad._replace(bottom=op.pad.top, right=op.pad.left))
+    return mean_pooling(calc, op, image, outputs[0], counted)
 
 
-def _pads_the_maximum(op: Any, image: Tensor) -> Arguments:
-    padded = windows.padded(op, image, op.pad, image.zero_point)
+def _pads_the_maximum(code: Callable[[Tensor], Any], op: Any, image: Tensor) -> Arguments:
+    padded = windows.padded(op, image, op.pad, code(image))
     return (windows.Bent(op, image, pad=NO_PAD), padded) if op.kind == "max" else None
 
 
@@ -46,14 +48,15 @@ _NEAR_ZERO: list[Callable[[Tensor], Any]] = [
 _CHANGES = windows.CHANGES | {
     "counts the padding in the divisor": partial(_with_exclusion, False),
     "leaves the padding out of the divisor": partial(_with_exclusion, True),
-    "counts the padding as zeros in the maximum": _pads_the_maximum,
+    "counts the padding as zeros in the maximum": [
+        partial(_pads_the_maximum, code) for code in (lambda image: image.zero_point, lambda _: 0)
+    ],
     "starts the maximum at or near zero, not at the lowest value": [
         partial(_starting_at, start) for start in _NEAR_ZERO
     ],
-    "starts the maximum at the lowest finite value, not at -inf": partial(
-        _starting_at, lambda image: image.dtype.limits[0]
-    ),
 }
 KNOWN_BUGS = on_other_arguments(pooling, _CHANGES) | {
-    "divides by the whole window where ceil mode makes it overhang": _counts_the_overhang
+    "bounds the divisor by the left and top pads on the right and at the bottom too": (
+        _ends_the_divisor_by_the_first_pad
+    ),
 }

@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 
 from kernelproof.ops.window import from_nchw, to_nchw
-from kernelproof.parameters import NO_PAD, UNIT, Pad, Pair
+from kernelproof.parameters import UNIT, Pad, Pair
 from kernelproof.tensors import Tensor
-from kernelproof.validation.diagnose.known_bugs.variants import (
-    Arguments,
-    with_values,
-    with_zero_point,
-)
+from kernelproof.validation.diagnose.known_bugs.variants import Arguments, with_values
 
 
 class Bent:
@@ -36,14 +32,6 @@ def padded(op: Any, image: Tensor, pad: Pad, code: Any) -> Tensor:
     return with_values(image, np.pad(image.array, widths, constant_values=code))
 
 
-def _pads_with_code_zero(op: Any, image: Tensor, *others: Tensor) -> Arguments:
-    if not image.zero_point:
-        return None
-    if not op.requantizes:
-        return op, with_zero_point(image, 0)
-    return Bent(op, image, pad=NO_PAD), padded(op, image, op.pad, 0), *others
-
-
 def _swaps(names: tuple[str, ...], op: Any, image: Tensor, *others: Tensor) -> Arguments:
     values = {n: v for n, v in op.arguments().items() if n in names and isinstance(v, Pair | Pad)}
     swapped = {n: type(v)(*v[len(v) // 2 :], *v[: len(v) // 2]) for n, v in values.items()}
@@ -64,7 +52,6 @@ _PAIRS = ("kernel", "stride", "pad", "dilation")
 CHANGES = {
     "swaps height and width": [partial(_swaps, names) for names in (*zip(_PAIRS), _PAIRS)],
     "reads the first image for the whole batch": _repeats_the_first_image,
-    "pads with code 0, not with the zero point": _pads_with_code_zero,
     "ignores the dilation": partial(_with, "dilation", lambda _: UNIT),
     "ignores the pad before the image": partial(_with, "pad", lambda p: p._replace(top=0, left=0)),
     "swaps the pads before and after the image": partial(
