@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,13 +20,14 @@ from kernelproof.device_impl.runtime.loading import environment_of, import_path_
 from kernelproof.device_impl.runtime.patches import Imported, Patches
 from kernelproof.device_impl.runtime.process import WorkerProcess
 from kernelproof.device_impl.runtime.processes import cores, xdist_workers
-from kernelproof.device_impl.runtime.protocol import Call, Load, Reply, Run, packed_task
+from kernelproof.device_impl.runtime.protocol import Call, Greeting, Load, Reply, Run, packed_task
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 
-_STARTUP_SECONDS = 180  # covers a driver's self-test with cold caches on a busy machine
+_STARTUP_SECONDS = 180  # covers a driver's self-test with cold caches
+_pickling = threading.Lock()  # it changes cloudpickle's settings meanwhile
 
 
 @attrs.frozen
@@ -66,7 +68,7 @@ class Worker:
         self._kernel, self._patches = kernel, patches
         self._process: WorkerProcess | None = None
         self._loaded = self._paused = False
-        self._opened: DeviceInfo | None = None
+        self._opened: Greeting | None = None
         self._missing: Unavailable | None = None
 
     def __enter__(self) -> "Worker":
@@ -85,6 +87,13 @@ class Worker:
     @property
     def info(self) -> DeviceInfo:
         """The device's description. Raises `Unavailable` if it cannot be opened."""
+        return self._greeting().info
+
+    @property
+    def builds(self) -> bool:
+        return self._greeting().builds
+
+    def _greeting(self) -> Greeting:
         if self._opened is None:
             self._start()
         assert self._opened
@@ -119,7 +128,8 @@ class Worker:
 
         def exchange(process: WorkerProcess) -> Execution:
             if not self._loaded:
-                load = Load(portable(kernel), import_path_of(kernel), bool(self._patches))
+                with _pickling:
+                    load = Load(portable(kernel), import_path_of(kernel), bool(self._patches))
                 reply = self._ask(process, load, (), max(timeout, _STARTUP_SECONDS))
                 if reply.outcome is not Outcome.PASSED:
                     return self._ended(process, attrs.evolve(reply, fatal=True))
@@ -177,7 +187,7 @@ class Worker:
             self.stop()
             raise
         process.printed()
-        if not isinstance(greeting, DeviceInfo):
+        if not isinstance(greeting, Greeting):
             self.stop()
             self._missing = greeting if isinstance(greeting, Unavailable) else None
             raise greeting

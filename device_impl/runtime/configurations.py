@@ -36,11 +36,16 @@ def are_dictated() -> bool:
     return _wanted is not None
 
 
+def pick(names: Sequence[str], wanted: Choice) -> str:
+    """One that is wanted, or else the first."""
+    return next((name for name in wanted if name in names), names[0])
+
+
 def choose(names: Sequence[str]) -> int:
-    """Which of these configurations to use in this run: one that is wanted, or else the first."""
+    """Which of these configurations to use in this run."""
     if _wanted is None:
         return 0
-    taken = next((name for name in _wanted if name in names), names[0])
+    taken = pick(names, _wanted)
     if (offer := Offer(tuple(names), taken)) not in _told:
         _told.add(offer)
         _tell(offer)

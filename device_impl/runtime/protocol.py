@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelproof.device_impl.runtime.builds import Needs
 from kernelproof.device_impl.runtime.configurations import Choice
+from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
@@ -19,6 +20,15 @@ from kernelproof.op import Op
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.strides import View
 from kernelproof.tensors import TensorSpec
+
+
+@attrs.frozen
+class Greeting:
+    """A worker's first message, unless its device is unavailable."""
+
+    info: DeviceInfo
+    builds: bool
+    """Whether its kernels may be compiled as they are launched."""
 
 
 @attrs.frozen

@@ -34,6 +34,7 @@ from kernelproof.device_impl.runtime.processes import libc
 from kernelproof.device_impl.runtime.protocol import (
     Call,
     Channel,
+    Greeting,
     Load,
     Reply,
     Run,
@@ -268,5 +269,6 @@ def main(target: str, threads: int, folder: str, connection: int, used_log: int,
         return
     used_files.open_log(used_log)
     with suppress(EOFError, ConnectionError):
-        channel.send(driver.info)
+        has_launch = type(driver).bind is not Driver.bind
+        channel.send(Greeting(driver.info, has_launch or driver.info.is_gpu))
         Server(channel, driver).serve()

@@ -17,6 +17,8 @@ def check(
     dataset: shared.Datasets = None,
     fuzz: Annotated[float | None, option("fuzz")] = None,
     sanitize: Annotated[bool, option("sanitize")] = False,
+    budget: Annotated[float | None, option("budget")] = None,
+    config: shared.Configs = None,
     seed: shared.Seed = None,
     timeout: shared.Timeout = Options.timeout,
     known_failures: Annotated[str | None, option("known_failures")] = None,

@@ -13,6 +13,7 @@ def replay(
     file: shared.Files = None,
     kernel: shared.Kernels = None,
     backend: shared.Backends = None,
+    config: shared.Configs = None,
     seed: shared.Seed = None,
     timeout: shared.Timeout = Options.timeout,
     after: Annotated[

@@ -3,6 +3,7 @@
 import signal
 import zlib
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import attrs
@@ -11,6 +12,7 @@ import numpy as np
 from kernelproof.device_impl.backends import lacking_views
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import Execution, Worker
+from kernelproof.device_impl.runtime.configurations import Choice, Offer
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.locating import run_locating
 from kernelproof.device_impl.runtime.protocol import raw_bytes
@@ -18,6 +20,7 @@ from kernelproof.dtypes import bits_of
 from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.validation.builds.configurations import in_each_configuration
 from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.poison import poisoned_outputs
@@ -36,8 +39,16 @@ def unavailable(reason: Unavailable) -> Verdict:
     return Verdict(Outcome.UNAVAILABLE, str(reason), skip=skip)
 
 
+def placements(kernel: Kernel, alignment: int) -> list[Placement]:
+    """Those of a check's two runs."""
+    return [Placement(fences == 0, fences, alignment, kernel.overread) for fences in (0, 1)]
+
+
 def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: float) -> Verdict:
-    """Run the kernel twice, with other poison, canaries and guard page, and judge both runs."""
+    """Run the kernel twice, with other poison, canaries and guard page, and judge both runs.
+
+    A kernel with several configurations runs so in each.
+    """
     if refusal := kernel.constraints.refusal(prepared.case) or _misfit(prepared, worker.target):
         return Verdict(Outcome.UNSUPPORTED, refusal)
     try:
@@ -48,7 +59,7 @@ def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: 
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
         if prepared.dispute:
             return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
-        return _Check(kernel, worker, prepared, timeout).verdict()
+        return in_each_configuration(_Check(kernel, worker, prepared, timeout).under, worker)
     except Unavailable as reason:
         return unavailable(reason)
 
@@ -87,8 +98,14 @@ class _Check:
         if worker.needs_alignment and self._starts_buffers:
             self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
         self._passed: _Run | None = None
+        self._choice: Choice = ()
+        self._offers: list[Offer] = []
 
-    def verdict(self) -> Verdict:
+    def under(self, choice: Choice) -> tuple[Verdict, list[Offer]]:
+        self._choice, self._offers = choice, []
+        return self._verdict(), self._offers
+
+    def _verdict(self) -> Verdict:
         verdict = self._of_both_runs()
         deliberate = verdict.signal in (signal.SIGABRT, signal.SIGKILL)
         may_be_misaligned = verdict.outcome is Outcome.CRASHED and not deliberate
@@ -157,7 +174,7 @@ class _Check:
         """In place there is no poison, and a wrong result may just equal the operand."""
         case = attrs.evolve(self._prepared.case, in_place=None)
         prepared = PreparedCase(case, self._prepared.whole.inputs)
-        apart = check_case(self._kernel, self._worker, prepared, self._timeout)
+        apart, _ = _Check(self._kernel, self._worker, prepared, self._timeout).under(self._choice)
         if apart.outcome is Outcome.UNWRITTEN:
             return suspicion
         message = suspicion.message.replace("never written", "wrong, and equal to the operand")
@@ -170,13 +187,11 @@ class _Check:
         contents = inputs + before[case.in_place is not None :]
         if case.in_place is not None:
             before[0] = inputs[case.in_place]
-        placement = Placement(fences == 0, fences, self._alignment, kernel.overread)
+        placement = placements(kernel, self._alignment)[fences]
         deadline = self._timeout + case.size // _ELEMENTS_PER_SECOND
-        execution = run_locating(
-            self._worker,
-            lambda at: self._worker.run(kernel, case, contents, at, deadline),
-            placement,
-        )
+        start = partial(self._worker.run, kernel, case, contents, choice=self._choice)
+        execution = run_locating(self._worker, lambda at: start(at, deadline), placement)
+        self._offers += execution.offers
         told: dict[str, Any] = {"variant": execution.reply.variant, "printed": execution.printed}
         if execution.reply.outcome is not Outcome.PASSED:
             return _Run(attrs.evolve(self._interrupted(execution), **told))

@@ -37,6 +37,8 @@ class Verdict:
     skip: Skip | None = None
     variant: str = ""
     printed: str = ""
+    configurations: tuple[str, ...] = ()
+    passed_over: dict[str, str] = attrs.field(factory=dict)
 
     @property
     def gravity(self) -> float | None:
@@ -68,5 +70,7 @@ class Verdict:
             level=self.level,
             tolerance=declared.facts.get("tolerance") if declared else None,
             printed=self.printed,
+            configurations=list(self.configurations),
+            passed_over=self.passed_over,
             **circumstances,
         )

@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 from typing import Any, Literal
 
+import psutil
 import pytest
 
 from kernelproof.device_impl.runtime.patches import Patches
@@ -65,8 +66,11 @@ class _Running:
         """Once all is collected, since what tests go on to change is none of a kernel's code."""
         config = self._config
         # Under `kernelproof check` only a kernel's file could have patched another's modules.
-        patches = None if config.getoption("--kp-check") else Patches.made_so_far()
+        alone = config.getoption("--kp-check")
+        patches = None if alone else Patches.made_so_far()
         self.runner = Runner(config.stash[OPTIONS], config.invocation_params.dir, patches)
+        if alone:  # the budget is then for the whole command
+            self.runner.clock.started = psutil.Process().create_time()
         config.add_cleanup(self.runner.stop)  # a worker in a socket server has no exit
 
     @pytest.hookimpl(tryfirst=True)

@@ -168,6 +168,8 @@ def _kind(before: Row | None, now: Row) -> str:
     if now.state == "failed":
         fatal = now.result.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
         return "" if was == "failed" or (fatal and _given_up(before)) else "new"
+    if now.result.outcome is Outcome.LEFT_OUT:  # by choice, which the report states
+        return ""
     if now.state == "not_run":
         return "" if was == "not_run" or (was == "failed" and _given_up(now)) else "gone"
     return "fixed" if now.state == "passed" and was in ("failed", "known") else ""

@@ -114,4 +114,5 @@ def _holds_run(folder: Path) -> bool:
 def _kind(info: RunInfo) -> tuple[object, ...]:
     """Runs that differ in this were never meant to hold the same checks."""
     asked = info.asked
-    return info.command == "verify", asked.part(), asked.fuzz is None, bool(asked.dataset)
+    narrowed = asked.part(), asked.budget is None, asked.config
+    return info.command == "verify", *narrowed, asked.fuzz is None, bool(asked.dataset)

@@ -84,6 +84,8 @@ def _setting(info: RunInfo) -> dict[str, object]:
         "the number of shards": asked.part()[1],
         "seed": info.seed,
         "tier": (asked.tier, asked.fuzz is None),
+        "--budget": asked.budget is None,
+        "--config": {*asked.config},
         "--op": {*listed(asked.op)},
         "--kernel": {*listed(asked.kernel)},
         "--backend": {*listed(asked.backend)},

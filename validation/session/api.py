@@ -56,6 +56,8 @@ def check(
     cases: Iterable[Any] | None = None,
     dataset: str | PathLike[str] | None = None,
     fuzz: float | None = None,
+    budget: float | None = None,
+    config: str | Sequence[str] = (),
     save: str | PathLike[str] | None = None,
     tier: str = "precommit",
     backend: str | Sequence[str] = (),
@@ -76,6 +78,8 @@ def check(
     options = Options(
         dataset=() if dataset is None else (fspath(dataset),),
         fuzz=fuzz,
+        budget=budget,
+        config=(config,) if isinstance(config, str) else tuple(config),
         save=None if save is None else fspath(save),
         tier=tier,
         backend=(backend,) if isinstance(backend, str) else tuple(backend),

@@ -12,9 +12,12 @@ from kernelproof.device_impl.backends import sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.processes import xdist_workers
 from kernelproof.errors import UsageError
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.builds.schedule import Batch
 from kernelproof.validation.report.wording import counted
+from kernelproof.validation.session.budget import Turn
 from kernelproof.validation.session.catalogue import (
     added_cases,
     filed_notices,
@@ -46,13 +49,15 @@ class Check:
     case: Case
     for_want_of_any: bool = False
     """The check only reports that no kernel of the plan takes the case."""
+    generated: bool = attrs.field(default=False, eq=False)
+    batch: Batch | None = attrs.field(default=None, eq=False, repr=False)
 
     @property
     def name(self) -> str:
         return check_name(self.kernel.name if self.kernel else "", self.target, self.case.id)
 
     def run(self, runner: Runner) -> list[Result]:
-        return [runner.result(self.kernel, self.target, self.case)]
+        return [runner.result(self.kernel, self.target, self.case, self.batch)]
 
 
 @attrs.frozen
@@ -71,7 +76,7 @@ class Untried:
         return [not_run(self, Outcome.UNSUPPORTED, self.reason)]
 
 
-Item: TypeAlias = Check | Exploration | Search | Untried
+Item: TypeAlias = Check | Exploration | Search | Turn | Untried
 
 
 def not_run(item: Item, outcome: Outcome, reason: str) -> Result:
@@ -107,11 +112,11 @@ def plan(
         checks = checks_of(kernels, options, cases)
         is_given = cases is not None or options.dataset
         given = "of those given" if is_given else f"of the {options.tier} tier"
-        explorations = [] if is_given or options.tier not in BUDGETS else _explorations(checks)
+        explores = not is_given and options.tier in BUDGETS
         untried = _untried(kernels, checks, options, given)
         again = _sanitized(checks, options)
-        items: list[Item] = [*_by_worker(checks), *explorations, *again, *untried]
-        return Plan(items, checks.notices + again.notices)
+        items = [*_items(_by_worker(checks), explores, options), *_items(again, False, options)]
+        return Plan([*_counted(items), *untried], checks.notices + again.notices)
     if options.sanitize:
         raise UsageError("--sanitize takes its sample from a list of cases; leave --fuzz out")
     if cases is not None:
@@ -142,14 +147,14 @@ def checks_of(
         if len(own) < _FEW_CASES and options.tier in BUDGETS
     ]
     checks = [
-        Check(kernel, target, case)
+        Check(kernel, target, case, generated=True)
         for kernel in kernels
         for case in fitted[kernel]
         for target in targets_of(kernel, options)
     ]
     if added.cases:
         extra = _offered(of_selected_ops(added.cases, options), kernels, options)
-        checks = list(dict.fromkeys([*checks, *extra]))
+        checks = list({check: check for check in [*checks, *extra]}.values())
     return Plan(checks, filed_notices(options.tier) + added.notices + narrow)
 
 
@@ -167,12 +172,43 @@ def _by_worker(checks: Sequence[Check]) -> list[Check]:
     return [check for cases in groups.values() for alike in cases.values() for check in alike]
 
 
-def _explorations(checks: Sequence[Check]) -> list[Exploration]:
-    planned: dict[tuple[Kernel, str], list[Case]] = defaultdict(list)
+def _items(checks: Sequence[Check], explores: bool, options: Options) -> list[Item]:
+    own: dict[tuple[Kernel, str], list[Check]] = defaultdict(list)
     for check in checks:
         if check.kernel and not check.for_want_of_any:
-            planned[check.kernel, check.target].append(check.case)
-    return [Exploration(kernel, target, cases) for (kernel, target), cases in planned.items()]
+            own[check.kernel, check.target].append(check)
+    batches = {
+        key: Batch(*key, [c.case for c in its], frozenset(c.case for c in its if not c.generated))
+        for key, its in own.items()
+    }
+    explorations = {
+        b: Exploration(b.kernel, b.target, b.cases) for b in batches.values() if explores
+    }
+    if options.budget:
+        turns = [Turn(batch, explorations.get(batch)) for batch in batches.values()]
+        return [*turns, *(check for check in checks if check.for_want_of_any)]
+    batched = [
+        attrs.evolve(check, batch=batches.get((check.kernel, check.target)))
+        if check.kernel
+        else check
+        for check in checks
+    ]
+    if xdist_workers() > 1:  # the longest items first, so that no worker is left alone with one
+        return [*explorations.values(), *batched]
+    return [*batched, *explorations.values()]
+
+
+def _counted(items: Sequence[Item]) -> list[Item]:
+    """Those that share the run's seconds must know how many they are."""
+    searches, turns = (sum(isinstance(item, kind) for item in items) for kind in (Search, Turn))
+    return [
+        attrs.evolve(item, searches=searches)
+        if isinstance(item, Search)
+        else attrs.evolve(item, turns=turns)
+        if isinstance(item, Turn)
+        else item
+        for item in items
+    ]
 
 
 def _sanitized(checks: Sequence[Check], options: Options) -> Plan[Check]:
@@ -216,10 +252,8 @@ def joined(items: Sequence[Item]) -> Iterator[Item | None]:
     wanting = [item for item in items if isinstance(item, Check) and item.for_want_of_any]
     wanting.sort(key=lambda check: check.kernel is not None)
     telling = {(check.case, check.target): check for check in wanting if check.case not in settled}
-    for item in items:
-        if isinstance(item, Search):
-            yield attrs.evolve(item, searches=len(items))
-        elif isinstance(item, Exploration | Untried):
+    for item in _counted(items):
+        if not isinstance(item, Check):
             yield item
         else:
             needed = not item.for_want_of_any or telling.get((item.case, item.target)) is item

@@ -19,14 +19,16 @@ def replay_line(
     seed: int,
     timeout: float = Options.timeout,
     after: Sequence[Case] = (),
+    configurations: Sequence[str] = (),
 ) -> str:
     """A shell command, or a Python call for a kernel that no file declares."""
     cases = [*after, case]
     if not (kernel.module or kernel.file):
         deadline = f", timeout={timeout:g}" * (timeout != Options.timeout)
+        config = f", config={list(configurations)!r}" * bool(configurations)
         return (
             f"kp.check({kernel.name}, cases={[case.id for case in cases]!r}, backend={target!r}, "
-            f"seed={seed}{deadline})"
+            f"seed={seed}{deadline}{config})"
         )
     generators = filter(None, (generator_files().get(case.values) for case in cases))
     files = [] if is_built_in(kernel) or not kernel.file else [kernel.file]
@@ -34,6 +36,7 @@ def replay_line(
     names = dict.fromkeys(short_name(file, Path.cwd()) for file in files)
     line = replay_command(case.id, list(names), kernel.name, target, seed, timeout)
     more = [("--path", short_name(root, Path.cwd())) for root in import_roots(kernel)]
+    more += [("--config", name) for name in configurations]
     more += [("--after", earlier.id) for earlier in after]
     return " ".join([line, *map(shlex.join, more)])
 

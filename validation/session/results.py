@@ -63,6 +63,10 @@ class Result:
     message: str = ""
     skip: Skip | None = attrs.field(default=None, converter=optional(Skip))
     variant: str = ""
+    configurations: list[str] = attrs.field(factory=list)
+    """An autotuner's: all that ran if it passed, and else those of the run that failed."""
+    passed_over: dict[str, str] = attrs.field(factory=dict)
+    """On a pass: the configurations that could not run, with the reason."""
     seed: int = 0
     seconds: float = 0.0
     emulated: bool = False
@@ -129,8 +133,10 @@ class Result:
         return Result(**fields)
 
 
-_DEFAULTS = {field.name: field.default for field in attrs.fields(Result)}
-_DEFAULTS |= {"unexercised": [], "loosened_by": []}
+_DEFAULTS = {
+    field.name: field.default.factory() if hasattr(field.default, "factory") else field.default
+    for field in attrs.fields(Result)
+}
 
 
 def _grid(record: Mapping[str, Any]) -> Grid:

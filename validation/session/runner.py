@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -19,10 +21,13 @@ from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome, Skip
+from kernelproof.validation.builds.builders import Builders
+from kernelproof.validation.builds.schedule import Batch, Schedule
 from kernelproof.validation.check.checking import check_case, unavailable
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
+from kernelproof.validation.session.clock import Clock
 from kernelproof.validation.session.coverage import Coverage
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
 from kernelproof.validation.session.options import Options
@@ -75,6 +80,9 @@ class Runner:
             self._known = read_known_failures(options.known_failures)
         self._explainers: dict[Kernel, Explainer] = {}
         self._costly: dict[tuple[Kernel, str], _Tally] = defaultdict(_Tally)
+        self.clock = Clock(options.budget)
+        self._builders = Builders(self.seed, options.timeout)
+        self._schedules: dict[tuple[Kernel | None, str], Schedule] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +91,7 @@ class Runner:
         self.stop()
 
     def stop(self) -> None:
+        self._builders.stop()
         self._pool.stop()
 
     def run(self, item: _Runnable) -> Update:
@@ -101,14 +110,33 @@ class Runner:
     def note(self, coverage: Coverage) -> None:
         self._update.coverage.append(coverage)
 
-    def result(self, kernel: Kernel | None, target: str, case: Case) -> Result:
+    def schedule(self, batch: Batch) -> Schedule | None:
+        """None if there is no device or no time for the batch."""
+        key = batch.kernel, batch.target
+        if key not in self._schedules and self.clock.has_time:
+            self._turn_to(batch.kernel.constraints.op.name)
+            with suppress(Unavailable):
+                worker = self._pool.worker(*key)
+                self._schedules[key] = Schedule(batch, worker, self._builders, self.options)
+        return self._schedules.get(key)
+
+    def results(self, batch: Batch, cases: Sequence[Case]) -> list[Result]:
+        """Of further cases, which share the builds of the batch where they can."""
+        if schedule := self.schedule(batch):
+            schedule.add(cases)
+        return [self.result(batch.kernel, batch.target, case, batch) for case in cases]
+
+    def result(
+        self, kernel: Kernel | None, target: str, case: Case, batch: Batch | None = None
+    ) -> Result:
+        self._turn_to(case.op.name)
+        schedule = self.schedule(batch) if batch else None
         start = time.perf_counter()
-        if case.op.name != self._op:
-            self._op = case.op.name
-            self._pool.stop()  # a plan is in order of ops, and idle workers hold a GPU's memory
-        verdict, prepared = self._refusal(kernel, target, case), None
+        verdict, prepared = self._refusal(kernel, target, case, schedule), None
         if kernel and not verdict:
             worker = self._pool.worker(kernel, target)
+            choices = schedule.prepare(case) if schedule else []
+            worker.choices = [self.options.config] if self.options.config else choices
             history, earlier = worker.history, len(worker.history)
             prepared = prepare(case, self.seed)
             verdict = check_case(kernel, worker, prepared, self.options.timeout)
@@ -128,6 +156,7 @@ class Runner:
         )
         if not (kernel and prepared and result.outcome.ran):
             return result
+        self.clock.note_case()
         self._costly[kernel, target].add(result.outcome, worker.info.is_gpu and not worker.history)
         result = with_known_failures(result, case, self._known)
         if kernel not in self._explainers:
@@ -136,15 +165,24 @@ class Runner:
             left_out = [] if is_built_in(kernel) else unexercised(kernel.constraints)
             result = attrs.evolve(result, unexercised=left_out, loosened_by=loosened)
         if result.outcome is not Outcome.PASSED:
-            replay = replay_line(kernel, target, case, self.seed, self.options.timeout)
+            timeout, failing = self.options.timeout, result.configurations
+            replay = replay_line(kernel, target, case, self.seed, timeout, configurations=failing)
             result = attrs.evolve(result, replay=replay)
         if result.outcome.failed:
+            worker.choices = [verdict.configurations] if verdict.configurations else []
             explainer = self._explainers[kernel]
             return explainer.explained(result, prepared, verdict, worker, history[:earlier])
         return result
 
-    def _refusal(self, kernel: Kernel | None, target: str, case: Case) -> Verdict | None:
-        """Why the check cannot run, found before any input is made."""
+    def _turn_to(self, op: str) -> None:
+        if op != self._op:
+            self._op = op
+            self.stop()  # a plan is in order of ops, and idle workers hold a GPU's memory
+
+    def _refusal(
+        self, kernel: Kernel | None, target: str, case: Case, schedule: Schedule | None
+    ) -> Verdict | None:
+        """Why the check does not run, found before any input is made."""
         if target not in self._devices:
             try:
                 self._devices[target] = info = self._pool.worker(kernel, target).info
@@ -155,8 +193,11 @@ class Runner:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
         if refusal := kernel.constraints.refusal(case) or _lack_of_memory(case):
             return Verdict(Outcome.UNSUPPORTED, refusal)
-        given_up = self._costly[kernel, target].reason_to_give_up
-        return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP) if given_up else None
+        if schedule and (reason := schedule.why_left_out(case)):
+            return Verdict(Outcome.LEFT_OUT, reason)
+        if given_up := self._costly[kernel, target].reason_to_give_up:
+            return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP)
+        return None if self.clock.has_time else Verdict(Outcome.LEFT_OUT, self.clock.reason)
 
 
 def _lack_of_memory(case: Case) -> str | None:

@@ -44,6 +44,7 @@ def status_of(
     reasons += _of_what_did_not_run(results, options)
     status = Status.FAILED if reasons else Status.PASSED if ran else Status.NOTHING_RAN
     passed = f"{counts[Outcome.PASSED]:,} checks passed" if ran else "nothing ran"
+    passed += f", {counts[Outcome.LEFT_OUT]:,} left out" * bool(counts[Outcome.LEFT_OUT])
     not_run = [f"not run on {t}: {_shortened(sorted(k), ', ')}" for t, k in sorted(idle.items())]
     return status, "; ".join([_shortened(reasons, "; ") or passed, *not_run])
 
@@ -56,6 +57,8 @@ def _shortfall(results: Sequence[Result]) -> str | None:
         return "has no compiler"
     if skips[Skip.GIVEN_UP]:
         return "was given up on"
+    if not offered and any(result.outcome is Outcome.LEFT_OUT for result in results):
+        return "was left out altogether"
     if skips[Skip.DECLINED] and skips[Skip.DECLINED] >= _NEARLY_ALL * offered:
         return f"declined {skips[Skip.DECLINED]:,} of its {offered:,} cases"
     return None

@@ -12,6 +12,7 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.findings import findings
 from kernelproof.validation.report.estimates import estimate_notes
 from kernelproof.validation.report.terminal.finding import print_finding
+from kernelproof.validation.report.wording import counted
 from kernelproof.validation.session.known_failures import stale_known_failures
 from kernelproof.validation.session.results import Result
 
@@ -27,7 +28,7 @@ def print_findings(console: Console, results: Sequence[Result]) -> None:
 def print_overview(console: Console, results: Sequence[Result]) -> None:
     for table in _tables([result for result in results if result.device], console):
         console.print(table, soft_wrap=False)
-    for line in (*_of_devices(results), *_of_kernels(results)):
+    for line in (*_of_devices(results), *_of_kernels(results), *_of_choices(results)):
         console.print(line)
 
 
@@ -77,6 +78,7 @@ def _of_devices(results: Sequence[Result]) -> Iterator[str]:
         unsaid = device.emulated and "emulated" not in device.device
         yield f"{backend}: {device.device}{', emulated' * unsaid}"
         skipped = (result for result in own if result.kernel and not result.outcome.ran)
+        skipped = (result for result in skipped if result.outcome is not Outcome.LEFT_OUT)
         reasons = Counter((result.outcome, result.message) for result in skipped)
         for (outcome, message), count in reasons.most_common(_MOST_REASONS):
             yield f"  {count} {outcome}: {message}"
@@ -101,6 +103,22 @@ def _of_kernels(results: Sequence[Result]) -> Iterator[str]:
         yield f"{kernel}: its limits are estimated, and reference and oracle are one function{note}"
     for entry in stale_known_failures(results):
         yield f"known failure no longer fails, remove it: {entry}"
+
+
+def _of_choices(results: Sequence[Result]) -> Iterator[str]:
+    """Which cases a kernel was spared, and which configurations it has met."""
+    for name, own in _grouped(results, lambda r: f"{r.kernel} on {r.backend}").items():
+        for reason, count in Counter(
+            r.message for r in own if r.outcome is Outcome.LEFT_OUT
+        ).items():
+            yield f"{name}: left out {count:,} of {len(own):,} cases: {reason}"
+        if cases := Counter(config for result in own for config in result.configurations):
+            fewest, most = min(cases.values()), max(cases.values())
+            span = f"{fewest:,} to " * (fewest < most) + counted(most, "case")
+            yield f"{name}: checked {counted(len(cases), 'configuration')}, each on {span}"
+        passed_over = {config: why for r in own for config, why in r.passed_over.items()}
+        for config in sorted(passed_over.keys() - cases.keys()):
+            yield f"{name}: never ran {config}: {passed_over[config]}"
 
 
 def _grouped(results: Sequence[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:

@@ -1,0 +1,40 @@
+"""Shares the seconds of `--budget` between the kernels. What one leaves goes to those after it."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kernelproof.device_impl.runtime.processes import xdist_workers
+
+
+class Clock:
+    def __init__(self, budget: float | None) -> None:
+        self.reason = f"beyond the budget of {budget or 0:g} s"
+        self.started: float | None = None
+        """The `time.time()` from which the budget counts; by default that of the first turn."""
+        self._budget = budget or math.inf
+        self._end_of_turn = math.inf
+        self._turns_taken = 0
+        self._is_owed_a_case = False
+
+    @contextmanager
+    def turn(self, turns: int) -> Iterator[None]:
+        """One of so many in the whole run. The first, and any that starts in time, gets a case."""
+        self.started = self.started or time.time()
+        seconds = self.started + self._budget - time.time()
+        sharing = max(1, math.ceil(turns / xdist_workers()) - self._turns_taken)
+        self._end_of_turn = time.monotonic() + seconds / sharing
+        self._is_owed_a_case = seconds > 0 or not self._turns_taken
+        self._turns_taken += 1
+        try:
+            yield
+        finally:
+            self._end_of_turn = math.inf
+
+    def note_case(self) -> None:
+        self._is_owed_a_case = False
+
+    @property
+    def has_time(self) -> bool:
+        return self._is_owed_a_case or time.monotonic() < self._end_of_turn
