@@ -70,6 +70,7 @@ class Worker:
         self._loaded = self._paused = False
         self._opened: Greeting | None = None
         self._missing: Unavailable | None = None
+        self._alternatives: dict[str, Worker] = {}
 
     def __enter__(self) -> "Worker":
         return self
@@ -83,6 +84,13 @@ class Worker:
         twin.needs_alignment, twin.choices = self.needs_alignment, self.choices
         twin.strays = self.strays
         return twin
+
+    def alternative(self, target: str) -> "Worker":
+        """The kernel's worker on one of `info.alternatives`. It stops when this one does."""
+        if target not in self._alternatives:
+            new = Worker(target, self._threads, self._settings, self._kernel, self._patches)
+            self._alternatives[target] = new
+        return self._alternatives[target]
 
     @property
     def info(self) -> DeviceInfo:
@@ -100,6 +108,7 @@ class Worker:
         return self._opened
 
     def assign(self, kernel: Kernel) -> None:
+        kernel = kernel.trial_of or kernel
         if kernel is not self._kernel:
             if self._loaded or environment_of(kernel):
                 self.stop()
@@ -122,8 +131,10 @@ class Worker:
         contents, and only tells which builds it would need.
         """
         self.assign(kernel)
+        views, borders = kernel.layout.views(case), kernel.layout.borders(case)
+        kernel = kernel.trial_of or kernel
         task = packed_task(
-            case.op, case.inputs, case.outputs, case.views, case.in_place, case.modifiable
+            case.op, case.inputs, case.outputs, views, case.in_place, case.modifiable, borders
         )
 
         def exchange(process: WorkerProcess) -> Execution:
@@ -162,11 +173,15 @@ class Worker:
         """From another thread: end the request that is under way, as a crash would."""
         if process := self._process:
             process.kill()
+        for alternative in list(self._alternatives.values()):
+            alternative.interrupt()
 
     def stop(self) -> None:
         if self._process:
             self.used_files |= self._process.used_files()
             self._process.stop()
+        for alternative in self._alternatives.values():
+            alternative.stop()
         self._process, self.history = None, []
         self._loaded = self._paused = False
 

@@ -10,6 +10,7 @@ import attrs
 import cloudpickle
 import numpy as np
 
+from kernelproof.device_impl.layout import Border
 from kernelproof.device_impl.runtime.builds import Needs
 from kernelproof.device_impl.runtime.configurations import Choice
 from kernelproof.device_impl.runtime.driver import DeviceInfo
@@ -52,6 +53,7 @@ class Task:
     views: tuple[View, ...]
     in_place: int | None
     modifiable: tuple[int, ...]
+    borders: tuple[Border | None, ...]
 
 
 @lru_cache(maxsize=1)  # the runs of one case follow one another

@@ -24,6 +24,7 @@ from kernelproof.device_impl.runtime import (
     progress,
     used_files,
 )
+from kernelproof.device_impl.runtime.borders import Borders
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, Breach, Fault
@@ -115,7 +116,8 @@ class Server:
         device = kind(self._driver, folder, request.placement, self._before_launch)
         with ExitStack() as memory:
             memory.callback(self._release, device)
-            tensors = self._receive_tensors(device, kernel, task, request.dry)
+            borders = Borders(task.borders)
+            tensors = self._receive_tensors(device, kernel, task, borders, request.dry)
             if request.dry:
                 if refusal := self._call_adapter(kernel, device, op, task, tensors):
                     raise refusal
@@ -126,7 +128,7 @@ class Server:
             checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
             refusal = self._call_adapter(kernel, device, op, task, tensors)
             variant = "+".join(device.variants)
-            breach = self._trap.breach or _broken_fence(device)
+            breach = self._trap.breach or _broken_fence(device) or borders.breach()
             if breach:
                 return self._reply(
                     Reply(Outcome.OUT_OF_BOUNDS, str(breach), variant, breach=breach)
@@ -162,7 +164,7 @@ class Server:
             allocation.release()
 
     def _receive_tensors(
-        self, device: Device, kernel: Kernel, task: Task, dry: bool
+        self, device: Device, kernel: Kernel, task: Task, borders: Borders, dry: bool
     ) -> list[DeviceTensor]:
         first_output = len(task.inputs)
         names = _tensor_names(kernel, first_output, len(task.outputs))
@@ -174,12 +176,18 @@ class Server:
                 continue
             written = index >= first_output or index in (task.in_place, *task.modifiable)
             role = Role.OUTPUT if written else Role.INPUT
-            view, blank = task.views[index], index >= first_output
-            tensors.append(device.allocate(names[index], spec, view, role, blank=blank))
+            if index < first_output:
+                tensor = borders.allocate(
+                    device, index, names[index], spec, task.views[index], role
+                )
+            else:
+                tensor = device.allocate(names[index], spec, task.views[index], role, blank=True)
+            tensors.append(tensor)
             if dry:
                 tensors[-1].host[...] = 0
             else:
                 self._channel.receive_into(tensors[-1].host)
+        borders.fill()
         return tensors
 
     def _call_adapter(

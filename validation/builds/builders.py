@@ -7,6 +7,7 @@ Its outputs are dropped, so no verdict depends on this.
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -55,12 +56,16 @@ class Builders:
             contents = [tensor.array for tensor in inputs_of(case, self._seed)]
             outputs = case.outputs[case.in_place is not None :]
             contents += [np.zeros(spec.shape, spec.dtype.storage) for spec in outputs]
-            for placement in placements(kernel, kernel.alignment):
-                run = own.run(kernel, case, contents, placement, self._timeout, choice=trial.choice)
-                if run.reply.fatal:
-                    hung = run.reply.outcome is Outcome.TIMED_OUT
-                    self._restarts[worker] += _MOST_RESTARTS if hung else 1
-                    return
+            # As in a check, a case goes on to another device if the first lacks a feature.
+            for where in (own, *map(own.alternative, own.info.alternatives)):
+                for placement in placements(kernel, kernel.alignment):
+                    run = partial(where.run, kernel, case, contents, choice=trial.choice)
+                    if (reply := run(placement, self._timeout).reply).fatal:
+                        break
+                if reply.outcome is not Outcome.UNSUPPORTED or reply.skip:
+                    break
+            hung = reply.outcome is Outcome.TIMED_OUT
+            self._restarts[worker] += _MOST_RESTARTS if hung else reply.fatal
 
     def _twin_of(self, worker: Worker) -> Worker:
         served, own = self._workers.get(thread := threading.get_ident(), (None, None))

@@ -23,10 +23,11 @@ from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.builds.builders import Builders
 from kernelproof.validation.builds.schedule import Batch, Schedule
-from kernelproof.validation.check.checking import check_case, unavailable
+from kernelproof.validation.check.checking import unavailable
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
+from kernelproof.validation.session.alternatives import check_where_it_runs
 from kernelproof.validation.session.clock import Clock
 from kernelproof.validation.session.coverage import Coverage
 from kernelproof.validation.session.known_failures import read_known_failures, with_known_failures
@@ -133,17 +134,20 @@ class Runner:
         schedule = self.schedule(batch) if batch else None
         start = time.perf_counter()
         verdict, prepared = self._refusal(kernel, target, case, schedule), None
+        device = self._devices.get(target)
         if kernel and not verdict:
-            worker = self._pool.worker(kernel, target)
+            first = self._pool.worker(kernel, target)
             choices = schedule.prepare(case) if schedule else []
-            worker.choices = [self.options.config] if self.options.config else choices
-            history, earlier = worker.history, len(worker.history)
+            first.choices = [self.options.config] if self.options.config else choices
             prepared = prepare(case, self.seed)
-            verdict = check_case(kernel, worker, prepared, self.options.timeout)
+            worker, verdict, history = check_where_it_runs(
+                kernel, first, prepared, self.options.timeout
+            )
+            if worker is not first:
+                device = self._update.devices[worker.target] = worker.info
             self._update.used_files.update(worker.used_files)
             worker.used_files.clear()
         assert verdict
-        device = self._devices.get(target)
         result = verdict.as_result(
             case,
             kernel,
@@ -171,7 +175,7 @@ class Runner:
         if result.outcome.failed:
             worker.choices = [verdict.configurations] if verdict.configurations else []
             explainer = self._explainers[kernel]
-            return explainer.explained(result, prepared, verdict, worker, history[:earlier])
+            return explainer.explained(result, prepared, verdict, worker, history)
         return result
 
     def _turn_to(self, op: str) -> None:

@@ -76,7 +76,10 @@ def _of_devices(results: Sequence[Result]) -> Iterator[str]:
             yield f"{backend}: unavailable: {own[0].message}".splitlines()[0]
             continue
         unsaid = device.emulated and "emulated" not in device.device
-        yield f"{backend}: {device.device}{', emulated' * unsaid}"
+        counts = Counter(result.device for result in own if result.outcome.ran)
+        shares = ", ".join(f"{name} ({count} checks)" for name, count in counts.items())
+        names = shares if len(counts) > 1 else next(iter(counts), device.device)
+        yield f"{backend}: {names}{', emulated' * unsaid}"
         skipped = (result for result in own if result.kernel and not result.outcome.ran)
         skipped = (result for result in skipped if result.outcome is not Outcome.LEFT_OUT)
         reasons = Counter((result.outcome, result.message) for result in skipped)
