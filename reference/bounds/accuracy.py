@@ -39,13 +39,13 @@ _HIGHP = _Approximations(3, 2, 3, 2**-21, 2**-11, 2**-12)
 _MEDIUMP = _Approximations(2, 2, 2, 2**-7, 0, 2**-10)
 # CUDA counts ULP from the rounded result, which adds 0.5. It gives no figure for the sine beyond
 # pi, where the rounding of x / (2 pi) makes the error grow in proportion.
-_FAST = _Approximations(2.5, 1.173, 3.5, 2**-21.41, 2**-21.19, 2**-21.19 / math.pi)
+FAST_MATH = _Approximations(2.5, 1.173, 3.5, 2**-21.41, 2**-21.19, 2**-21.19 / math.pi)
 
 
 def _approximations(arithmetic: Arithmetic, format: Format) -> _Approximations | None:
     if arithmetic.glsl:
         return _HIGHP if format is F32 else _MEDIUMP if format is F16 else None
-    return _FAST if arithmetic.fast_math and format is F32 else None
+    return FAST_MATH if arithmetic.fast_math and format is F32 else None
 
 
 def allowed_error(
