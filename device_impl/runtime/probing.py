@@ -9,6 +9,8 @@ import attrs
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import backend_of, part_of
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime import builds as worker_builds
+from kernelproof.device_impl.runtime import progress
 from kernelproof.device_impl.runtime.branches import Seen
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.driver import BoundLaunch, Driver
@@ -33,6 +35,7 @@ class _Watcher:
         self._launched: dict[Any, None] = {}
         self._seen = Seen()
         self.builds = False
+        worker_builds.probing = True
         if type(driver).bind is not Driver.bind:
             driver.bind = self.bind  # type: ignore[method-assign]
 
@@ -44,7 +47,8 @@ class _Watcher:
             self._seen.unmeasured.add(f"{backend_of(self._target)} drivers report no coverage")
         elif self.builds:
             if program not in self._instrumented:
-                self._instrumented[program] = self._coverage.instrumented(self._driver, program)
+                with progress.building(launch.entry):
+                    self._instrumented[program] = self._coverage.instrumented(self._driver, program)
             if instrumented := self._instrumented[program]:
                 bound = self._bind(attrs.evolve(launch, program=instrumented.program))
                 self._launched[instrumented] = None

@@ -167,4 +167,5 @@ class Explainer:
         return attrs.evolve(result, clues=tuple(clues.values()), shrunk=shrunk)
 
     def _replay_line(self, result: Result, case: Case, after: Sequence[Case] = ()) -> str:
-        return replay_line(self._kernel, result.backend, case, result.seed, self._timeout, after)
+        where = self._kernel, result.backend, case, result.seed
+        return replay_line(*where, self._timeout, after, result.configurations)

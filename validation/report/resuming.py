@@ -59,6 +59,8 @@ def resumed_options(given: Options, command: str, info: RunInfo) -> Options:
         raise UsageError(f"cannot resume {info.id}: it was started by {info.command}")
     if info.asked.fuzz:
         raise UsageError(f"cannot resume {info.id}: a random search has no end to reach")
+    if info.asked.budget:
+        raise UsageError(f"cannot resume {info.id}: a run with a budget has no end to reach")
     stated = {n: v for n, v in dataclasses.asdict(given).items() if v != getattr(Options, n)}
     for name, value in stated.items():
         if name not in _MAY_CHANGE and value != (own := getattr(info.asked, name)):

@@ -4,7 +4,7 @@ All budgets are counts and never seconds, so that a kernel meets the same cases 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,6 @@ import attrs
 import numpy as np
 
 from kernelproof.case import Case
-from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.probing import Probe
@@ -26,6 +25,7 @@ from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.traits import traits_of
 from kernelproof.fixtures.varying import Varier
 from kernelproof.outcomes import Outcome
+from kernelproof.validation.builds.schedule import Batch
 from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.coverage import Coverage, exploration_name
 from kernelproof.validation.session.environment import short_name
@@ -64,14 +64,11 @@ _SLOWDOWN = 10  # of unoptimized code, on a device that limits the size of cases
 _HOPELESS = (Outcome.BUILD_FAILED, Outcome.TIMED_OUT, Outcome.UNAVAILABLE)
 
 
-@attrs.frozen
-class Exploration:
-    """One item of a plan, so that its cases follow one another in one process."""
+class Exploration(Batch):
+    """One item of a plan, so that its cases follow one another in one process.
 
-    kernel: Kernel
-    target: str
-    planned: Sequence[Case] = attrs.field(eq=False, repr=False)
-    """The cases of the kernel's other items."""
+    Its `cases` are those of the kernel's other items.
+    """
 
     @property
     def name(self) -> str:
@@ -81,9 +78,9 @@ class Exploration:
         kernel, target = self.kernel, self.target
         runner.restart(kernel, target)  # what earlier cases have left could hide a stale plan
         calls = history_cases(
-            definition_of(kernel.constraints.op).cases, kernel.constraints, self.planned
+            definition_of(kernel.constraints.op).cases, kernel.constraints, self.cases
         )
-        results = [runner.result(kernel, target, case) for case in calls]
+        results = runner.results(self, list(calls))
         coverage = Coverage(kernel.name, target, [])
         outcomes = {result.outcome for result in results}
         # Exploring the built-in kernels on every device takes longer than a commit can wait.
@@ -93,7 +90,7 @@ class Exploration:
             explorer = _Explorer(self, probe := runner.probe(kernel, target), runner)
             with probe, suppress(Unavailable, _Stopped):
                 explorer.explore(BUDGETS[runner.options.tier])
-            results += [runner.result(kernel, target, case) for case in explorer.found]
+            results += runner.results(self, explorer.found)
             coverage = explorer.measured(coverage)
         runner.note(attrs.evolve(coverage, cases=[result.case for result in results]))
         return results
@@ -106,8 +103,8 @@ class _Stopped(Exception):
 class _Explorer:
     def __init__(self, item: Exploration, probe: Probe, runner: Runner) -> None:
         self._constraints, self._probe, self._runner = item.kernel.constraints, probe, runner
-        self._planned = sorted(item.planned, key=lambda case: case.size)
-        self._tried = set(item.planned)
+        self._planned = sorted(item.cases, key=lambda case: case.size)
+        self._tried = set(item.cases)
         cases = definition_of(self._constraints.op).cases
         self._completer = Completer(cases, self._constraints, seed=f"{cases.op.name} aimed")
         self._paths = Paths(self._completer.random)
@@ -216,6 +213,8 @@ class _Explorer:
     def _try(self, case: Case) -> list[Hashable]:
         """The paths that a case takes. Finding them needs no reference."""
         probe = self._probe
+        if not self._runner.clock.has_time:
+            self._stop(f"the rest of exploring is {self._runner.clock.reason}")
         if case.size * _SLOWDOWN > (probe.info.max_elements or case.size * _SLOWDOWN):
             return []
         contents = [tensor.array for tensor in inputs_of(case, self._runner.seed)]
