@@ -21,6 +21,7 @@ from kernelproof.validation.diagnose.details import detail_of
 from kernelproof.validation.diagnose.evidence import clues_of
 from kernelproof.validation.diagnose.known_bugs.matching import BugMatcher, reproduces
 from kernelproof.validation.diagnose.known_bugs.numeric import WIDENING
+from kernelproof.validation.diagnose.known_bugs.trials import ConventionTrials
 from kernelproof.validation.diagnose.probing import fails_without_rounding
 from kernelproof.validation.diagnose.shrinking import shrink
 from kernelproof.validation.session.clues import Clue, ClueKind
@@ -46,6 +47,7 @@ class Explainer:
         self._kernel = kernel
         self._timeout = timeout
         self._bugs = BugMatcher()
+        self._conventions = ConventionTrials(kernel)
         self._confirmed: set[object] = set()
         self._shrunk: set[tuple[Outcome, object]] = set()
         self._not_alone: dict[Outcome, Recurs] = {}
@@ -97,6 +99,7 @@ class Explainer:
     ) -> tuple[Clue, ...]:
         """Declaring a narrow type would hide any other small error, so that advice is tested."""
         clues = tuple(clues_of(prepared, verdict, arithmetic, self._bugs))
+        clues += tuple(self._conventions.clues(prepared, verdict, worker, self._timeout))
         if not any(clue.holds and clue.bug in WIDENING for clue in clues):
             return clues
         check = partial(check_case, self._kernel, worker, timeout=self._timeout)
