@@ -34,18 +34,25 @@ class _Watcher:
         self._instrumented: dict[Program, Any] = {}
         self._launched: dict[Any, None] = {}
         self._seen = Seen()
-        self.builds = False
+        self.launches = False
         worker_builds.probing = True
         if type(driver).bind is not Driver.bind:
             driver.bind = self.bind  # type: ignore[method-assign]
 
     def bind(self, launch: Launch) -> BoundLaunch:
+        self._tracer.is_paused = True  # the libraries that a build uses are no part of the kernel
+        try:
+            return self._measured(launch)
+        finally:
+            self._tracer.is_paused = False
+
+    def _measured(self, launch: Launch) -> BoundLaunch:
         """A launch that would tell nothing is left out."""
         program = launch.program
         self._seen.programs[program] = None
         if not self._coverage:
             self._seen.unmeasured.add(f"{backend_of(self._target)} drivers report no coverage")
-        elif self.builds:
+        elif self.launches:
             if program not in self._instrumented:
                 with progress.building(launch.entry):
                     self._instrumented[program] = self._coverage.instrumented(self._driver, program)
@@ -67,9 +74,9 @@ class _Watcher:
 _watcher = cache(_Watcher)  # one in each worker's process
 
 
-def _exchange(target: str, files: tuple[str, ...], builds: bool, watch: Stopwatch) -> Seen:
+def _exchange(target: str, files: tuple[str, ...], launches: bool, watch: Stopwatch) -> Seen:
     watcher = _watcher(watch.driver, target, files)
-    watcher.builds = builds
+    watcher.launches = launches
     return watcher.take()
 
 
@@ -80,7 +87,7 @@ class Probe(Worker):
         self.seen = Seen()
         self.latest = Seen()
         """What the last run has added to `seen`."""
-        self.builds = False
+        self.launches = False
         """Whether launches are built and run, or only noted."""
         self._probed = kernel
         code = getattr(kernel.adapter, "__code__", None)
@@ -89,7 +96,7 @@ class Probe(Worker):
 
     def attempt(self, case: Case, contents: Sequence[Array], timeout: float) -> Outcome:
         """Run a case once, and add to `seen`."""
-        if self._informed != self.builds:
+        if self._informed != self.launches:
             self._take(timeout)
         placement = Placement(
             True, 0, max(_ALIGNMENT, self._probed.alignment), self._probed.overread
@@ -105,8 +112,8 @@ class Probe(Worker):
         self._informed = None
 
     def _take(self, timeout: float) -> None:
-        self._informed = self.builds
-        reply = self.call(partial(_exchange, self.target, self._files, self.builds), timeout)
+        self._informed = self.launches
+        reply = self.call(partial(_exchange, self.target, self._files, self.launches), timeout)
         if reply.outcome is Outcome.PASSED:
             self.latest = reply.value
             self.seen.add(self.latest)

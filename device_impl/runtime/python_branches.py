@@ -37,6 +37,7 @@ class PythonTracer:
         self._functions: dict[CodeType, _Function] = {}
         self._read: set[CodeType] = set()
         self._seen = Seen()
+        self.is_paused = False
         sys._getframe().f_trace_opcodes = True  # Python 3.12 wants it set before tracing starts
         sys.settrace(self._on_call)
 
@@ -56,6 +57,8 @@ class PythonTracer:
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         code = frame.f_code
+        if self.is_paused:
+            return None
         if not (function := self._functions.get(code)):
             if not (self._is_own(code.co_filename) and self._is_called_by_adapter(frame)):
                 return None

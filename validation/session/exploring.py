@@ -131,20 +131,20 @@ class _Explorer:
         self.found += _within(
             islice(aimed, budget.at_constants // share), budget.elements // share**2
         )
-        self._probe.builds, self._most_builds = not is_dear, budget.builds
+        self._probe.launches, self._most_builds = not is_dear, budget.builds
         for case in [*self._planned, *self.found]:
             self._paths.add(case, self._try(case), is_planned=True)
             self._programs.update(self._probe.latest.programs.keys())
         if self._paths and self._completer.admitted:
             varier = Varier(self._completer, self._planned, self._constants)
             self._vary(varier, budget.tries, is_search=True)
-            self._paths.start_over()
             self._vary(varier, budget.variations, is_search=False)
         self._stopped = ""
 
     def _vary(self, varier: Varier, cases: int, is_search: bool) -> None:
         """A search keeps the cases that take a new path. Else those that stay on theirs count."""
         seen, paths = self._probe.seen, self._paths
+        paths.start_over()
         left = cases * OVERHEAD
         usual = {program for program, _ in self._programs.most_common(self._most_builds)}
         while left > 0 and not (is_search and seen.branches <= seen.reached):
@@ -226,7 +226,7 @@ class _Explorer:
             self._stop("it does not build with clang's coverage, unoptimized")
         if outcome is Outcome.TIMED_OUT or self._crashes >= _MOST_CRASHES:
             self._stop(f"a measured run ended in {outcome}")
-        probe.builds = probe.builds and not self._is_dear
+        probe.launches = probe.launches and not self._is_dear
         repeated = (("repeated", branch) for branch in sorted(probe.latest.repeated))
         return ["any", *sorted(probe.latest.reached), *repeated, *self._limits_passed(case)]
 

@@ -14,13 +14,16 @@ OVERHEAD = 25_000
 _ENOUGH_LEADS = 12  # variations on variations drift to odd values, which hide faults
 _BY_THE_WAY = 0.5  # a case that was made for another path tells less about this one
 _MISS = 0.25  # a try that leaves the path counts for less, as it is not judged
+_PATIENCE = 8
 
 
-@attrs.define
+@attrs.define(eq=False)
 class _Path:
     leads: list[Case] = attrs.field(factory=list)
     smallest: int = 0
     effort: float = 0
+    misses: int = 0
+    """The tries in a row that have left it."""
     traits: Counter[Hashable] = attrs.field(factory=Counter)
     """Of the cases that were made for it."""
 
@@ -45,7 +48,7 @@ class Paths:
 
     def add(self, case: Case, paths: Iterable[Hashable], is_planned: bool = False) -> None:
         """`paths` come in the same order in every process."""
-        for path in map(self._paths.__getitem__, paths if not case.data else ()):
+        for path in self._distinct(paths if not case.data else ()):
             if is_planned or len(path.leads) < _ENOUGH_LEADS or 2 * case.size < path.smallest:
                 path.smallest = min(path.smallest, case.size) if path.leads else case.size
                 path.leads.append(case)
@@ -76,11 +79,19 @@ class Paths:
 
     def count(self, wanted: Hashable, taken: Collection[Hashable]) -> None:
         """A case was made for the `wanted` path, and is of use to those `taken`."""
-        for name in taken:
-            self._paths[name].effort += 1 if name == wanted else _BY_THE_WAY
-        self._paths[wanted].effort += _MISS * (wanted not in taken)
+        for path in self._distinct(taken):
+            path.effort += 1 if path is self._paths[wanted] else _BY_THE_WAY
+        path = self._paths[wanted]
+        path.misses = 0 if wanted in taken else path.misses + 1
+        # No case comes back to what ran only on the first call.
+        path.effort += _MISS * bool(path.misses) * max(1, path.misses - _PATIENCE)
 
     def start_over(self) -> None:
-        for path in self._paths.values():
-            path.effort = 0
-            path.traits.clear()
+        """From now on, paths that the same cases take count as one."""
+        merged: dict[tuple[int, ...], _Path] = {}
+        for name, path in self._paths.items():
+            fresh = _Path(list(path.leads), path.smallest)
+            self._paths[name] = merged.setdefault(tuple(map(id, path.leads)), fresh)
+
+    def _distinct(self, names: Iterable[Hashable]) -> Iterable[_Path]:
+        return dict.fromkeys(map(self._paths.__getitem__, names))
