@@ -97,7 +97,3 @@ def as_layout(value: str) -> str:
 
 def as_bias(value: bool) -> bool:
     return flag("bias", value)
-
-
-def as_ceil_mode(value: bool) -> bool:
-    return flag("ceil_mode", value)
