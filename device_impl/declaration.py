@@ -42,6 +42,7 @@ class Kernel:
     alignment: int
     overread: int
     layout: Layout
+    subgroup_size: int | None
     deterministic: bool
     file: Path | None
     """The file that declared it, where there is one."""
@@ -85,6 +86,7 @@ def kernel(
     border: Any = None,
     border_holds: Any = "any",
     transposed_output: bool = False,
+    subgroup_size: int | None = None,
     **arithmetic: Any,
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declare the decorated function, `adapter(device, op, *inputs, *outputs)`, as a kernel.
@@ -127,6 +129,7 @@ def kernel(
         border_holds: "any", "zero", "lowest", "edge" or a stored value. Like a border's width,
             this may be a function with the parameters of `where`.
         transposed_output: the first output's last two axes are swapped in memory.
+        subgroup_size: it takes an OpenCL subgroup to have this many work items.
     """
     caller = sys._getframe(1)
     op_type = op_class(op) if isinstance(op, str) else op
@@ -148,6 +151,8 @@ def kernel(
     )
     if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:
         raise UsageError(f"alignment is a power of two up to 4096 bytes, not {alignment}")
+    if subgroup_size is not None and integer("subgroup_size", subgroup_size, 1).bit_count() != 1:
+        raise UsageError(f"subgroup_size is a power of two, not {subgroup_size}")
     facts = read_facts(arithmetic, list(inspect.signature(kernel).parameters)[1:-1])
     targets = tuple(dict.fromkeys(map(as_target, _listed("backend", backend))))
     views = [v for v in constraints.strided if not all(v in lacking_views(t) for t in targets)]
@@ -184,6 +189,7 @@ def kernel(
             alignment=alignment,
             overread=integer("overread", overread, least=0),
             layout=layout,
+            subgroup_size=subgroup_size,
             deterministic=flag("deterministic", deterministic),
             file=file.absolute() if file.is_file() and "__file__" in caller.f_globals else None,
             module=importing,
