@@ -56,8 +56,8 @@ class Worker:
         self.used_files: dict[str, str] = {}
         self.history: list[Case] = []
         """The cases that the present process has run, in order."""
-        self.needs_alignment = False
-        """Whether the kernel was seen to crash without the alignment that its backend promises."""
+        self.needs_alignment = 0
+        """The alignment in bytes without which the kernel was seen to crash, if any."""
         self.strays = False
         """Whether the kernel was seen to touch a guard page on a GPU."""
         self.choices: Sequence[Choice] = ()
@@ -112,7 +112,7 @@ class Worker:
         if kernel is not self._kernel:
             if self._loaded or environment_of(kernel):
                 self.stop()
-            self._kernel, self.needs_alignment, self.strays = kernel, False, False
+            self._kernel, self.needs_alignment, self.strays = kernel, 0, False
 
     def run(
         self,

@@ -31,7 +31,7 @@ from kernelproof.validation.session.clues import Clue, ClueKind
 # An element that kept only one of the two poisons was written, so that is a mismatch.
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
 _ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
-_WIDEST_ALIGNMENT = 128
+_VECTOR_ALIGNMENT, _WIDEST_ALIGNMENT = 16, 128
 
 
 def unavailable(reason: Unavailable) -> Verdict:
@@ -59,9 +59,21 @@ def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: 
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
         if prepared.dispute:
             return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
-        return in_each_configuration(_Check(kernel, worker, prepared, timeout).under, worker)
+        verdict = in_each_configuration(_Check(kernel, worker, prepared, timeout).under, worker)
+        return _of_a_sanitizer(verdict) if info.sanitizer else verdict
     except Unavailable as reason:
         return unavailable(reason)
+
+
+def _of_a_sanitizer(verdict: Verdict) -> Verdict:
+    """Only its reports count. It is slow, and may not build or run what the device itself can."""
+    reported = verdict.outcome is Outcome.CRASHED and verdict.origin
+    if (
+        verdict.outcome in (Outcome.BUILD_FAILED, Outcome.TIMED_OUT, Outcome.CRASHED)
+        and not reported
+    ):
+        return Verdict(Outcome.UNSUPPORTED, f"{verdict.outcome} under it: {verdict.message}")
+    return verdict
 
 
 def _misfit(prepared: PreparedCase, target: str) -> str | None:
@@ -95,8 +107,9 @@ class _Check:
         self._alignment = kernel.alignment
         # Other views may start anywhere in a buffer.
         self._starts_buffers = {*kernel.constraints.strided} <= {"permuted", "expanded"}
-        if worker.needs_alignment and self._starts_buffers:
-            self._alignment = max(kernel.alignment, self._worker.info.buffer_alignment)
+        if self._starts_buffers:
+            granted = min(worker.needs_alignment, self._worker.info.buffer_alignment)
+            self._alignment = max(kernel.alignment, granted)
         self._passed: _Run | None = None
         self._choice: Choice = ()
         self._offers: list[Offer] = []
@@ -156,15 +169,19 @@ class _Check:
         """A crash that alignment cures is no fault where the backend's API promises that much."""
         given, promised = self._alignment, self._worker.info.buffer_alignment
         entitled = promised > given and self._starts_buffers
-        self._alignment = promised if entitled else _WIDEST_ALIGNMENT
-        aligned = self._of_both_runs()
-        if aligned.outcome is Outcome.CRASHED:
+        # The less a tensor gets, the closer it lies to its guard page.
+        amounts = {min(_VECTOR_ALIGNMENT, promised), promised} if entitled else {_WIDEST_ALIGNMENT}
+        for amount in sorted(amount for amount in amounts if amount > given):
+            self._alignment = amount
+            if (aligned := self._of_both_runs()).outcome is not Outcome.CRASHED:
+                break
+        else:
             return crash
         if not self._worker.needs_alignment:
             self._alignment = given
             if self._of_both_runs().outcome is not Outcome.CRASHED:
                 return _noting("did not crash again in a new process", crash)
-            self._worker.needs_alignment = True
+        self._worker.needs_alignment = amount
         if entitled:
             return aligned
         clue = "does not crash on aligned tensors; if it may demand that, declare `alignment`"
