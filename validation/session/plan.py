@@ -3,12 +3,14 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import sanitizers_of
+from kernelproof.device_impl.backends import backend_of, part_of, sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
@@ -34,6 +36,7 @@ from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
 _FEW_CASES = 50  # a fifth of what the generator aims at for any kernel
+_ordering_of = cache(partial(part_of, name="ordering"))
 
 
 def check_name(kernel: str, target: str, case_id: str) -> str:
@@ -169,7 +172,17 @@ def _by_worker(checks: Sequence[Check]) -> list[Check]:
         own = workers[op := check.case.op.name]
         group = own.setdefault((check.kernel, check.target), len(own) // WorkerPool.SIZE)
         groups[op, group][check.case].append(check)
-    return [check for cases in groups.values() for alike in cases.values() for check in alike]
+    return [check for cases in groups.values() for check in _by_build(cases.values())]
+
+
+def _by_build(of_each_case: Iterable[list[Check]]) -> Iterator[Check]:
+    """Cases that are likely to share a build follow one another, and so stay in one process."""
+    alike: dict[object, list[Check]] = defaultdict(list)
+    for checks in of_each_case:
+        target, case = checks[0].target, checks[0].case
+        ordering = _ordering_of(backend_of(target))
+        alike[ordering and ordering.likely_build(target.partition(":")[2], case)] += checks
+    return chain.from_iterable(alike.values())
 
 
 def _items(checks: Sequence[Check], explores: bool, options: Options) -> list[Item]:
