@@ -98,8 +98,8 @@ class Worker:
         return self._greeting().info
 
     @property
-    def builds(self) -> bool:
-        return self._greeting().builds
+    def compiles(self) -> bool:
+        return self._greeting().compiles
 
     def _greeting(self) -> Greeting:
         if self._opened is None:

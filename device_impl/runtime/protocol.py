@@ -28,7 +28,7 @@ class Greeting:
     """A worker's first message, unless its device is unavailable."""
 
     info: DeviceInfo
-    builds: bool
+    compiles: bool
     """Whether its kernels may be compiled as they are launched."""
 
 

@@ -103,7 +103,7 @@ class Schedule:
     def _finds_many_builds(self, cases: Sequence[Case]) -> bool:
         """Built-in kernels take their sizes as arguments, and are spared the question."""
         worker = self._worker
-        if is_built_in(self._kernel) or not worker.builds or worker.info.sanitizer:
+        if is_built_in(self._kernel) or not worker.compiles or worker.info.sanitizer:
             return False
         if len(cases) < _MANY_BUILDS and not worker.info.is_gpu:  # a GPU's kernel may be autotuned
             return False

@@ -195,7 +195,7 @@ def _items(checks: Sequence[Check], explores: bool, options: Options) -> list[It
         for key, its in own.items()
     }
     explorations = {
-        b: Exploration(b.kernel, b.target, b.cases) for b in batches.values() if explores
+        b: Exploration(**attrs.asdict(b, recurse=False)) for b in batches.values() if explores
     }
     if options.budget:
         turns = [Turn(batch, explorations.get(batch)) for batch in batches.values()]
