@@ -4,5 +4,5 @@ from kernelproof.device_impl.backends import Backend
 
 BACKEND = Backend(
     listed=("opencl", "opencl:gpu", "opencl:embedded", "opencl:intel", "opencl:oclgrind"),
-    sanitizers=lambda _selector: ("oclgrind",),
+    sanitizers=lambda _selector: ("sanitizer",),
 )

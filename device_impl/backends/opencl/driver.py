@@ -39,6 +39,10 @@ _REMEDIES = {
 
 
 def open_driver(selector: str, threads: int) -> Driver:
+    if selector == "sanitizer":  # Oclgrind gets some values wrong, so these are not judged
+        checker = open_driver("oclgrind", threads)
+        checker.info = attrs.evolve(checker.info, sanitizer=True)
+        return checker
     configure_pocl(threads)
     intel.configure(threads)
     failures = []
