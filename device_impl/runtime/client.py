@@ -131,11 +131,10 @@ class Worker:
         contents, and only tells which builds it would need.
         """
         self.assign(kernel)
-        views, borders = kernel.layout.views(case), kernel.layout.borders(case)
+        tensors = case.inputs, case.outputs, kernel.layout.views(case), case.in_place
+        needs = kernel.layout.borders(case), kernel.subgroup_size
+        task = packed_task(case.op, *tensors, case.modifiable, *needs)
         kernel = kernel.trial_of or kernel
-        task = packed_task(
-            case.op, case.inputs, case.outputs, views, case.in_place, case.modifiable, borders
-        )
 
         def exchange(process: WorkerProcess) -> Execution:
             if not self._loaded:

@@ -54,6 +54,7 @@ class Task:
     in_place: int | None
     modifiable: tuple[int, ...]
     borders: tuple[Border | None, ...]
+    subgroup_size: int | None
 
 
 @lru_cache(maxsize=1)  # the runs of one case follow one another

@@ -109,6 +109,7 @@ class Server:
         op = kernel.constraints.op(**task.parameters)
         folder = kernel.file.parent if kernel.file else Path.cwd()
         self._stopwatch.clear()
+        self._driver.subgroup_size = task.subgroup_size
         self._launches = 0
         builds.begin(request.dry)
         configurations.begin(None if request.hold else request.choice, self._channel.send)
