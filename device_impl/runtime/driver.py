@@ -47,6 +47,8 @@ class Driver:
     """One open device. One with memory of its own is a `CopyingDriver`."""
 
     info: DeviceInfo
+    subgroup_size: int | None = None
+    """The size of subgroup that the kernel of the present run needs, if it has declared one."""
 
     def bind(self, launch: Launch) -> BoundLaunch:
         """Build the source and check and convert the arguments. Calling the result runs it."""
