@@ -263,12 +263,13 @@ class Op:
 def _laid_over(out: TensorInfo | TensorSpec, default: TensorSpec) -> TensorSpec:
     dtype = default.dtype if out.dtype is None else as_dtype(out.dtype)
     inherits = dtype.is_quantized and default.dtype.is_quantized
+    same_zero = inherits and out.zero_point is None and not dtype.is_symmetric
     same_axis = inherits and out.channel_axis is None and out.scale is None
     return describe(
         default.shape if out.shape is None else out.shape,
         dtype,
         default.scale if inherits and out.scale is None else out.scale,
-        default.zero_point if inherits and out.zero_point is None else out.zero_point,
+        default.zero_point if same_zero else out.zero_point,
         default.channel_axis if same_axis else out.channel_axis,
     )
 
