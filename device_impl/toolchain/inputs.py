@@ -18,7 +18,7 @@ _ABSENT, _FOLDER, _LISTING = "absent", "folder", "/."
 _LARGEST_DIGESTED = 4 << 20  # compilers are larger, and are known by their stamps alone
 _CLOCK_TICK_NS = 2 * 10**9  # two edits this close may leave the same times on a file
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
-_TOOLS = re.compile(r"-packages/(ziglang|unicorn)/")
+_TOOLS = re.compile(r"-packages/(ziglang|unicorn|nvidia)/|^/usr/local/(cuda|nvidia)")
 _SYSTEM = ("bin/", "sbin/", "etc/", "lib/", "lib64/", "libexec/", "include/", "share/")
 
 
@@ -65,7 +65,7 @@ class Inputs:
 
 
 def is_users(path: str) -> bool:
-    """Whether a file is no part of the system, of zig or of unicorn."""
+    """Whether a file is no part of the system, of zig, of unicorn or of CUDA."""
     plain = os.path.normpath(path).removeprefix("/usr").removeprefix("/")
     return not (_TOOLS.search(path) or plain.startswith(_SYSTEM))
 

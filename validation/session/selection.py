@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends import as_target, backend_of, sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.loading import (
     built_in_kernels,
@@ -133,6 +133,8 @@ def targets_of(kernel: Kernel, options: Options) -> list[str]:
         if asked == backend_of(asked):
             targets += declared
         elif asked in declared or backend_of(asked) in declared:
+            targets.append(asked)
+        elif any(asked in sanitizers_of(target) for target in declared):
             targets.append(asked)
     return list(dict.fromkeys(targets))
 
