@@ -27,7 +27,7 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.session.options import TIERS, Options, is_named, listed
 from kernelproof.validation.session.saving import save_path
 
-_OPTIONAL_FAILURES = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE)
+_OPTIONAL_FAILURES = (Outcome.UNSUPPORTED, Outcome.UNAVAILABLE, Outcome.LEFT_OUT)
 
 
 def validate(options: Options) -> None:
@@ -37,7 +37,8 @@ def validate(options: Options) -> None:
     for outcome in listed(options.fail_on):
         if outcome not in _OPTIONAL_FAILURES:
             raise UsageError(unknown("outcome to fail on", outcome, _OPTIONAL_FAILURES))
-    for name, seconds in (("timeout", options.timeout), ("fuzz", options.fuzz)):
+    for name in ("timeout", "fuzz", "budget"):
+        seconds = getattr(options, name)
         if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
             raise UsageError(f"{name} must be a positive number of seconds, not {seconds}")
     options.part()
@@ -46,6 +47,8 @@ def validate(options: Options) -> None:
     for name in ("max_case_bytes", "max_cases"):
         if getattr(options, name) < 1:
             raise UsageError(f"--{name.replace('_', '-')} must be at least 1")
+    if options.fuzz and options.budget:
+        raise UsageError("a random search has its own time limit; give either --budget or --fuzz")
     if options.fuzz and options.dataset:
         raise UsageError("a random search draws its own cases; give either --dataset or --fuzz")
     if path := save_path(options):
