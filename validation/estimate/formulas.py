@@ -122,6 +122,23 @@ def _fmod(x: Tensor, y: Tensor | float) -> Tensor:
     return x - (x / y).trunc() * y
 
 
+@_formula("scatter_reduce")
+def _scattered_mean(
+    x: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool = True
+) -> Any:
+    if reduce != "mean":
+        return NotImplemented
+    counts = torch.full_like(x, include_self).scatter_add(dim, index, torch.ones_like(src))
+    sums = x.scatter_reduce(dim, index, src, "sum", include_self=include_self)
+    return sums / counts.clamp(min=1)
+
+
+@_formula("xlogy")
+def _xlogy(x: Tensor | float, y: Tensor | float) -> Tensor:
+    factor = torch.as_tensor(x)
+    return torch.where(factor == 0, 0, factor * torch.as_tensor(y).log())
+
+
 @_formula("any")
 def _any(x: Tensor, dim: _Axes = None, keepdim: bool = False) -> Tensor:
     return (x != 0).sum(dim, keepdim=keepdim) > 0

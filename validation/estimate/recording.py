@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from kernelproof.errors import UsageError
 from kernelproof.validation.estimate.formulas import COMPLEX_FORMULAS, FORMULAS, Formula
 from kernelproof.validation.estimate.history import NARROW, history_of, narrowest, spans
-from kernelproof.validation.estimate.maxima import Maxima
+from kernelproof.validation.estimate.rewriting import Rewriting
 from kernelproof.validation.estimate.rules import CHOICES, is_pointwise, rule_for
 from kernelproof.validation.estimate.tape import History, NoRule, Ref, Step, Tape
 
@@ -31,7 +31,7 @@ def record(
         leaves = [x.detach().clone().requires_grad_(i in wrt) for i, x in enumerate(inputs)]
         copies = [leaf.clone() for leaf in leaves]  # a leaf cannot be changed in place
         with recorder:
-            with Maxima(recorder.shape_of):
+            with Rewriting(recorder.shape_of):
                 outputs = _tensors(reference(*copies))
             results = [output.detach().clone() for output in outputs]
             if upstream is not None and wrt:

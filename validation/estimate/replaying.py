@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -69,7 +68,7 @@ def _arguments(step: Step, memory: dict[int, Tensor], noise: Noise) -> Args:
     return args
 
 
-def _settled(ref: Ref, value: Any, noise: Noise) -> Tensor:
+def _settled(ref: Ref, value: Tensor, noise: Noise) -> Tensor:
     """In the form that `noise.py` describes."""
     if value.numel() != len(value) * math.prod(ref.shape):
         # The shape depends on the data, and the recorded run decided an edge the other way.
@@ -77,8 +76,8 @@ def _settled(ref: Ref, value: Any, noise: Noise) -> Tensor:
         return noise.doubted(zeros, zeros[0] == 0)
     value = value.reshape(len(value), *ref.shape)
     if ref.dtype.is_floating_point or (len(value) > 1 and varies(value).any()):
-        return value.double()  # type: ignore[no-any-return]
-    return value[:1].to(ref.dtype)  # type: ignore[no-any-return]
+        return value.double()
+    return value[:1].to(ref.dtype)
 
 
 def _write(memory: dict[int, Tensor], ref: Ref, value: Tensor, size: int) -> None:

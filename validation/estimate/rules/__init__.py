@@ -29,7 +29,15 @@ _POINTWISE: dict[str, Rule] = {
     **dict.fromkeys(edges.COMPARISONS, edges.compare),
     **dict.fromkeys(edges.STAIRS, edges.stair),
     **dict.fromkeys(moves.SELECTIONS, moves.select),
+    **dict.fromkeys(("where", "masked_fill"), moves.where),
     **dict.fromkeys(moves.TESTS, moves.discrete),
+}
+_OF_DATA: dict[str, Rule] = {
+    **dict.fromkeys(("_to_copy", "copy", "assign"), casts.cast),
+    "given": casts.given,
+    "made": casts.made,
+    "saved": casts.saved,
+    "view": casts.reinterpret,
 }
 _RULES: dict[str, Rule] = {
     **_POINTWISE,
@@ -38,12 +46,8 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(moves.MOVES, moves.move),
     **dict.fromkeys(CHOICES, choices.choose),
     **dict.fromkeys(("bucketize", "searchsorted"), edges.bucket),
-    **dict.fromkeys(("_to_copy", "copy", "assign"), casts.cast),
+    **_OF_DATA,
     "recomputed": softmax.recomputed,
-    "given": casts.given,
-    "made": casts.made,
-    "saved": casts.saved,
-    "view": casts.reinterpret,
 }
 
 
@@ -52,7 +56,11 @@ def is_pointwise(step: Step) -> bool:
 
 
 def only_moves(step: Step) -> bool:
-    return _RULES.get(step.name) in (moves.move, casts.cast, casts.saved)
+    """Whether its operands reach its result as they are, or rounded to a narrower type."""
+    result = step.result.dtype
+    floats = [ref.dtype for ref in step.operands if ref.dtype.is_floating_point]
+    widens = any(dtype != result and dtype.itemsize <= result.itemsize for dtype in floats)
+    return _RULES.get(step.name) in (moves.move, casts.cast, casts.saved) and not widens
 
 
 def rule_for(step: Step, result_types: Sequence[torch.dtype]) -> Rule | None:
@@ -62,9 +70,8 @@ def rule_for(step: Step, result_types: Sequence[torch.dtype]) -> Rule | None:
     types = [*result_types, *(operand.dtype for operand in step.operands)]
     if not any(dtype.is_floating_point for dtype in types) and name not in ("any", "all"):
         # Whatever it is, an operation on integers is exact.
-        if name not in _RULES or (name in _POINTWISE and name not in moves.SELECTIONS):
-            return moves.discrete
-        if name in sums.CHAINS:
+        on_samples = (moves.select, moves.where, moves.move, sums.add_up, choices.choose)
+        if _RULES.get(name) not in on_samples and name not in _OF_DATA:
             return moves.discrete
     if args.get("rounding_mode") or (name == "scatter" and "reduce" in args):
         return None

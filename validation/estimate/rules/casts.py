@@ -37,26 +37,24 @@ def made(step: Step, args: Args, noise: Noise) -> Tensor:
 
 def saved(step: Step, args: Args, noise: Noise) -> Tensor:
     """At the lenient level every step has rounded its result already."""
-    return (
-        noise.rounded(args["self"], format_of(step.args["dtype"]))
-        if noise.strict
-        else args["self"].clone()
-    )  # type: ignore[no-any-return]
+    x: Tensor = args["self"]
+    return noise.rounded(x, format_of(step.args["dtype"])) if noise.strict else x.clone()
 
 
 def cast(step: Step, args: Args, noise: Noise) -> Tensor:
     name = "src" if step.name == "copy" else "self"
-    source, x, target = step.args[name], args[name], step.result
+    source, target = step.args[name], step.result
+    x: Tensor = args[name]
     if source.shape != target.shape:
         same_size = math.prod(source.shape) == math.prod(target.shape)
         padded = (*[1] * (len(target.shape) - len(source.shape)), *source.shape)
         x = x.reshape(len(x), *(target.shape if same_size else padded)).expand(-1, *target.shape)
     if source.dtype == target.dtype:
-        return x.clone()  # type: ignore[no-any-return]
+        return x.clone()
     if target.dtype == torch.bool:
         return noise.doubted(x != 0, doubts(x))
     if not target.dtype.is_floating_point:
-        return _to_integer(step, x, noise) if x.is_floating_point() else x.to(target.dtype)  # type: ignore[no-any-return]
+        return _to_integer(step, x, noise) if x.is_floating_point() else x.to(target.dtype)
     x = x.to(torch.float64, copy=True)
     if target.dtype not in _COMPUTED_IN:
         # An 8-bit float is a quantization that the kernel must make too, not an error it may make.
@@ -74,7 +72,7 @@ def cast(step: Step, args: Args, noise: Noise) -> Tensor:
 
 def _to_integer(step: Step, x: Tensor, noise: Noise) -> Tensor:
     """Out of the type's range the result is undefined."""
-    source, info = next(iter([*step.operands][::-1])), torch.iinfo(step.result.dtype)
+    source, info = [*step.operands][-1], torch.iinfo(step.result.dtype)
     # Whole numbers, as after `round`, lie on the edges of `trunc` but have no error to cross them.
     whole = not source.dtype.is_floating_point or bool((x.nan_to_num() % 1 == 0).all())
     value = x if whole else across(step, torch.trunc, x, noise)
@@ -84,7 +82,7 @@ def _to_integer(step: Step, x: Tensor, noise: Noise) -> Tensor:
 
 def reinterpret(step: Step, args: Args, noise: Noise) -> Tensor:
     source, x = step.args["self"], args["self"]
-    if varies(x).any() and len(x) > 1:
+    if varies(x).any():
         raise NoRule("Tensor.view(dtype)", "reads the bits of a computed value")
     value: Tensor = x[0].to(source.dtype).contiguous().view(step.result.dtype)[None]
     return value.double() if value.is_floating_point() else value.clone()

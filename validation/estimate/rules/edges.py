@@ -44,10 +44,7 @@ def stair(step: Step, args: Args, noise: Noise) -> Tensor:
 
 
 def bucket(step: Step, args: Args, noise: Noise) -> Tensor:
-    def search(x: Tensor) -> Tensor:
-        return by_row(step, args | {"self": x})  # type: ignore[no-any-return]
-
-    return across(step, search, args["self"].double(), noise)
+    return across(step, lambda x: by_row(step, args | {"self": x}), args["self"].double(), noise)
 
 
 def compare(step: Step, args: Args, noise: Noise) -> Tensor:

@@ -1,6 +1,7 @@
 """Runs a step's operation on the exact row and on each sample."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,6 +33,14 @@ def pairs(step: Step, args: Args, *names: str) -> Iterator[tuple[Ref, Tensor]]:
             yield from (p for p in zip(refs or (), values, strict=True) if isinstance(p[0], Ref))
 
 
+def converted(
+    function: Callable[[Ref, Tensor], Tensor], step: Step, args: Args, *names: str
+) -> Args:
+    """With a new value for each operand: those of these names, or else all."""
+    new = {id(value): function(ref, value) for ref, value in pairs(step, args, *names)}
+    return each(lambda value: new.get(id(value), value), args)
+
+
 def call(step: Step, args: Args) -> Any:
     assert step.operation is not None
     return step.operation(**args)
@@ -43,9 +52,13 @@ def aligned(step: Step, args: Args) -> Args:
     return each(lambda x: x.view(len(x), *[1] * (rank - x.ndim), *x.shape[1:]), args)
 
 
+def _row(row: int, value: Tensor) -> Tensor:
+    return value[row % len(value)]
+
+
 def by_row(step: Step, args: Args) -> Any:
     rows = max(len(value) for _, value in pairs(step, args))
-    results = [call(step, each(lambda x, row=row: x[row % len(x)], args)) for row in range(rows)]  # type: ignore[misc]
+    results = [call(step, each(partial(_row, row), args)) for row in range(rows)]
     if isinstance(results[0], Tensor):
         return torch.stack(results)
     return tuple(None if r[0] is None else torch.stack(r) for r in zip(*results, strict=True))
@@ -57,4 +70,4 @@ def doubts(value: Tensor) -> Tensor:
 
 
 def varies(value: Tensor) -> Tensor:
-    return (value != value[0]).any(0)
+    return (value[1:] != value[0]).any(0)

@@ -10,6 +10,7 @@ from torch import Tensor
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.validation.estimate.noise import Noise, deviation
 from kernelproof.validation.estimate.rules import moves, softmax
+from kernelproof.validation.estimate.rules.indices import with_doubtful_indices, with_exact_indices
 from kernelproof.validation.estimate.rules.rows import Args, by_row, call, each, pairs
 from kernelproof.validation.estimate.tape import Ref, Step
 
@@ -58,7 +59,7 @@ _LONGEST_RUN = 4096  # kernels split longer sums, so the last of these grows mor
 
 
 def add_up(step: Step, args: Args, noise: Noise) -> Any:
-    given, args = args, moves.with_exact_indices(step, args)
+    given, args = args, with_exact_indices(step, args)
     if not step.result.dtype.is_floating_point:
         return moves.discrete(step, given, noise) if _scatters(step) else _count(step, args)
     names = TERMS[step.name]
@@ -81,7 +82,7 @@ def add_up(step: Step, args: Args, noise: Noise) -> Any:
             value = _summed(step, ref, value, noise, *of_result)
             if step.name == "sum" and _sums_rows(args):
                 value = softmax.regrouped(step, step.args["self"], args["self"], value, noise)
-            value = moves.with_doubtful_indices(step, given, value, noise)
+            value = with_doubtful_indices(step, given, value, noise)
         results.append(value)
     return tuple(results)
 

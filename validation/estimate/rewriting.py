@@ -1,7 +1,8 @@
-"""Rewrites each way to take a maximum or a minimum as `max(dim)` or `min(dim)`.
+"""Replaces some torch functions before autograd sees them, so that their gradients have rules.
 
-Their gradient is scattered by an index, and the rules know which indices are tied. A kernel may
-then give the gradient to any of the tied elements, or share it among them.
+Each way to take a maximum or a minimum becomes `max(dim)` or `min(dim)`. That gradient is scattered
+by an index, and the rules know which indices are tied. A kernel may then give the gradient to any
+of the tied elements, or share it among them.
 """
 
 import math
@@ -51,12 +52,46 @@ def _max_pool(
     return windows.flatten(-rank).max(-1).values
 
 
+def _embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+    **_: Any,
+) -> Tensor:
+    index, places = input.flatten(), torch.arange(input.numel(), device=input.device)
+    if input.ndim == 2 or offsets is None:
+        bags, count = places // input.shape[-1], len(input)
+    else:
+        bags, count = (
+            torch.searchsorted(offsets, places, right=True) - 1,
+            len(offsets) - include_last_offset,
+        )
+    kept = bags < count
+    if padding_idx is not None:
+        kept &= index != padding_idx % len(weight)
+    bags, rows = bags[kept], weight[index[kept]]
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.flatten()[kept, None]
+    sizes = bags.bincount(minlength=count)[:, None]
+    if mode == "max":
+        slots = torch.arange(len(bags), device=input.device) - torch.searchsorted(bags, bags)
+        padded = rows.new_full((count, int(sizes.max()) + 1, weight.shape[1]), -math.inf)
+        return torch.where(sizes > 0, padded.index_put((bags, slots), rows).max(1).values, 0)
+    sums = rows.new_zeros(count, weight.shape[1]).index_add(0, bags, rows)
+    return sums / sizes.clamp(min=1) if mode == "mean" else sums
+
+
 _OF_AXES = {"amax": partial(_extreme, torch.max), "amin": partial(_extreme, torch.min)}
 _POOL_RANKS = {f"max_pool{rank}d": rank for rank in (1, 2, 3)}
 _POOL_SETTINGS = ("input", "kernel_size", "stride", "padding", "dilation")
 
 
-class Maxima(TorchFunctionMode):
+class Rewriting(TorchFunctionMode):
     """`shape_of` runs a function unrecorded, and gives the shape of its result."""
 
     def __init__(self, shape_of: Callable[..., Sequence[int]]) -> None:
@@ -73,4 +108,8 @@ class Maxima(TorchFunctionMode):
             settings = {key: kwargs[key] for key in _POOL_SETTINGS if key in kwargs}
             shape = self._shape_of(func, *args, **kwargs)
             return _max_pool(_POOL_RANKS[name], *args[:5], **settings, shape=shape)
+        if func is functional.embedding_bag and not (
+            kwargs["max_norm"] or kwargs["scale_grad_by_freq"]
+        ):
+            return _embedding_bag(*args, **kwargs)
         return func(*args, **kwargs)
