@@ -75,8 +75,7 @@ def _limits(tape: Tape, noise: Noise, nan_is_due: bool) -> list[Limits]:
     spreads: list[Spread] = []
     for results in passes(tape, noise):
         spreads = spreads or [
-            Spread(rows[0].clone(), ref.dtype)
-            for rows, ref in zip(results, tape.results, strict=True)
+            Spread(rows[0].clone(), ref) for rows, ref in zip(results, tape.results, strict=True)
         ]
         for spread, rows in zip(spreads, results, strict=True):
             spread.add(rows, noise)

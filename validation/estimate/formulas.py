@@ -5,7 +5,7 @@ the least accurate of the right ones is written, so that its errors cover the ot
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -13,17 +13,15 @@ from torch import Tensor
 
 Formula = Callable[..., Any]
 _F = TypeVar("_F", bound=Formula)
-_Axes = Sequence[int] | int | None
+_Axes = list[int] | int | None
 
 FORMULAS: dict[str, Formula] = {}
 """By the operation's name. Each takes the operation's arguments, with 16-bit floats widened."""
-COMPLEX_FORMULAS: dict[str, Formula] = {}
-"""For operations that take or give complex numbers, as some rotary embeddings do."""
 
 
-def _formula(*names: str, table: dict[str, Formula] = FORMULAS) -> Callable[[_F], _F]:
+def _formula(*names: str) -> Callable[[_F], _F]:
     def register(formula: _F) -> _F:
-        table.update(dict.fromkeys(names, formula))
+        FORMULAS.update(dict.fromkeys(names, formula))
         return formula
 
     return register
@@ -157,33 +155,3 @@ def _nonzero(x: Tensor) -> Tensor:
 @_formula("fill")
 def _fill(x: Tensor, value: Tensor | float) -> Tensor:
     return value.expand(x.shape) if isinstance(value, Tensor) else torch.full_like(x, value)
-
-
-def _parts(z: Tensor | complex) -> tuple[Any, Any]:
-    if not isinstance(z, Tensor):
-        return z.real, z.imag
-    if not z.is_complex():
-        return z, 0
-    real, imaginary = torch.view_as_real(z.conj() if z.is_conj() else z).unbind(-1)
-    return real, -imaginary if z.is_conj() else imaginary
-
-
-@_formula("complex", table=COMPLEX_FORMULAS)
-def _complex(real: Tensor, imaginary: Tensor) -> Tensor:
-    return torch.view_as_complex(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
-
-
-@_formula("polar", table=COMPLEX_FORMULAS)
-def _polar(size: Tensor, angle: Tensor) -> Tensor:
-    return _complex(size * angle.cos(), size * angle.sin())
-
-
-@_formula("clone", table=COMPLEX_FORMULAS)
-def _complex_clone(z: Tensor, **_: Any) -> Tensor:
-    return _complex(*_parts(z))
-
-
-@_formula("mul", table=COMPLEX_FORMULAS)
-def _complex_product(z: Tensor, w: Tensor | complex) -> Tensor:
-    (a, b), (c, d) = _parts(z), _parts(w)
-    return _complex(a * c - b * d, a * d + b * c)

@@ -51,8 +51,8 @@ class Limits:
     """The root mean square that errors may have; infinite in elements that do not count."""
     rounding: Array
     """Half a step of the stored type."""
-    ranking: Ranking | None = None
-    any_order: tuple[int, bool] | None = None
+    ranking: Ranking | None = attrs.field(default=None, kw_only=True)
+    any_order: tuple[int, bool] | None = attrs.field(default=None, kw_only=True)
     """For `topk(sorted=False)`: its axis, and whether `exact` has the largest key first."""
 
     def admits(self, actual: Array) -> Array:

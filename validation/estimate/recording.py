@@ -12,7 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kernelproof.errors import UsageError
-from kernelproof.validation.estimate.formulas import COMPLEX_FORMULAS, FORMULAS, Formula
+from kernelproof.validation.estimate.complex import complex_formula
+from kernelproof.validation.estimate.formulas import FORMULAS, Formula
 from kernelproof.validation.estimate.history import NARROW, history_of, narrowest, spans
 from kernelproof.validation.estimate.rewriting import Rewriting
 from kernelproof.validation.estimate.rules import CHOICES, is_pointwise, rule_for
@@ -77,7 +78,7 @@ def _gradients(
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.steps: list[Step] = []
         self.sizes: list[int] = []
         self._histories: list[History] = []
@@ -150,7 +151,7 @@ class _Recorder(TorchDispatchMode):
         if not inputs or name.startswith("new_") or name.endswith("_like") or name == "zero":
             self._record_data("made", name, outputs)
         elif any(x.is_complex() for x in (*inputs, *outputs)):
-            self._record_formula(func, COMPLEX_FORMULAS.get(name), args, kwargs, result)
+            self._record_formula(func, complex_formula(func), args, kwargs, result)
         elif not any(x.numel() for x in outputs) or (
             name not in CHOICES
             and all(self.ref(x).history.certain for x in inputs)

@@ -8,10 +8,12 @@ from torch import Tensor
 from kernelproof.dtypes import Array
 from kernelproof.validation.estimate.limits import Limits
 from kernelproof.validation.estimate.noise import FAR_SIZE, SAMPLES, Noise, finite
+from kernelproof.validation.estimate.tape import Ref
 
 _ELEMENT_LIMIT = 8.0  # standard deviations, by which one element may be off
 _TENSOR_LIMIT = 1.25  # the same for the root mean square of many independent elements
 _SMOOTH = 3.0  # near and far samples that disagree by more than this have met a discontinuity
+_SCALED_UNDERFLOW = 32  # times the least subnormal; 2e-6 in F16
 _WATCHED = 2048  # elements, from which the correlation of the errors is estimated
 _STRIDE = 1000003  # between them; a large prime visits the rows and columns of any shape evenly
 
@@ -23,8 +25,8 @@ def as_array(x: Tensor) -> Array:
 class Spread:
     """Gathers the samples of all passes."""
 
-    def __init__(self, exact: Tensor, dtype: torch.dtype) -> None:
-        self.dtype, self.given = dtype, exact
+    def __init__(self, exact: Tensor, result: Ref) -> None:
+        self.result, self.dtype, self.given = result, result.dtype, exact
         self.exact = self.lowest = self.highest = exact.double()
         self.near = self.far = torch.zeros_like(self.exact)  # sums of squared errors
         self.farthest = torch.zeros_like(self.exact)
@@ -61,7 +63,8 @@ class Spread:
         size = finite(exact).abs()
         deviation = ((self.near + self.far) / SAMPLES).sqrt()
         # Which of several products underflows, and what then scales it up, depends on their order.
-        slack = deviation.sign() * noise.wide.smallest_normal
+        least = (noise.narrow(self.result) or noise.wide).smallest * _SCALED_UNDERFLOW
+        slack = deviation.sign() * max(least, noise.wide.smallest_normal)
         slack += (noise.arithmetic.tolerance or 0) * size.clamp(min=1)
         reach = self.farthest.maximum(_ELEMENT_LIMIT * deviation) + slack
         lowest, highest = self.lowest.fmin(exact - reach), self.highest.fmax(exact + reach)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from kernelproof.validation.estimate.history import NARROW
 from kernelproof.validation.estimate.noise import Noise
 from kernelproof.validation.estimate.rules import (
     arithmetic,
@@ -59,8 +60,8 @@ def only_moves(step: Step) -> bool:
     """Whether its operands reach its result as they are, or rounded to a narrower type."""
     result = step.result.dtype
     floats = [ref.dtype for ref in step.operands if ref.dtype.is_floating_point]
-    widens = any(dtype != result and dtype.itemsize <= result.itemsize for dtype in floats)
-    return _RULES.get(step.name) in (moves.move, casts.cast, casts.saved) and not widens
+    kept = all(dtype == result or (result in NARROW and dtype.itemsize > 2) for dtype in floats)
+    return _RULES.get(step.name) in (moves.move, casts.cast, casts.saved) and kept
 
 
 def rule_for(step: Step, result_types: Sequence[torch.dtype]) -> Rule | None:

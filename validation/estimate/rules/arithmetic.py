@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernelproof.reference.bounds.accuracy import FAST_MATH
 from kernelproof.reference.bounds.formats import F32, Format
 from kernelproof.validation.estimate.noise import Noise, deviation, finite
 from kernelproof.validation.estimate.rules import softmax
@@ -34,8 +35,8 @@ FUNCTIONS = {
 }
 # Kernels build these from exp, as 2 * sigmoid(2x) - 1 for one, which cancels near a result of 0.
 _ABSOLUTE = frozenset({"tanh", "erf", "lgamma"})
-# CUDA's intrinsics: exp's further ULP for each unit of x, and the absolute error of log and sin.
-_FAST_EXP, _FAST_ABSOLUTE = 1.173, 2**-21.19
+_POWERS: dict[float, str] = {0: "mul", 1: "mul", 2: "mul"}
+_EXPONENTIALS = ("exp", "exp2", "pow")
 
 
 def compute(step: Step, args: Args, noise: Noise) -> Tensor:
@@ -44,7 +45,7 @@ def compute(step: Step, args: Args, noise: Noise) -> Tensor:
     function, narrow = FUNCTIONS[step.name], noise.narrow(step.result)
     format = narrow or noise.wide
     if step.name == "pow" and isinstance(args["exponent"], int | float):
-        function = {0: "mul", 1: "mul", 2: "mul", 3: "sqrt"}.get(args["exponent"], function)  # type: ignore[call-overload]
+        function = _POWERS.get(args["exponent"], function)
     operands = [x[0] if isinstance(x, Tensor) else x for x in args.values() if x is not None]
     if function in ("add", "mul") and len(value) == 1 and _small_integers(format, value, *operands):
         return value
@@ -82,30 +83,34 @@ def _of_function(
 ) -> Tensor:
     """The standard deviation of a function's error, where its limit is beyond one rounding."""
     arithmetic, wide = noise.arithmetic, noise.wide
-    ulp: Any = arithmetic.limit(function, wide.name)
+    ulp = arithmetic.limit(function, wide.name)
     if name == "sigmoid":
         ulp += arithmetic.limit("div", wide.name)
     size = y.abs().clamp(min=1) if name in _ABSOLUTE else y.abs()
-    absolute: Any = 0.0
-    if (arithmetic.fast_math or arithmetic.glsl) and wide is F32:
-        x = torch.as_tensor(operands[0], dtype=torch.float64, device=y.device).abs()
-        if name in ("exp", "exp2", "pow"):
-            ulp = ulp + _FAST_EXP * finite(size.log().abs())
-        elif name == "sigmoid":
-            ulp = ulp + _FAST_EXP * x * (1 - y)
-        elif name in ("log", "log2", "log10"):
-            absolute = _FAST_ABSOLUTE * ((x >= 0.5) & (x <= 2))
-        elif name in ("sin", "cos"):
-            absolute = _FAST_ABSOLUTE * (x / math.pi).clamp(min=1)
-        if name == "pow":
-            absolute = _FAST_ABSOLUTE * size * abs(operands[1])
-        if name in ("exp", "exp2", "pow"):
-            absolute = absolute + size * (size < wide.smallest_normal) * math.sqrt(3)
+    spread = size * ((2 * ulp - 1) * deviation(wide))
+    if arithmetic.fast_math and wide is F32 and function != "mul":
+        spread += _of_fast_math(name, operands, size) / math.sqrt(3)
     if name == "sigmoid":  # 1 / (1 + exp(-x)) is 0 once exp overflows
-        absolute = size * (size < (narrow or wide).smallest_normal) * math.sqrt(3)
-    spread = size * (2 * ulp - 1) * deviation(wide) + absolute / math.sqrt(3)
+        spread += size * (size < (narrow or wide).smallest_normal)
     if narrow:
         # Without a declared limit, a 16-bit function is taken to be computed in F32 and rounded.
         declared = [u for f, dtype, u in arithmetic.ulp if (f, dtype) == (function, narrow.name)]
-        spread = spread + y.abs() * (2 * max(declared, default=0.5) - 1) * deviation(narrow)
-    return spread  # type: ignore[no-any-return]
+        spread += y.abs() * ((2 * max(declared, default=0.5) - 1) * deviation(narrow))
+    return spread
+
+
+def _of_fast_math(name: str, operands: list[Any], size: Tensor) -> Any:
+    """The largest error that a GPU's intrinsic adds to the usual limit."""
+    x = abs(operands[0])
+    per_unit = size * (FAST_MATH.exp_ulp_per_unit * 2 * F32.unit_roundoff)
+    if name in _EXPONENTIALS:
+        flushed = size * (size < F32.smallest_normal)
+        in_logarithm = size * abs(operands[1]) * FAST_MATH.log_near_one if name == "pow" else 0
+        return per_unit * finite(size.log().abs()) + flushed + in_logarithm
+    if name == "sigmoid":
+        return per_unit * x * (1 - size)
+    if name in ("log", "log2", "log10"):
+        return ((x >= 0.5) & (x <= 2)) * FAST_MATH.log_near_one
+    if name in ("sin", "cos"):
+        return (x * FAST_MATH.sine_per_unit).clamp(min=FAST_MATH.sine)
+    return 0

@@ -28,8 +28,10 @@ SELECTIONS = (
     *("neg", "abs", "copysign", "relu", "clamp", "clamp_min", "clamp_max"),
     *("maximum", "minimum", "fmax", "fmin"),
 )
-TESTS = ("isnan", "isinf", "isposinf", "isneginf")
-TESTS += ("logical_not", "logical_and", "logical_or", "logical_xor")
+TESTS = (
+    *("isnan", "isinf", "isposinf", "isneginf"),
+    *("logical_not", "logical_and", "logical_or", "logical_xor"),
+)
 MOVES = (
     *("gather", "index", "_unsafe_index", "index_select", "embedding", "take"),
     *("clone", "cat", "stack", "flip", "roll", "repeat", "tril", "triu", "diag_embed", "im2col"),
@@ -60,7 +62,7 @@ def where(step: Step, args: Args, noise: Noise) -> Tensor:
     condition, *sides = (args[name] for name in names)
     if step.result.dtype.is_floating_point:
         sides = [torch.as_tensor(x, dtype=torch.float64, device=noise.device) for x in sides]
-    value = noise.doubted(torch.where(condition.bool(), *sides), doubts(condition))
+    value = noise.doubted(torch.where(condition.bool(), sides[0], sides[1]), doubts(condition))
     if step.backward and step.result.history.weights:
         # Masking drops the NaN of a wholly masked row, but a kernel need not mask it again.
         value = noise.doubted(value, (sides[0].isnan() | sides[1].isnan()).any(0))
