@@ -122,7 +122,7 @@ EMBEDDING_BAG = Function(
 
 def _keys(r: Draw) -> dict[str, tuple[Tensor, ...]]:
     nearly_equal = r(2, 8000, mean=1, spread=1e-4 if r.dtype == torch.float32 else 0.01)
-    nearly_equal[:, -1] = nearly_equal.max() * 1.01
+    nearly_equal[0, -1] = nearly_equal.max() * 1.01
     rows = {
         "normal": r(40, 60),
         "negative": r(6, 13, mean=-5),

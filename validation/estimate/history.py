@@ -7,6 +7,7 @@ recognise it, whether the reference calls `softmax` or spells it out:
     top = scores.amax(-1)                  maximum
     e = exp(scores - top)                  shift (the Ref of `top`), and after exp, weights
     p = e / e.sum(-1)                      weights, normalized (the Ref of `top`)
+    lse = top + e.sum(-1).log()            total_of, and after log, logsum_of (the Ref of `e`)
 """
 
 from collections.abc import Iterable, Sequence
@@ -37,6 +38,10 @@ def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise
         source = before[-1]
         origin = source.cast_from or operands[-1]
         return attrs.evolve(source, narrow=narrow, certain=False, cast_from=origin)
+    if name == "sum" and before[0].weights and spans(operands[0], before[0].shift):
+        return History(narrow, total_of=operands[0])
+    if name in ("log", "log2") and before[0].total_of:
+        return History(narrow, logsum_of=before[0].total_of)
     if not pointwise:
         return History(narrow, maximum=name in ("amax", "max"), product=name in _PRODUCTS)
     shift = next((history.shift for history in before if history.shift), None)
@@ -52,6 +57,7 @@ def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise
         normalized=shift
         if name == "div" and before[0].weights and spans(operands[0], shift)
         else None,
+        logsum_of=next((h.logsum_of for h in before if h.logsum_of and name == "add"), None),
         product=any(history.product for history in before),
     )
 

@@ -12,9 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kernelproof.errors import UsageError
+from kernelproof.validation.estimate.backward import between_passes
 from kernelproof.validation.estimate.complex import complex_formula
 from kernelproof.validation.estimate.formulas import FORMULAS, Formula
-from kernelproof.validation.estimate.history import NARROW, history_of, narrowest, spans
+from kernelproof.validation.estimate.history import NARROW, history_of, narrowest
 from kernelproof.validation.estimate.rewriting import Rewriting
 from kernelproof.validation.estimate.rules import CHOICES, is_pointwise, rule_for
 from kernelproof.validation.estimate.tape import History, NoRule, Ref, Step, Tape
@@ -99,18 +100,9 @@ class _Recorder(TorchDispatchMode):
             self._paused = False
 
     def begin_backward(self, outputs: Sequence[Tensor]) -> None:
-        """A backward kernel has not all that autograd saves, only what was stored."""
+        refs = [self.ref(output) for output in outputs]
+        self.steps += [*between_passes(self.steps, refs)]
         self._backward = True
-        for weights in [ref for step in self.steps for ref in step.results if ref]:
-            if spans(weights, top := weights.history.normalized):
-                self.steps.append(
-                    Step("recomputed", None, {"self": weights, "top": top}, (weights,))
-                )
-        for output in (self.ref(output) for output in outputs if output.dtype in NARROW):
-            for saved in filter(None, (output, output.history.cast_from)):
-                if saved.dtype.is_floating_point and all(saved.strides):
-                    args = {"self": saved, "dtype": output.dtype}
-                    self.steps.append(Step("saved", None, args, (saved,)))
 
     def ref(self, tensor: Tensor, history: History | None = None) -> Ref:
         """With a `history`, the tensor is a step's result. One not met before is given data."""

@@ -38,6 +38,8 @@ class History:
     shift: "Ref | None" = None
     weights: bool = False
     normalized: "Ref | None" = None
+    total_of: "Ref | None" = None
+    logsum_of: "Ref | None" = None
     product: bool = False
 
 

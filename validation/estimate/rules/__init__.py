@@ -49,6 +49,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("bucketize", "searchsorted"), edges.bucket),
     **_OF_DATA,
     "recomputed": softmax.recomputed,
+    "from_logsum": softmax.from_logsum,
 }
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from kernelproof.validation.estimate.noise import Noise, deviation, finite
+from kernelproof.validation.estimate.noise import Noise, deviation, finite, format_of
 from kernelproof.validation.estimate.rules.rows import Args, pairs
 from kernelproof.validation.estimate.tape import Ref, Step
 
@@ -47,12 +47,26 @@ def recomputed(step: Step, args: Args, noise: Noise) -> Tensor:
     return noise.doubted(weights, (error > _MEANINGLESS) & (weights != 0).any(0))
 
 
-def regrouped(step: Step, ref: Ref, terms: Tensor, total: Tensor, noise: Noise) -> Tensor:
-    """Flash attention's backward pass takes sum(p * dp) from the output, as sum(out * dout).
+def from_logsum(step: Step, args: Args, noise: Noise) -> Tensor:
+    """The gradient of a logsumexp is exp(x - result), so it has the stored result's rounding."""
+    weights: Tensor = args["self"]
+    total = weights[0].sum(_axes_of(step.args["top"]), keepdim=True)
+    size = finite(args["top"][0].abs() + total.log().abs())
+    formats = [noise.narrow(step.result) or noise.wide, *map(format_of, args["stored_in"])]
+    return weights * (noise.scattered(size) * size * max(map(deviation, formats))).exp()
 
-    In the plain formula the errors of dp cancel in dp - sum(p * dp). In this one they do not.
+
+def regrouped(step: Step, ref: Ref, terms: Tensor, total: Tensor, noise: Noise) -> Tensor:
+    """Keeps a sum over a softmax's row from cancelling the errors of its own terms.
+
+    Autograd subtracts such sums from their terms: sum(p * dp), and the gradient of the maximum.
+    Flash attention takes the first as sum(out * dout) instead, and no kernel has the second.
     """
-    if not (step.backward and ref.history.weights and ref.history.product):
+    history, shape = ref.history, step.result.shape
+    if not (step.backward and history.weights):
         return total
-    errors = finite(terms - terms[0]).abs().sum(-1, keepdim=terms.ndim == total.ndim)
+    to_maximum = history.shift is not None and history.shift.shape == shape
+    if not (to_maximum or (history.product and shape == (*ref.shape[:-1], 1))):
+        return total
+    errors = finite(terms - terms[0]).abs().sum_to_size(len(terms), *shape)
     return total + errors * noise.scattered(total[0]).sign()

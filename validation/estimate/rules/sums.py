@@ -80,7 +80,7 @@ def add_up(step: Step, args: Args, noise: Noise) -> Any:
     ):
         if ref is not None:
             value = _summed(step, ref, value, noise, *of_result)
-            if step.name == "sum" and _sums_rows(args):
+            if step.name == "sum":
                 value = softmax.regrouped(step, step.args["self"], args["self"], value, noise)
             value = with_doubtful_indices(step, given, value, noise)
         results.append(value)
@@ -134,11 +134,6 @@ def _summed(
     value = noise.rounded(value, noise.narrow(ref) or noise.wide, error)
     # Whether a partial sum overflows depends on the order of the terms.
     return noise.doubted(noise.overflowed(value, ref.dtype), sizes > accumulator.largest)
-
-
-def _sums_rows(args: Args) -> bool:
-    rank = args["self"].ndim - 1
-    return rank > 0 and [axis % rank for axis in args.get("dim") or ()] == [rank - 1]
 
 
 def chain(step: Step, args: Args, noise: Noise) -> Tensor:
