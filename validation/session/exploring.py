@@ -17,7 +17,7 @@ from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.probing import Probe
 from kernelproof.errors import Unavailable
-from kernelproof.fixtures.aiming import Aimer, possible_sizes
+from kernelproof.fixtures.aiming import MOST_ELEMENTS, Aimer, possible_sizes
 from kernelproof.fixtures.choices import pick
 from kernelproof.fixtures.completing import Completer
 from kernelproof.fixtures.history import history_cases
@@ -148,7 +148,7 @@ class _Explorer:
         left = cases * OVERHEAD
         usual = {program for program, _ in self._programs.most_common(self._most_builds)}
         while left > 0 and not (is_search and seen.branches <= seen.reached):
-            lead, case = self._variation(varier, wanted := paths.neediest())
+            lead, case = self._variation(varier, wanted := paths.neediest(), is_search)
             left -= OVERHEAD // 5
             if not (case and case.size <= max(left, OVERHEAD) and self._is_new(case)):
                 paths.count(wanted, ())
@@ -176,14 +176,19 @@ class _Explorer:
             self._pairs += 1
             self.found.insert(-1, attrs.evolve(lead, name=f"before-{self._pairs}"))
 
-    def _variation(self, varier: Varier, path: Hashable) -> tuple[Case | None, Case | None]:
+    def _variation(
+        self, varier: Varier, path: Hashable, is_search: bool
+    ) -> tuple[Case | None, Case | None]:
         """A lead and what came of it. The dearer a path is, the more are drawn to choose from."""
         random, axes_of = self._completer.random, self._completer.cases.axes_of
         count = min(2 * self._paths.least_cost(path) // OVERHEAD, _MOST_DRAWN)
         changes = _CHANGES if count < 4 else _CHANGES[3:]
         leads = (self._paths.lead(path) for _ in range(count))
         drawn = {varier.varied(lead, pick(random, changes)): lead for lead in leads}
-        new = {c: traits_of(c, axes_of(c).sizes) for c in drawn if c and c not in self._tried}
+        most = MOST_ELEMENTS if is_search else 3 * self._paths.least_cost(path)
+        cases = (c for c in drawn if c and c not in self._tried)
+        affordable = (c for c in cases if c.size <= max(most, 2 * drawn[c].size))
+        new = {case: traits_of(case, axes_of(case).sizes) for case in affordable}
         best = self._paths.choose(path, new) if new else None
         return drawn.get(best), best
 
@@ -231,7 +236,7 @@ class _Explorer:
         return ["any", *sorted(probe.latest.reached), *repeated, *self._limits_passed(case)]
 
     def _limits_passed(self, case: Case) -> Iterator[Hashable]:
-        """Past a constant there may be a second block, though no branch shows it."""
+        """Past a constant there may be a second block, and just short of it an overflow."""
         largest = max(spec.size for spec in case.tensors)
         yield from (
             ("size", n) for n in [n for n in self._constants if n >= 1000][-3:] if largest > n
@@ -239,6 +244,7 @@ class _Explorer:
         blocks = [n for n in self._constants if 32 <= n <= 8192][-3:]
         for axis, extent in self._completer.cases.axes_of(case).sizes.items():
             yield from ((axis, n) for n in blocks if extent > n)
+            yield from ((axis, "up to", n) for n in blocks if n >= 128 and n - 4 < extent <= n)
 
     @property
     def _is_dear(self) -> bool:

@@ -1,5 +1,6 @@
 """Shares a budget among a kernel's paths, so that a rare one meets as many cases as any other."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from random import Random
@@ -33,6 +34,11 @@ class _Path:
         return float((self.effort + 1) * (self.smallest + OVERHEAD) ** 0.75)
 
 
+def _ones(case: Case) -> float:
+    """An axis of extent 1 hides a wrong index along it."""
+    return statistics.mean([n == 1 for spec in case.tensors for n in spec.shape] or [1])
+
+
 class Paths:
     """A path is anything that some cases have and others lack, such as a branch that they reach."""
 
@@ -60,11 +66,14 @@ class Paths:
         return self._paths[name].smallest + OVERHEAD
 
     def lead(self, name: Hashable) -> Case:
-        """A case that takes the path, more likely a small one."""
+        """A case that takes the path, more likely a cheap one with few axes of extent 1."""
         path = self._paths[name]
-        enough = 2 * path.smallest + OVERHEAD // 6
-        leads = [pick(self._random, path.leads) for _ in range(8)]
-        return min(leads, key=lambda lead: max(lead.size, enough))
+        enough = 2 * path.smallest + OVERHEAD // 2
+        leads = sorted(
+            (pick(self._random, path.leads) for _ in range(8)), key=lambda c: max(c.size, enough)
+        )
+        cheap = [lead for lead in leads[:3] if lead.size <= max(enough, 2 * leads[0].size)]
+        return min(cheap, key=_ones) if self._random.random() < 0.7 else cheap[0]
 
     def choose(self, name: Hashable, offered: Mapping[Case, Sequence[Hashable]]) -> Case:
         """The case whose traits are newest to the path, for what it costs."""
