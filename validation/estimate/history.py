@@ -52,7 +52,7 @@ def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise
     return History(
         narrow,
         masked=name in _MASKING or any(history.masked for history in before),
-        shift=shift if name in ("mul", "where", "masked_fill") else None,
+        shift=shift if name in ("mul", "neg", "where", "masked_fill") else None,
         weights=any(history.weights for history in before),
         normalized=shift
         if name == "div" and before[0].weights and spans(operands[0], shift)
