@@ -65,3 +65,28 @@ def test_a_cached_binary_keeps_its_signature_and_follows_edits(intel, check_add,
     assert "__global float* z, int n) takes 4 arguments" in too_few.message
     file.write_text(adder().text.replace("x[i] + y[i]", "x[i] - y[i]"))
     assert check_add(file, backend=intel).outcome == "mismatch"
+
+
+def one_subgroup_a_row(backend, **facts):
+    source = kp.Source("""
+    kernel void softmax(global const float *x, global float *y) {
+        float power = exp(x[get_global_id(0)] - sub_group_reduce_max(x[get_global_id(0)]));
+        y[get_global_id(0)] = power / sub_group_reduce_add(power);
+    }
+    """)
+
+    @kp.kernel(kp.Softmax, backend=backend, **facts)
+    def softmax(device, op, x, y):
+        device.launch(source, "softmax", args=[x, y], grid=x.size, local=64)
+
+    return kp.check(softmax, cases=["softmax shape=3x64"])
+
+
+def test_a_kernel_for_wide_subgroups_is_told_to_declare_them(intel):
+    (finding,) = one_subgroup_a_row(intel).findings
+    assert "declare `subgroup_size=64`" in "".join(finding.diagnosis)
+    assert one_subgroup_a_row(intel, subgroup_size=64).passed
+    assert [r.outcome for r in one_subgroup_a_row(intel, subgroup_size=32)] == ["mismatch"]
+    (result,) = one_subgroup_a_row(intel, subgroup_size=128)
+    assert result.outcome == "unsupported"
+    assert "needs subgroups of 128" in result.message

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.device_impl.backends.opencl import intel, oclgrind
+from kernelproof.device_impl.backends.opencl import intel, oclgrind, subgroups
 from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.grids import Sizes, work_sizes
 from kernelproof.device_impl.backends.opencl.images import Image, sampler
@@ -63,7 +63,7 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
 
     def bind(self, launch: Launch) -> BoundLaunch:
         with _reported():
-            kernel = self._programs.kernel(launch.program, launch.entry)
+            kernel = self._kernel(launch)
             values = self._typed(kernel, launch.args)
             self._check_limits(kernel, values)
             grid, local = work_sizes(launch, kernel, self._device)
@@ -115,6 +115,12 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
             return sum(event.profile.end - event.profile.start for event in self._events) / 1e9
         finally:
             self._events = None
+
+    def _kernel(self, launch: Launch) -> BuiltKernel:
+        size = self.subgroup_size
+        if size and "subgroups" in self.info.features and subgroups.are_used(launch.program):
+            return subgroups.kernel_with(size, launch, self._programs, self._device)
+        return self._programs.kernel(launch.program, launch.entry)
 
     def _enqueued(self, kernel: BuiltKernel, grid: Sizes, local: Sizes | None) -> cl.Event:
         try:

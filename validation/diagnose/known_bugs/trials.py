@@ -1,4 +1,4 @@
-"""Conventions about memory and shapes. Only another run tells whether one explains a failure."""
+"""Conventions about memory, shapes and subgroups. Only another run can try one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,6 +17,7 @@ from kernelproof.validation.diagnose.known_bugs.conventions import advice
 from kernelproof.validation.session.clues import Clue, ClueKind
 
 _WRONG_PLACES = (Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS, Outcome.UNWRITTEN)
+_SUBGROUP_SIZES = (32, 64)  # of most GPUs; a CPU's have 4 to 16
 _LARGEST_CASE = 20_000
 _MOST_MISSES = 6  # in a row; after so many, a convention is no longer tried
 
@@ -30,6 +31,7 @@ class ConventionTrials:
         self._kernel = kernel
         self._misses: Counter[str] = Counter()
         self._contents = list(CONTENTS)
+        self._sizes = list(_SUBGROUP_SIZES)
 
     def clues(
         self, prepared: PreparedCase, verdict: Verdict, worker: Worker, timeout: float
@@ -39,7 +41,8 @@ class ConventionTrials:
 
         if verdict.outcome not in _WRONG_PLACES or prepared.case.size > _LARGEST_CASE:
             return
-        for trial in (self._with_all_windows, self._with_a_border):
+        trials = [self._with_all_windows, self._with_a_border]
+        for trial in trials + [self._with_wide_subgroups] * ("subgroups" in worker.info.features):
             if self._misses[trial.__name__] < _MOST_MISSES:
                 words = trial(prepared, verdict, passes)
                 if words:
@@ -62,6 +65,20 @@ class ConventionTrials:
             return ""
         line = advice('ceil_windows="all"')
         return f"passes if ceil mode keeps the windows that start past the input {line}"
+
+    def _with_wide_subgroups(
+        self, prepared: PreparedCase, _: Verdict, passes: Passes
+    ) -> str | None:
+        kernel = self._kernel
+        if kernel.subgroup_size:
+            return None
+        for size in list(self._sizes):
+            if passes(attrs.evolve(kernel, subgroup_size=size, trial_of=kernel), prepared):
+                # A small case may pass with less than the kernel needs.
+                self._sizes = [other for other in self._sizes if other >= size]
+                line = advice(f"subgroup_size={size}")
+                return f"passes if a subgroup has {size} work items {line}"
+        return ""
 
     def _with_a_border(
         self, prepared: PreparedCase, verdict: Verdict, passes: Passes
