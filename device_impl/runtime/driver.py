@@ -54,6 +54,10 @@ class Driver:
         """Build the source and check and convert the arguments. Calling the result runs it."""
         raise AdapterError("this backend has no launch; the function does the work on t.array")
 
+    def code_digest(self, launch: Launch) -> str | None:
+        """Of the machine code of a launch that was bound, where it is not in a library."""
+        return None
+
     def array(self, allocation: Allocation, host: Array, offset: int) -> Any:
         """A view of the allocation, `offset` elements in, as an array of the backend's library."""
         raise AdapterError("t.array exists on the backends numpy and torch; use t.read() here")

@@ -51,9 +51,8 @@ class _Interceptor:
 
     def bind(self, launch: Launch) -> BoundLaunch:
         began, substitute = time.perf_counter(), self.substitutes.get(launch.program)
-        bound = self._bind(
-            attrs.evolve(launch, program=substitute.program) if substitute else launch
-        )
+        actual = attrs.evolve(launch, program=substitute.program) if substitute else launch
+        bound = self._bind(actual)
 
         def run() -> Any:
             start = time.process_time()
@@ -68,7 +67,8 @@ class _Interceptor:
                 built = set(self._folder.rglob("*.so")) - self._libraries
                 self._libraries |= built
             entry = EntryPoint(self._target, launch.program, launch.entry)
-            self.launches.append(Launched(entry, seconds, set(map(_digest_of_code, built))))
+            digests = [*map(_digest_of_code, built), self._driver.code_digest(actual)]
+            self.launches.append(Launched(entry, seconds, set(filter(None, digests))))
             return result
 
         return run
@@ -110,7 +110,7 @@ class InterceptedWorker(Worker):
 
     def substitute(self, substitutes: Mapping[Program, Substitute]) -> None:
         self._substitutes, self._informed = substitutes, False
-        self.needs_alignment = False  # each mutant is first tried without alignment
+        self.needs_alignment = 0  # each mutant is first tried without alignment
 
     def take_launches(self) -> list[Launched]:
         """The launches since the last call. This also sends the substitutes to the process."""

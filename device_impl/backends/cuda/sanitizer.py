@@ -1,0 +1,33 @@
+"""Follows the log of the compute-sanitizer under which this worker runs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelproof.device_impl.backends.cuda.memory import Copy
+from kernelproof.device_impl.backends.cuda.reports import Region, faults_in
+from kernelproof.device_impl.backends.cuda.tool import LOG_VARIABLE, VERSION_VARIABLE
+from kernelproof.errors import Unavailable
+
+
+class Sanitizer:
+    def __init__(self, tool: str) -> None:
+        if LOG_VARIABLE not in os.environ:
+            raise Unavailable("needs compute-sanitizer: `pip install 'kernelproof[cuda]'`")
+        self.version = f"{tool} {os.environ[VERSION_VARIABLE]}"
+        self._log = Path(os.environ[LOG_VARIABLE])
+        self.check(())  # it may have refused the GPU
+        # Otherwise it would be silent, and every kernel would pass.
+        if "libsanitizer-collection" not in Path("/proc/self/maps").read_text(errors="replace"):
+            raise Unavailable("compute-sanitizer has not attached itself to the worker")
+
+    def check(self, copies: Iterable[Copy]) -> None:
+        """Raise the first report. The tool has printed it by the time that its launch is over."""
+        if log := self._log.read_text(errors="replace"):
+            tensors = {copy.address: _region(copy) for copy in copies}
+            for fault in faults_in(log, tensors):
+                raise fault
+
+
+def _region(copy: Copy) -> Region:
+    return Region(copy.size, copy.allocation.breach(copy.allocation.address + copy.window.start))
