@@ -40,5 +40,7 @@ from kernelproof.tensors import TensorInfo as TensorInfo
 from kernelproof.tensors import TensorSpec as TensorSpec
 from kernelproof.validation.check.defining import define_op as define_op
 from kernelproof.validation.check.single_op import run as run
+from kernelproof.validation.matches.asserting import assert_matches as assert_matches
+from kernelproof.validation.matches.declaring import matches as matches
 from kernelproof.validation.session.api import check as check
 from kernelproof.validation.session.catalogue import register_dataset as register_dataset

@@ -212,6 +212,10 @@ class Op:
         """The multiplications and additions, if these bind a kernel's speed and not memory."""
         return None
 
+    def estimate_cost(self, *inputs: TensorSpec) -> int:
+        """If its limits are estimated: the elements that one run of the reference computes."""
+        return 0
+
     def case_traits(self, *inputs: TensorSpec) -> dict[str, bool]:
         """For the diagnosis: statements that may set failures apart, and whether each holds."""
         return {}

@@ -225,7 +225,7 @@ def portable(kernel: Kernel) -> bytes:
         _SourceKeepingPickler(pickled).dump(lambda: kernel)
         return pickled.getvalue()
     except (pickle.PicklingError, TypeError, ValueError) as error:
-        if kernel.file is None or "<locals>" in getattr(kernel.adapter, "__qualname__", ""):
+        if kernel.file is None or "<locals>" in getattr(kernel.function, "__qualname__", ""):
             raise UsageError(
                 f"kernel {kernel.name} cannot be sent to a worker ({error}); "
                 "declare it at the top level of a file"
@@ -237,7 +237,7 @@ def portable(kernel: Kernel) -> bytes:
 
 
 def _function_of(kernel: Kernel) -> Any:
-    return getattr(kernel.adapter, "func", kernel.adapter)  # of a `functools.partial`
+    return getattr(kernel.function, "func", kernel.function)  # of a `functools.partial`
 
 
 def _modules_used_by(kernel: Kernel) -> set[ModuleType]:

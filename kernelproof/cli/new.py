@@ -8,10 +8,19 @@ from kernelproof.errors import UsageError
 
 
 def new(
-    op: Annotated[str, typer.Argument(metavar="OP", help="A built-in op, such as pooling.")],
+    op: Annotated[
+        str,
+        typer.Argument(
+            metavar="OP",
+            help="A built-in op, such as pooling; or matches, for a torch function.",
+        ),
+    ],
     backend: Annotated[
-        str, typer.Option(metavar="B", help="opencl, simd, gles, numpy or torch; BACKEND[:DEVICE].")
-    ] = "opencl",
+        str | None,
+        typer.Option(
+            metavar="B", help="opencl (the default), simd, gles, numpy or torch; BACKEND[:DEVICE]."
+        ),
+    ] = None,
     folder: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")
     ] = Path(),

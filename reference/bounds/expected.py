@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array, DType, bits_of
+from kernelproof.outcomes import Level
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.reference.bounds.interval import Interval
 from kernelproof.reference.bounds.statistics import Noise, StatisticalFailure
@@ -51,6 +52,10 @@ class Expected:
         bounded = np.isfinite(self.real.magnitude) & ~np.asarray(self.free)
         numbers = actual.astype(np.float64)
         return self.noise.test(numbers, self.real.exact, FORMATS[self.dtype], bounded)
+
+    def level_met(self, actual: Array) -> Level | None:
+        """For legal values, if the limits have levels: the strictest that admits them."""
+        return None
 
     def share_of_bound(self, actual: Array) -> Array:
         """Per element, how much of the allowed error it takes to explain the value.

@@ -13,6 +13,7 @@ from kernelproof.validation.session.catalogue import fitted_cases
 
 _INNERMOST_EXTENT = 64  # below this a loop's start and tail would be timed, not its body
 _MOST_OPERATIONS = 2 * 1024**3  # those of the standard matmul
+_MOST_ESTIMATE_COST = 100_000_000  # a minute or two on a CPU, for a function that `matches`
 _SEEDS = 8
 
 
@@ -91,4 +92,6 @@ def _stretched(case: Case, axis: str, factor: int, constraints: Constraints) -> 
         larger = case.varied(axes.shapes(case.op, {axis: axes.sizes[axis] * factor}))
     except InvalidConfiguration:
         return None
-    return None if larger.size == case.size or constraints.refusal(larger) else larger
+    if larger.size == case.size or larger.op.estimate_cost(*larger.inputs) > _MOST_ESTIMATE_COST:
+        return None
+    return None if constraints.refusal(larger) else larger

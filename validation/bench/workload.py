@@ -84,7 +84,9 @@ class _Block(PreparedCase):
 
     def exact_outputs(self) -> list[Array]:
         outputs = self.blank_outputs()
-        for piece, index, expected in super().expectations(EXACT):
+        # An estimate is dear, and its exact values are the same under any arithmetic.
+        arithmetic = Arithmetic() if self.case.op.estimated else EXACT
+        for piece, index, expected in super().expectations(arithmetic):
             outputs[index][piece.window] = expected.value
         return outputs
 

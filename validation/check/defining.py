@@ -64,6 +64,7 @@ def define_op(
     scales: Scales | None = None,
     invalid: Iterable[tuple[str, str]] = (),
     known_bugs: KnownBugs | None = None,
+    affordable: Callable[[Case], bool] | None = None,
 ) -> None:
     """Make an op known, so that kernels can be checked against it.
 
@@ -77,6 +78,7 @@ def define_op(
         scales: fits the scales of a generated case's quantized tensors to the op.
         invalid: pairs of a case id without the op's name and a part of the error it must raise.
         known_bugs: wrong references, by the words that follow "a definition that" in a diagnosis.
+        affordable: whether the reference is quick enough on a case for that to be generated.
     """
     _check_class(op)
     for role, function in (("reference", reference), ("oracle", oracle or reference)):
@@ -93,7 +95,9 @@ def define_op(
     for fields, rule in invalid:
         _require_refusal(f"{op.name} {fields}", rule)
     datasets = {tier: as_dataset(rows[tier]) for tier in rows}
-    source = OpCases(op, datasets, choices or {}, read_sizes(op, sizes), scales, axes_of)
+    source = OpCases(
+        op, datasets, choices or {}, read_sizes(op, sizes), scales, axes_of, affordable
+    )
     oracle = oracle and guarded_oracle(oracle)
     _DEFINITIONS[op.name] = OpDefinition(op, reference, oracle, source, invalid, known_bugs or {})
 

@@ -1,6 +1,6 @@
 """Holds a kernel's outputs against the reference's legal results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.notation import format_number
-from kernelproof.outcomes import Outcome
+from kernelproof.outcomes import Level, Outcome
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.clues import Clue, ClueKind
@@ -26,13 +27,59 @@ def judge(
     before: Sequence[Array] | None = None,
 ) -> Verdict:
     """The verdict on one run. Given what the outputs held `before`, it may be `UNWRITTEN`."""
+    names = prepared.whole.names[len(prepared.case.inputs) :]
+    if not names:
+        size = sum(output.size for output in outputs)
+        return _judged(prepared.expectations(arithmetic), size, outputs, before)
+    verdicts = {}
+    for index, name in enumerate(names):
+        own = (entry for entry in prepared.expectations(arithmetic) if entry[1] == index)
+        verdicts[name] = _judged(own, outputs[index].size, outputs, before)
+    return _joined(verdicts)
+
+
+def _joined(verdicts: dict[str, Verdict]) -> Verdict:
+    """One verdict from those on outputs that have names. It shows the first that is wrong."""
+    # Outputs that share their legal results are one, given by two runs. It is named once.
+    firsts: dict[object, str] = {}
+    for name, verdict in verdicts.items():
+        if verdict.outcome.failed:
+            firsts.setdefault(verdict.mismatch.expected if verdict.mismatch else name, name)
+    wrong = list(firsts.values())
+    if not wrong:
+        levels = {verdict.level for verdict in verdicts.values()}
+        return Verdict(
+            Outcome.PASSED,
+            bound_used=max(verdict.bound_used or 0 for verdict in verdicts.values()),
+            weak=all(verdict.weak for verdict in verdicts.values()),
+            level=_weakest(levels),
+        )
+    shown = verdicts[wrong[0]]
+    also = f"; also wrong: {', '.join(wrong[1:])}" * (len(wrong) > 1)
+    clues = [Clue(ClueKind.OBSERVATION, f"{name} is wrong") for name in wrong]
+    message = f"{wrong[0]}: {shown.message}{also}"
+    return attrs.evolve(shown, message=message, clues=(*shown.clues, *clues))
+
+
+def _weakest(levels: set[Level | None]) -> Level | None:
+    return next((level for level in (Level.LENIENT, Level.STRICT) if level in levels), None)
+
+
+def _judged(
+    expectations: Iterable[tuple[Piece, int, Expected]],
+    size: int,
+    outputs: Sequence[Array],
+    before: Sequence[Array] | None,
+) -> Verdict:
+    """`size` is the number of elements that the expectations speak of."""
+    levels: set[Level | None] = set()
     first: Mismatch | None = None
     grave: Mismatch | None = None
     other: Verdict | None = None
     count = kept = 0
     partial = False
-    bound_used, weak = 0.0, any(output.size for output in outputs)
-    for piece, index, expected in prepared.expectations(arithmetic):
+    bound_used, weak = 0.0, size > 0
+    for piece, index, expected in expectations:
         actual = outputs[index][piece.window]
         with np.errstate(all="ignore"):
             wrong = np.asarray(~(expected.admits(actual) | expected.untouched))
@@ -50,12 +97,14 @@ def judge(
                 other = other or _inconsistent(mismatch) or _statistical(mismatch)
                 bound_used = max(bound_used, expected.share_of_bound(actual).max(initial=0))
                 weak = weak and _zeros_would_pass(expected, piece.outputs[index].zero_point)
+                levels.add(None if other else expected.level_met(actual))
     if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
         return other
     if first is None:
         used = round(min(float(bound_used), 1), 4)
-        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=partial)
-    counted = f"{count} of {sum(output.size for output in outputs)} elements"
+        level = _weakest(levels)
+        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=partial, level=level)
+    counted = f"{count} of {size} elements"
     if kept == count:
         return Verdict(Outcome.UNWRITTEN, f"{counted} never written; {first.first(False)}", first)
     shown = grave or first
@@ -113,12 +162,15 @@ def _statistical(judged: Mismatch) -> Verdict | None:
         return None
     within = f"each of {failure.elements} elements is within its worst-case bound, but"
     limit = f"{abs(failure.ratio):.3g} times the limit"
-    limit += f" for {failure.accumulator} sums of {failure.terms} terms"
-    if failure.test == "variance":
-        message = f"{within} the variance of the errors is {limit}"
+    sums = f"{failure.accumulator} sums of {failure.terms} terms"
+    if failure.test == "root mean square":
+        within = f"each of {failure.elements} elements is within its estimated limits, but"
+        message = f"{within} the root mean square of the errors is {limit}"
+    elif failure.test == "variance":
+        message = f"{within} the variance of the errors is {limit} for {sums}"
     else:
         side = "high" if failure.ratio > 0 else "low"
-        message = f"{within} they are biased: too {side} by {limit}"
+        message = f"{within} they are biased: too {side} by {limit} for {sums}"
     return Verdict(Outcome.MISMATCH, message, statistical=failure)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from kernelproof.validation.report.estimates import estimate_notes
 from kernelproof.validation.report.rows import Row
 from kernelproof.validation.report.stored import RunInfo
 from kernelproof.validation.session.known_failures import stale_known_failures
@@ -30,6 +31,14 @@ def _candidates(rows: Sequence[Row], runs: Sequence[RunInfo]) -> Iterator[Caveat
         "Verdicts that rest on a declared tolerance",
         [f"{kernel}: tolerance {tolerance:g}" for kernel, tolerance in tolerances.items()],
         "tolerance",
+    )
+    yield Caveat(
+        "Verdicts that rest on estimated limits",
+        [
+            f"{kernel}: reference and oracle are one function{note}"
+            for kernel, note in estimate_notes(results).items()
+        ],
+        "estimated",
     )
     loosened = {r.kernel: r.loosened_by for r in results if r.loosened_by}
     yield Caveat(

@@ -49,7 +49,7 @@ def absent_and_replaced(
             continue
         skipped = unopened.get((result.kernel, result.backend))
         kind = "hardware" if skipped and lacks_hardware(row, skipped, differences) else "gone"
-        bare = attrs.evolve(result, weak=False, tolerance=None, known="", variant="")
+        bare = attrs.evolve(result, weak=False, level=None, tolerance=None, known="", variant="")
         place = nearest_column(row.column, columns)
         absent.append(
             attrs.evolve(row, result=bare, column=place, absent=True, change=kind, detail=_MISSING)

@@ -10,7 +10,8 @@ from kernelproof.validation.session.catalogue import shared_cases
 def unexercised(constraints: Constraints) -> list[str]:
     """Only what the op's own cases hold counts as left out."""
     op = constraints.op
-    cases = shared_cases(op.name, "smoke")
+    # A function's op holds no type or parameter beyond those of its declaration.
+    cases = [] if op.estimated else shared_cases(op.name, "smoke")
     lacking = {case.dtype for case in cases} - set(constraints.dtypes)
     pinned = [
         f"any {name}" if values == (None,) else f"{name} other than {_joined(values)}"

@@ -7,6 +7,7 @@ A backend's `starter.toml` names its array library, or says how its `starter.jin
 
 import re
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
@@ -16,11 +17,15 @@ from kernelproof.errors import UsageError
 from kernelproof.op import op_class
 
 _FOLDER = Path(__file__).parent
+MATCHES = "matches"
+"""In place of an op's name: the starter for a function and its torch reference."""
 
 
-def starter_files(op_name: str, backend: str) -> dict[str, str]:
+def starter_files(op_name: str, backend: str | None) -> dict[str, str]:
     """The text of each file by its name. The adapter comes first."""
-    op, target = op_class(op_name), as_target(backend)
+    if op_name.lower() == MATCHES:
+        return _for_a_function(as_target(backend or "torch:cpu"))
+    op, target = op_class(op_name), as_target(backend or "opencl")
     backend = backend_of(target)
     files = _FOLDER / "ops" / f"{op.name}.toml", folder_of(target) / "starter.toml"
     if not all(file.is_file() for file in files):
@@ -45,3 +50,15 @@ def starter_files(op_name: str, backend: str) -> dict[str, str]:
     for pattern, replacement in language.get("dialect", {}).items():
         text = re.sub(pattern, replacement, text)
     return {f"{name}.py": adapter.render(context, source=source), source: text}
+
+
+def _for_a_function(target: str) -> dict[str, str]:
+    """Its kernel is in Triton where that is installed, and else in torch."""
+    if backend_of(target) != "torch":
+        raise UsageError(f"a function runs on torch:cpu or torch:cuda, not on {target}")
+    template = jinja2.Template(
+        (_FOLDER / "matches.jinja").read_text(encoding="utf-8"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return {"swiglu.py": template.render(target=target, triton=bool(find_spec("triton")))}

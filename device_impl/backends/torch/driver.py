@@ -1,19 +1,26 @@
 """Gives adapters their tensors as torch's: on the fenced memory itself, or on a GPU's copy."""
 
 import platform
+from contextlib import ExitStack
 
 import torch
 
-from kernelproof.device_impl.backends.torch import cuda
+from kernelproof.device_impl.backends.torch import cuda, interpreter, triton_launches
 from kernelproof.device_impl.backends.torch.views import strided_view
 from kernelproof.device_impl.runtime.driver import DeviceInfo, Driver
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.dtypes import Array
 
+# Triton's interpreter takes about a millisecond for each program of a launch.
+_MOST_PROGRAMS = 600
+interpreter.import_triton()  # here, so that each worker need not
+
 
 class CpuDriver(Driver):
     def __init__(self) -> None:
         self.info = DeviceInfo(f"torch on {platform.machine()}", f"torch {torch.__version__}")
+        self._for_life = ExitStack()
+        self._for_life.enter_context(interpreter.interpreting(_MOST_PROGRAMS))
 
     def array(self, allocation: Allocation, host: Array, offset: int) -> torch.Tensor:
         return strided_view(torch.from_numpy(allocation.memory), host, offset)
@@ -21,4 +28,7 @@ class CpuDriver(Driver):
 
 def open_driver(selector: str, threads: int) -> Driver:
     torch.set_num_threads(threads)
-    return cuda.CudaDriver() if selector.startswith("cuda") else CpuDriver()
+    on_gpu = selector.startswith("cuda")
+    driver = cuda.CudaDriver() if on_gpu else CpuDriver()
+    triton_launches.watch(compiled=on_gpu)  # last, since it wraps the interpreter's launches
+    return driver

@@ -87,7 +87,7 @@ def _prepare(
     """In the worker: the formulations that do the row's work, and what is wrong with the others."""
     stopwatch.clear()
     libc.malloc_trim(0)  # the allocator has been told to keep what the last row freed
-    if len(exercise.case.outputs) > 1:
+    if len(exercise.case.outputs) > 1 and not exercise.case.op.estimated:
         return [], ["its formulations have one output"]
     try:
         library = importlib.import_module(f"{__name__}.{module}")
@@ -113,7 +113,7 @@ def _prepare(
 
 def does_the_work(exercise: Exercise, output: Array) -> bool:
     """A peer documents no accuracy, so this asks for two thirds of the digits, or the next code."""
-    spec, (wanted,) = exercise.case.outputs[0], exercise.block_outputs
+    spec, wanted = exercise.case.outputs[0], exercise.block_outputs[0]
     if (output.shape, output.dtype) != (spec.shape, spec.dtype.storage):
         return False
     slack: Any = int(spec.dtype.is_quantized)

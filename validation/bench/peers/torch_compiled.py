@@ -16,10 +16,14 @@ from kernelproof.validation.bench.peers.torch_plain import (
     plain_functions,
     ready,
 )
+from kernelproof.validation.bench.peers.torch_reference import by_reference
 
 
 def formulations(case: Case, inputs: Sequence[Array], device: str, _threads: int) -> Formulations:
     torch.compiler.reset()  # or the rows would count as recompilations, which are limited
+    if case.op.estimated:
+        compiler = partial(torch.compile, fullgraph=True, dynamic=False)
+        return by_reference(case, inputs, device, compiler)
     tensors = on_device(case, inputs, device)
 
     def compiled(title: str, function: Function) -> Ready:

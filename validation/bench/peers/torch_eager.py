@@ -17,6 +17,7 @@ from kernelproof.dtypes import Array
 from kernelproof.tensors import TensorSpec
 from kernelproof.validation.bench.peers import Formulations, Ready
 from kernelproof.validation.bench.peers import torch_plain as plain
+from kernelproof.validation.bench.peers.torch_reference import by_reference
 from kernelproof.validation.oracle.activation import activated
 from kernelproof.validation.oracle.storage import torch_type
 
@@ -51,6 +52,8 @@ class Operands:
 
 
 def formulations(case: Case, inputs: Sequence[Array], device: str, _threads: int) -> Formulations:
+    if case.op.estimated:
+        return by_reference(case, inputs, device, lambda reference: reference)
     spec = case.outputs[0]
     out = torch.empty(spec.shape, dtype=torch_type(spec), device=device)
     operands = Operands(case, case.op, plain.on_device(case, inputs, device), out)

@@ -59,7 +59,7 @@ class Cases {
   }
 
   showing(show) {
-    if (show === "weak" || show === "tolerance") return this.where(show, Boolean);
+    if (["weak", "tolerance", "estimated"].includes(show)) return this.where(show, Boolean);
     if (show === "ran") return this.where("state", (state) => ["failed", "known", "passed"].includes(state));
     if (show === "skipped") return (check) => STATES[this.get("state", check)] === "not run" && this.get("change", check) !== "gone";
     return this.where(show in STATES ? "state" : "change", (value) => value === show);

@@ -26,6 +26,7 @@ def packed_cases(report: Report, budget: int) -> str:
         **{n: _coded(getattr(r, n) for r in results) for n in ("variant", "known", "weak")},
         **{n: _coded(getattr(row, n) for row in rows) for n in ("state", "change", "detail")},
         "parameters": _coded(fields_of(result.op, result.case) for result in results),
+        **{n: _coded(getattr(r, n) for r in results) for n in ("estimated", "level")},
         "tolerance": _coded(result.tolerance for result in results),
         "outcome": _coded("missing" if row.absent else row.result.outcome.value for row in rows),
         "column": _coded(str(column_of[row.column]) for row in rows),

@@ -22,6 +22,8 @@ function caseElement(check) {
     get("variant") && `variant: ${get("variant")}`,
     get("known") && `known failure: ${get("known")}`,
     get("tolerance") && `the verdict rests on a declared tolerance of ${get("tolerance")}`,
+    get("estimated") && "the limits are estimated; reference and oracle are one function",
+    get("level") && `it met the ${get("level")} level`,
     get("weak") && "weak: an output of zeros would have passed too",
   ];
   fill("pre", notes.filter(Boolean).join("\n"));

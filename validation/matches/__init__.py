@@ -1,0 +1,1 @@
+"""`matches` and `assert_matches`: a torch function against its plain torch reference."""
