@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 import torch
 
-from kernelproof.device_impl.backends.torch import cuda, interpreter, triton_launches
+from kernelproof.device_impl.backends.torch import interpreter, triton_launches
 from kernelproof.device_impl.backends.torch.views import strided_view
 from kernelproof.device_impl.runtime.driver import DeviceInfo, Driver
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.dtypes import Array
+from kernelproof.errors import Unavailable
 
 # Triton's interpreter takes about a millisecond for each program of a launch.
 _MOST_PROGRAMS = 600
@@ -28,7 +29,15 @@ class CpuDriver(Driver):
 
 def open_driver(selector: str, threads: int) -> Driver:
     torch.set_num_threads(threads)
-    on_gpu = selector.startswith("cuda")
-    driver = cuda.CudaDriver() if on_gpu else CpuDriver()
-    triton_launches.watch(compiled=on_gpu)  # last, since it wraps the interpreter's launches
+    device, _, tool = selector.partition(":")
+    driver = _cuda_driver(tool) if device == "cuda" else CpuDriver()
+    triton_launches.watch(compiled=device == "cuda")  # last, to wrap the interpreter's launches
     return driver
+
+
+def _cuda_driver(tool: str) -> Driver:
+    if not torch.cuda.is_available():
+        raise Unavailable("needs an NVIDIA GPU, its driver and a CUDA build of torch")
+    from kernelproof.device_impl.backends.torch.cuda import CudaDriver  # needs NVIDIA's bindings
+
+    return CudaDriver(tool)
