@@ -74,8 +74,8 @@ def save_models(folder):
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
 def test_commands_and_snippets_work(page, available, quick_shell, tmp_path):
-    if page.stem == "gles":
-        available("gles")
+    if page.stem in ("cuda", "gles"):
+        available(page.stem)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "few.csv").write_text(FEW_CASES)
     if "model.onnx" in page.read_text():
