@@ -24,7 +24,7 @@ from kernelproof.validation.builds.survey import Survey, Trial
 from kernelproof.validation.session.options import Options
 
 # By tier, the most builds of a kernel, and how many more each further configuration brings.
-_ALLOWANCES = {"smoke": (32, 4), "precommit": (128, 12)}
+_ALLOWANCES = {"smoke": (32, 4), "precommit": (96, 12)}
 _SHARE_FOR_LATER_CASES = 1 / 5  # of that allowance, for each lot of cases that exploring adds
 _SAMPLE, _MANY_BUILDS = 32, 16  # a kernel has many builds if so many cases need this many
 _BURST = 64  # trials that are sent ahead together, since builders restart for another kernel
