@@ -4,13 +4,16 @@ INSTALLED := .venv/installed
 # Else each of the many worker processes would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: validate test nightly huge lint
+.PHONY: validate test test-gpu nightly huge lint
 
 validate: $(INSTALLED)  ## Check every built-in kernel on every device here.
 	$(BIN)/kernelproof check $(ARGS)
 
 test: $(INSTALLED)  ## The same checks through pytest, with the framework's own tests.
 	$(BIN)/pytest -n auto $(ARGS)
+
+test-gpu: $(INSTALLED)  ## The tests that need an NVIDIA GPU and a CUDA build of torch.
+	$(BIN)/pytest tests/gpu $(ARGS)
 
 nightly: $(INSTALLED)  ## The nightly tier, with its report in reports/.
 	$(BIN)/kernelproof check --tier nightly --history reports $(ARGS)
@@ -24,7 +27,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	git ls-files -z '*.c' '*.cpp' '*.h' '*.cl' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+	git ls-files -z '*.c' '*.cpp' '*.h' '*.cl' '*.cu' | xargs -0 $(BIN)/clang-format --dry-run --Werror
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
