@@ -18,7 +18,8 @@ def new(
     backend: Annotated[
         str | None,
         typer.Option(
-            metavar="B", help="opencl (the default), simd, gles, numpy or torch; BACKEND[:DEVICE]."
+            metavar="B",
+            help="opencl (default), cuda, simd, gles, numpy or torch; BACKEND[:DEVICE].",
         ),
     ] = None,
     folder: Annotated[
