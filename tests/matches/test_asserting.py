@@ -43,9 +43,9 @@ def test_a_failure_reads_like_a_finding():
         kp.assert_matches(without_epsilon, plain, drawn(2, 4), drawn(4), eps=1e-3)
     lines = str(failure.value).splitlines()
     assert lines[0] == "FAILED without_epsilon on torch:cpu: 1 mismatch"
-    assert "case: x 2x4 F32, weight 4 F32" in lines[2]
-    assert "the result: 8 of 8 elements wrong; first at (0, 0)" in lines[3]
-    assert "estimated limits" in lines[3]
+    assert "case: x 2x4 F32, weight 4 F32" in lines[1]
+    assert "the result: 8 of 8 elements wrong; first at (0, 0)" in lines[2]
+    assert "estimated limits" in lines[2]
 
 
 def test_only_the_gradients_that_are_required_are_judged():
@@ -81,6 +81,8 @@ def test_its_own_allocations_are_poisoned_and_fenced():
 
     with pytest.raises(AssertionError, match="1 of 5 elements never written"):
         kp.assert_matches(skips, lambda x: (x > 0).long(), drawn(5))
+    with pytest.raises(AssertionError, match=r"5 of 5 elements wrong.* got nan"):
+        kp.assert_matches(lambda x: torch.full_like(x, torch.nan), torch.clone, drawn(5))
     with pytest.raises(AssertionError, match=r"wrote 4 bytes .* offset 20 of the torch.empty_like"):
         kp.assert_matches(overruns, torch.clone, drawn(5))
 
@@ -91,6 +93,14 @@ def test_tensors_in_lists_and_modules():
     kp.assert_matches(lambda x: x @ layer.weight.T + layer.bias, layer, drawn(4, 8))
     with pytest.raises(AssertionError, match="12 of 12 elements wrong"):
         kp.assert_matches(lambda x: x @ layer.weight.T, layer, drawn(4, 8))
+
+
+def test_in_inference_mode():
+    with torch.inference_mode():
+        x = drawn(3)
+        kp.assert_matches(torch.neg_, torch.neg_, x)
+        with pytest.raises(AssertionError, match="the result: 3 of 3"):
+            kp.assert_matches(torch.exp, torch.neg, x)
 
 
 def test_a_refusal_is_no_pass():

@@ -249,6 +249,7 @@ def test_a_reference_that_fails_for_one_parameter_is_an_error():
         ({"backward": ["y"]}, "unknown float input in `backward` 'y'"),
         ({"where": lambda row: row > 1}, "did you mean 'rows'"),
         ({"sizes": {"m": 3}}, "axis in `sizes` 'm'"),
+        ({"params": {"act": torch.relu}}, "a case id can spell"),
         ({"compute": "F16"}, 'compute is "F32"'),
         ({"dtypes": "QASYMM8"}, "torch has no QASYMM8"),
         ({"fastmath": True}, "did you mean 'fast_math'"),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.dtypes import Array, bits_of
+from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.notation import format_number
 from kernelproof.outcomes import Level, Outcome
 from kernelproof.reference.bounds.expected import Expected
@@ -57,6 +57,7 @@ def _joined(verdicts: dict[str, Verdict]) -> Verdict:
     shown = verdicts[wrong[0]]
     also = f"; also wrong: {', '.join(wrong[1:])}" * (len(wrong) > 1)
     clues = [Clue(ClueKind.OBSERVATION, f"{name} is wrong") for name in wrong]
+    clues = clues if len(verdicts) > 1 else []
     message = f"{wrong[0]}: {shown.message}{also}"
     return attrs.evolve(shown, message=message, clues=(*shown.clues, *clues))
 
@@ -91,7 +92,7 @@ def _judged(
                 first = first or mismatch
                 grave = grave or (mismatch if mismatch.gravity > 1 else None)
                 count += int(np.count_nonzero(wrong))
-                if old is not None:
+                if old is not None and expected.dtype is not DType.BOOL:  # it has no third value
                     kept += int(np.count_nonzero(wrong & (bits_of(actual) == bits_of(old))))
             elif not first:
                 other = other or _inconsistent(mismatch) or _statistical(mismatch)

@@ -17,6 +17,7 @@ Allocate: TypeAlias = Callable[[str, int, Array | None], torch.Tensor]
 """Takes a name, a number of bytes and any poison to fill them with; gives them fenced."""
 
 _aten = torch.ops.aten
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _BLANK = {
     *(_aten.empty, _aten.empty_like, _aten.empty_strided, _aten.empty_permuted),
     *(_aten.new_empty, _aten.new_empty_strided),
@@ -39,6 +40,8 @@ class FencedAllocations(TorchDispatchMode):
     filled with `poison_byte`.
     """
 
+    supports_higher_order_operators = True  # such as flex attention; they pass through
+
     def __init__(
         self, device: torch.device, allocate: Allocate, poisons: Sequence[Array], poison_byte: int
     ) -> None:
@@ -58,6 +61,8 @@ class FencedAllocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return func(*args, **kwargs)
         if func.namespace != "aten" and self._is_on_the_device(args):
             with self:  # a library's own op allocates too
                 key = getattr(torch.DispatchKey, self._device.type.upper())
@@ -72,7 +77,7 @@ class FencedAllocations(TorchDispatchMode):
 
     def _is_on_the_device(self, values: Any) -> bool:
         tensors = [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
-        plain = (type(t) is torch.Tensor and t.layout is torch.strided for t in tensors)
+        plain = (type(t) in _PLAIN and t.layout is torch.strided for t in tensors)
         return all(plain) and {tensor.device for tensor in tensors} == {self._device}
 
     def _move(self, tensor: torch.Tensor, factory: Any) -> None:

@@ -38,7 +38,6 @@ from kernelproof.validation.oracle.storage import as_numpy
 # No guard page lies around an allocation, since touching one would end the caller's process.
 _CANARY_BYTES = 1 << 16
 _CANARY = Role.OUTPUT.value[0]
-_POISON = Role.INPUT.value[0]
 
 
 def assert_matches(
@@ -66,14 +65,17 @@ def assert_matches(
     inputs, device = arguments.tensors, arguments.tensors[0].device
     wrt = [i for i, tensor in enumerate(inputs) if tensor.requires_grad and torch.is_grad_enabled()]
     plain = partial(arguments.call, reference)
-    contract = Contract.of(plain, inputs, arguments.names, [True] * len(inputs), wrt)
-    allowed = arguments.marked(may_modify, contract.written)
-    contract = attrs.evolve(contract, may_modify=allowed)
     arithmetic = Arithmetic(fast_math=device.type != "cpu").overridden(read_facts(facts or {}, ()))
-    expected = expected_outputs(plain, contract, inputs, arithmetic, is_strict(compute))
+    with torch.inference_mode(False):  # in that mode torch would not tell what is written
+        contract = Contract.of(plain, inputs, arguments.names, [True] * len(inputs), wrt)
+        contract = attrs.evolve(contract, may_modify=arguments.marked(may_modify, contract.written))
+        expected = expected_outputs(plain, contract, inputs, arithmetic, is_strict(compute))
     prepared = _OneCall(contract, inputs, expected)
     call = Call(partial(arguments.call, function), contract, inputs, contract.upstream(device))
-    verdict = _verdict(call, prepared, arithmetic)
+    verdict = _verdict(call, prepared, arithmetic, run=0)
+    if verdict.outcome is Outcome.UNWRITTEN:  # a NaN that it has computed looks like that poison
+        again = _verdict(call, prepared, arithmetic, run=1)
+        verdict = again if again.outcome is Outcome.MISMATCH else verdict
     if verdict.outcome.failed:
         target = f"torch:{device.type}"
         raise AssertionError(_as_finding(name_of(function), target, prepared, verdict))
@@ -149,7 +151,8 @@ def _shown(tensor: torch.Tensor) -> Tensor:
     return Tensor.of(as_numpy(tensor, spec), spec)
 
 
-def _verdict(call: Call, prepared: PreparedCase, arithmetic: Arithmetic) -> Verdict:
+def _verdict(call: Call, prepared: PreparedCase, arithmetic: Arithmetic, run: int) -> Verdict:
+    """`run` chooses the poison."""
     __tracebackhide__ = True
     device, fenced = call.inputs[0].device, list[tuple[str, torch.Tensor]]()
 
@@ -159,12 +162,12 @@ def _verdict(call: Call, prepared: PreparedCase, arithmetic: Arithmetic) -> Verd
         inner = memory[_CANARY_BYTES:-_CANARY_BYTES]
         return inner if poison is None else inner.copy_(torch.from_numpy(poison))
 
-    poisons = poisoned_outputs(prepared, arithmetic, 0)
+    poisons = poisoned_outputs(prepared, arithmetic, run)
     interpreting = part_of("torch", "interpreter").interpreting
     try:
         with (
             interpreting() if device.type == "cpu" else nullcontext(),
-            FencedAllocations(device, allocate, poisons, _POISON),
+            FencedAllocations(device, allocate, poisons, Role.INPUT.value[run]),
         ):
             results = call.checked_outputs()
     except Fault as fault:

@@ -3,7 +3,11 @@
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from types import NoneType
 from typing import Any, Literal
+
+import torch
 
 from kernelproof.constraints import read_sizes
 from kernelproof.device_impl.backends import as_target, backend_of
@@ -22,13 +26,14 @@ from kernelproof.validation.matches.function_op import FunctionOp, Matched
 
 # torch's own tensors start at least this aligned, and Triton builds anew for any that does not.
 _ALIGNMENT = 16
+_SPELLABLE = (int, float, str, NoneType, tuple, Enum, torch.dtype)
 
 
 def matches(
     reference: Callable[..., Any],
     *,
     inputs: Mapping[str, Any],
-    backend: str | Sequence[str] = "torch:cpu",
+    backend: str | Sequence[str] = "torch",
     dtypes: str | Sequence[str] | None = None,
     params: Mapping[str, Any] | None = None,
     backward: bool | Sequence[str] = False,
@@ -133,6 +138,10 @@ def _listed_values(params: Any, signature: Signature) -> dict[str, list[Any]]:
         if not own or name in signature.inputs:
             problem = "is an input too" if own else "has no value"
             raise UsageError(f"the parameter {name} {problem}")
+        for value in own:
+            if not isinstance(value, _SPELLABLE):
+                kinds = "numbers, flags, words, None, tuples, enums and torch's types"
+                raise UsageError(f"a case id can spell {kinds}, but not {name}={value!r}")
     return values
 
 

@@ -24,7 +24,7 @@ MATCHES = "matches"
 def starter_files(op_name: str, backend: str | None) -> dict[str, str]:
     """The text of each file by its name. The adapter comes first."""
     if op_name.lower() == MATCHES:
-        return _for_a_function(as_target(backend or "torch:cpu"))
+        return _for_a_function(as_target(backend or "torch"))
     op, target = op_class(op_name), as_target(backend or "opencl")
     backend = backend_of(target)
     files = _FOLDER / "ops" / f"{op.name}.toml", folder_of(target) / "starter.toml"
