@@ -71,6 +71,13 @@ class View:
                 extent -= max(abs(steps[axis]) - 1, 0) * unit  # no gap follows the last index
         return tuple(strides), first, extent
 
+    def with_axis(self, rank: int, place: int) -> "View":
+        """For a tensor of this rank that gains an axis, which is as in a dense one."""
+        order, steps = self._of_all_axes(rank)
+        moved = [axis + (axis >= place) for axis in order]
+        moved.insert(place, place)
+        return View(self.pad, tuple(moved), (*steps[:place], 1, *steps[place:]))
+
     def repeated(self, values: Array) -> Array:
         """What the view can hold of these values: along an expanded axis, the first each time."""
         if 0 not in self.steps:

@@ -6,6 +6,9 @@ import attrs
 
 from kernelproof.device_impl.runtime.launch import Program
 
+SHORT_LIMITS = (1 << 15, 1 << 16)
+"""Constants of any code that names a 16-bit type, since an index in it overflows there."""
+
 
 class Branch(NamedTuple):
     """A stretch of code that is entered only at its start."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from kernelproof.device_impl.runtime.branches import Branch, Seen
+from kernelproof.device_impl.runtime.branches import SHORT_LIMITS, Branch, Seen
 from kernelproof.device_impl.runtime.users_modules import is_users
 
 _MOST_STEPS = 20_000  # of one function in one run; a long loop in Python goes on untraced
@@ -81,6 +81,7 @@ class PythonTracer:
         """Python has already folded expressions such as `1 << 12`."""
         if code not in self._read:
             self._read.add(code)
+            yield from SHORT_LIMITS if {"int16", "uint16"} & {*code.co_names} else ()
             named = [names.get(name) for name in (*code.co_names, *code.co_freevars)]
             for value in (*code.co_consts, *named):
                 if isinstance(value, CodeType):

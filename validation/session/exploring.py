@@ -3,6 +3,7 @@
 All budgets are counts and never seconds, so that a kernel meets the same cases on any machine.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
@@ -20,7 +21,7 @@ from kernelproof.errors import Unavailable
 from kernelproof.fixtures.aiming import MOST_ELEMENTS, Aimer, possible_sizes
 from kernelproof.fixtures.choices import pick
 from kernelproof.fixtures.completing import Completer
-from kernelproof.fixtures.history import history_cases
+from kernelproof.fixtures.history import history_cases, with_same_weights
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.traits import traits_of
 from kernelproof.fixtures.varying import Varier
@@ -174,7 +175,9 @@ class _Explorer:
         is_near = len(dict(differing)) == 1 and lead.size <= OVERHEAD
         if is_near and self._pairs < _MOST_PAIRS and not self._is_dear:
             self._pairs += 1
-            self.found.insert(-1, attrs.evolve(lead, name=f"before-{self._pairs}"))
+            alike = with_same_weights(lead, case) if self._pairs % 2 else []
+            first, self.found[-1] = alike or (lead, case)
+            self.found.insert(-1, attrs.evolve(first, name=f"before-{self._pairs}"))
 
     def _variation(
         self, varier: Varier, path: Hashable, is_search: bool
@@ -237,10 +240,13 @@ class _Explorer:
 
     def _limits_passed(self, case: Case) -> Iterator[Hashable]:
         """Past a constant there may be a second block, and just short of it an overflow."""
-        largest = max(spec.size for spec in case.tensors)
-        yield from (
-            ("size", n) for n in [n for n in self._constants if n >= 1000][-3:] if largest > n
-        )
+        largest, shape = max(spec.size for spec in case.tensors), case.inputs[0].shape
+        totals = [n for n in self._constants if n >= 1000][-3:]
+        yield from (("size", n) for n in totals if largest > n)
+        # An offset along an inner axis may pass it too.
+        for place in range(1, min(len(shape) - 1, 3)) if totals else ():
+            if shape[place] > 1 and math.prod(shape[place + 1 :]) > min(totals[-1], 1 << 16):
+                yield "stride", place
         blocks = [n for n in self._constants if 32 <= n <= 8192][-3:]
         for axis, extent in self._completer.cases.axes_of(case).sizes.items():
             yield from ((axis, n) for n in blocks if extent > n)

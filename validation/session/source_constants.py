@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from kernelproof.device_impl.runtime.branches import SHORT_LIMITS
 from kernelproof.device_impl.runtime.launch import Program, Source, source_text
 from kernelproof.validation.mutation.tokens import tokens_of
 
@@ -23,6 +24,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "<<": lambda a, b: a << min(b, 64),
     ">>": operator.rshift,
 }
+_NARROW = re.compile(r"\b(?:u?int16(?:_t)?|u?short)\b")
 _ROUNDS = 5  # of names that stand for expressions of other names
 
 
@@ -32,7 +34,8 @@ def constants_of(programs: Iterable[Program]) -> set[int]:
         "\n".join([*(f"#define {name} {body}" for name, body in p.defines), *_texts(p)])
         for p in programs
     }
-    return {number for text in texts for number in _numbers(text)}
+    limits = [SHORT_LIMITS for text in texts if _NARROW.search(text)]
+    return set[int]().union(*map(_numbers, texts), *limits)
 
 
 def _texts(program: Program) -> Iterator[str]:

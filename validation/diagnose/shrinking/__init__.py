@@ -14,30 +14,49 @@ from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.shrinking import shapes, values
 
 _SECONDS_ON_SHAPES, _SECONDS_ON_VALUES = 5, 3
+_LEAST_TRIES, _SLOWEST = 60, 5  # slow checks get so many tries, in up to so many times as long
 _MOST_LITERALS = 600  # what a replay line can hold and stay readable
 _MOST_PLAIN_LITERALS = 10_000  # where no generator gives a failure; most of these become 0
+
+
+class _Deadline:
+    """Its clock starts after the first try, which may have to start a worker."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._tries, self._start = seconds, 0, time.monotonic()
+
+    def count(self, tries: int) -> None:
+        self._start = self._start if self._tries else time.monotonic()
+        self._tries += tries
+
+    @property
+    def has_passed(self) -> bool:
+        limit = self._seconds * (_SLOWEST if self._tries < _LEAST_TRIES else 1)
+        return time.monotonic() - self._start > limit
 
 
 def shrink(
     prepared: PreparedCase, seed: int, fails_alike: Callable[[PreparedCase], Verdict | None]
 ) -> tuple[PreparedCase, Verdict] | None:
     """A smaller case that its id and the seed reproduce, with its verdict."""
-    deadline = time.monotonic() + _SECONDS_ON_SHAPES
+    deadline = _Deadline(_SECONDS_ON_SHAPES)
     tried: set[object] = set()
 
     def is_new_failure(candidate: PreparedCase) -> bool:
-        if time.monotonic() > deadline:
+        if deadline.has_passed:
             return False
         key = candidate.case.id, *(hash(t.array.tobytes()) for t in candidate.whole.inputs)
         new = key not in tried
         tried.add(key)
         inputs = enumerate(candidate.whole.inputs)
         legal = new and all(is_legal(candidate.case, index, tensor) for index, tensor in inputs)
-        return legal and fails_alike(candidate) is not None
+        fails = legal and fails_alike(candidate) is not None
+        deadline.count(legal)
+        return fails
 
     def exhaust(prepared: PreparedCase, step: shapes.Step) -> PreparedCase:
         while True:
-            in_time = takewhile(lambda _: time.monotonic() < deadline, step(prepared))
+            in_time = takewhile(lambda _: not deadline.has_passed, step(prepared))
             smaller = next((c for c in in_time if c and is_new_failure(c)), None)
             if smaller is None:
                 return prepared
@@ -59,7 +78,7 @@ def shrink(
         return found
     if count > _MOST_PLAIN_LITERALS:
         return None
-    deadline = time.monotonic() + _SECONDS_ON_VALUES
+    deadline = _Deadline(_SECONDS_ON_VALUES)
     counted = next(filter(is_new_failure, values.counted(smallest)), None)
     smallest = counted or values.plainest(smallest, is_new_failure)
     data = tuple(format_numbers(tensor.array.ravel()) for tensor in smallest.whole.inputs)
