@@ -57,6 +57,33 @@ def test_run_knows_every_file_that_its_kernel_used(project):
     assert project.info()["status"] == "passed"
 
 
+SHADOWED = {
+    "simd": ("k.c", "void twice(const float *x, float *y, int n) { LOOP; }", ""),
+    "opencl": (
+        "k.cl",
+        "kernel void twice(global const float *x, global float *y, int n) { LOOP; }",
+        ", grid=1",
+    ),
+}
+
+
+@pytest.mark.parametrize("backend", SHADOWED)
+def test_resume_sees_a_header_that_has_come_to_shadow_another(project, backend, available):
+    name, source, grid = SHADOWED[available(backend)]
+    launch = f'"{name}", "twice", args=[x, out, x.size], includes=["first", "second"]{grid}'
+    adapter = f"def twice(device, op, x, out):\n    device.launch({launch})\n"
+    declared = f'@kp.kernel(Double, backend="{backend}")\n{adapter}'
+    project.write("kernels.py", project.read("kernels.py").split("@kp.kernel")[0] + declared)
+    project.write(name, f'#include "k.h"\n{source}\n')
+    project.write("first/other.h")
+    project.write("second/k.h", "#define LOOP for (int i = 0; i < n; i++) y[i] = 2 * x[i]\n")
+    assert project.check("--report=out")[0] == 0
+    project.write("first/k.h", "#define LOOP\n")
+    status, output = project.check("--report=out", "--resume")
+    assert status == 2
+    assert "first/k.h has changed" in output
+
+
 def assert_red(project, place):
     assert "<h1>Incomplete" in project.read(f"{place}/index.html")
     assert "<error " in project.read(f"{place}/junit.xml")
