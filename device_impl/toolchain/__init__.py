@@ -11,3 +11,6 @@ class Target:
     machine: str
     options: tuple[str, ...]
     """In gcc's spelling."""
+    fallback_options: tuple[str, ...] = ()
+    """They name further extensions, for a source that does not build without them."""
+    emulated: bool = False

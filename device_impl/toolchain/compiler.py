@@ -60,13 +60,19 @@ class Compiler(ABC):
     def compile(
         self, folder: Path, source: Path, options: Sequence[str], inputs: Inputs | None = None
     ) -> None:
-        level = self.target.options
-        # On Arm, the target's -march would prevail over a later -mcpu.
-        overriding = _PROCESSOR_OPTIONS if self.target.machine == "aarch64" else "-march="
+        level, fallback = self.target.options, self.target.fallback_options
+        others = [option for option in level if not option.startswith(_PROCESSOR_OPTIONS)]
+        # Except on x86, the target's -march would prevail over a later -mcpu.
+        overriding = "-march=" if self.target.machine == "x86_64" else _PROCESSOR_OPTIONS
         if any(option.startswith(overriding) for option in options):
-            level = tuple(option for option in level if not option.startswith(_PROCESSOR_OPTIONS))
+            level, fallback = tuple(others), ()
         try:
-            self._compile(folder, source, [*_DEFAULTS, *level, *options], inputs)
+            try:
+                self._compile(folder, source, [*_DEFAULTS, *level, *options], inputs)
+            except BuildError:
+                if not fallback:
+                    raise
+                self._compile(folder, source, [*_DEFAULTS, *others, *fallback, *options], inputs)
             _require_output(folder, options)
         except BuildError:
             self._require_working(folder, source.suffix)

@@ -1,7 +1,6 @@
 """The choice of a compiler, and the one that CC names."""
 
 import os
-import platform
 import re
 import shlex
 from collections.abc import Sequence
@@ -25,10 +24,9 @@ _DROPPED_VARIABLES = re.compile(
 
 
 def compiler_for(target: Target) -> Compiler:
-    """CC stands for a compiler for the host, so code for another machine is left to zig."""
+    """CC stands for a compiler for the host, so emulated code is left to zig."""
     command = os.environ.get("CC", "").strip()
-    native = target.machine == platform.machine()
-    return SystemCompiler(target, command) if command and native else Zig(target)
+    return SystemCompiler(target, command) if command and not target.emulated else Zig(target)
 
 
 class SystemCompiler(Compiler):

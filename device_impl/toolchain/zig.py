@@ -3,7 +3,6 @@
 import ctypes
 import importlib.util
 import os
-import platform
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -35,6 +34,7 @@ _LIBCXX_PARTS = {  # zig's sources, and the mangled names that call for each
     "libcxxabi/src/stdlib_exception.cpp": "St3__1|bad_alloc|bad_array",
 }
 _BF16_HELPERS = r"__(trunc[sd]fbf|extendbfsf)2"
+_SME_HELPERS = r"__arm_\w+"
 _FURTHER_FEATURES = r"__cpu_features2|__aarch64_cpu_features"
 _STATIC_HELPERS = r"__(aarch64|atomic)_\w+"
 _ARITHMETIC_HELPERS = r"__[a-z]+([sdt]i|[hsdtx][fc])\d?"  # such as __divti3 and __mulsc3
@@ -46,7 +46,7 @@ class Zig(Compiler):
     def __init__(self, target: Target) -> None:
         package = importlib.util.find_spec("ziglang")
         if package is None or package.origin is None:
-            other = " or set CC" if target.machine == platform.machine() else ""
+            other = "" if target.emulated else " or set CC"
             raise MissingCompiler(
                 f"there is no compiler for {target.title}: pip install ziglang{other}"
             )
@@ -105,6 +105,8 @@ class Zig(Compiler):
         ]
         if re.search(f"^{_BF16_HELPERS}$", names, re.MULTILINE):
             parts.append(self._part(Path(__file__).with_name("bfloat16.c"), ()))
+        if re.search(f"^{_SME_HELPERS}$", names, re.MULTILINE):
+            parts.append(self._part(Path(__file__).with_name("sme.S"), ()))
         if re.search(_FURTHER_FEATURES, names):
             raise BuildError(
                 "with zig, __builtin_cpu_supports and target_clones know only x86's features up to "
@@ -114,8 +116,7 @@ class Zig(Compiler):
             words = f"-DWORDS={','.join(map(str, _cpu_model()))}"
             parts.append(self._part(Path(__file__).with_name("cpu_model.c"), (words,)))
         # The host has the arithmetic helpers in libgcc_s.
-        native = self.target.machine == platform.machine()
-        helpers = _STATIC_HELPERS if native else f"{_STATIC_HELPERS}|{_ARITHMETIC_HELPERS}"
+        helpers = _STATIC_HELPERS + f"|{_ARITHMETIC_HELPERS}" * self.target.emulated
         if re.search(f"^(?!{_BF16_HELPERS})({helpers})$", names, re.MULTILINE):
             key = self.command, self.version, self._triple
             parts.append(cached("runtime", key, ".o", self._build_helpers))

@@ -35,6 +35,26 @@ ARM = {
     "abs x9, x10": "CSSC",
     "cnt x9, x10": "CSSC",
 }
+REMEDIES = {"I8MM": "qemu-user", "BF16": "qemu-user", "SVE": "simd:sve", "SME": "simd:sme"}
+RISCV = {
+    "vandn.vx v1, v2, t1": "Zvbb",
+    "vrol.vv v1, v2, v3": "Zvbb",
+    "vror.vi v1, v2, 63": "Zvbb",
+    "vwsll.vi v2, v4, 1": "Zvbb",
+    "vclz.v v1, v2": "Zvbb",
+    "vsetivli t0, 2, e64, m1, ta, ma; vclmulh.vv v1, v2, v3": "Zvbc",
+    "vsetivli t0, 2, e16, m1, ta, ma; vfncvtbf16.f.f.w v1, v2": "Zvfbfmin",
+    "vsetivli t0, 2, e16, m1, ta, ma; vfwmaccbf16.vf v2, ft0, v4": "Zvfbfwma",
+    "vaesz.vs v1, v2": "Zvkn",
+    "czero.nez t0, t1, t2": "Zicond",
+    "fli.s ft0, 0.5": "Zfa",
+    "fmaxm.d ft0, ft1, ft2": "Zfa",
+    "fround.s ft0, ft1": "Zfa",
+    "fltq.s t0, ft1, ft2": "Zfa",
+    "c.lhu a3, 0(a0)": "Zcb",
+    "c.zext.b a3": "Zcb",
+    "th.addsl t0, t1, t2, 1": "a vendor's extension",
+}
 X86 = {  # with the flag that tells whether the host has it
     "vaddps %zmm1, %zmm2, %zmm0": ("AVX-512,", "avx512f"),
     "kmovw %eax, %k1": ("AVX-512,", "avx512f"),
@@ -62,13 +82,24 @@ def outcomes_of(instructions, target, options, tmp_path):
     return list(results), len(list(tmp_path.iterdir()))
 
 
-def test_what_the_emulator_lacks_is_named(emulator, tmp_path):
+def test_what_the_emulator_lacks_is_named(emulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))  # without qemu
     results, workers = outcomes_of(ARM, emulator, "-march=armv8.9-a+sve2+sme", tmp_path)
     for result, feature in zip(results, ARM.values(), strict=True):
         assert result.outcome == "unsupported", result.message
         assert f"needs {feature}" in result.message
-        assert "simd:neon on" in result.message
+        assert REMEDIES.get(feature, "simd:neon on") in result.message
     assert workers == 1
+
+
+def test_what_qemu_lacks_is_named(available, tmp_path):
+    """Each is lacking only in older releases, but none may be a crash."""
+    options = "-march=rv64gcv_zvbb_zvbc_zvfbfwma_zvkned_zicond_zfa_zcb_xtheadba"
+    code = [f"vsetivli t0, 4, e32, m1, ta, ma; {text}" for text in RISCV]
+    results, _ = outcomes_of(code, available("simd:rvv128"), options, tmp_path)
+    for result, feature in zip(results, RISCV.values(), strict=True):
+        assert result.outcome == "unwritten" or f"needs {feature}" in result.message, result.message
+    assert results[-1].outcome == "unsupported"
 
 
 def test_what_the_host_lacks_is_named(available, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import attrs
 
+from kernelproof.device_impl.backends.lengths import by_length
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats
@@ -78,7 +79,9 @@ class Report:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return sorted({row.column for row in self.all_rows})
+        return sorted(
+            {row.column for row in self.all_rows}, key=lambda c: (by_length(c.backend), c)
+        )
 
     @cached_property
     def findings(self) -> list[tuple[Finding, list[Row]]]:

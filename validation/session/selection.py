@@ -9,9 +9,11 @@ from typing import Any
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of, sanitizers_of
+from kernelproof.device_impl.backends.lengths import at_each_length, scalable_target
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.loading import (
     built_in_kernels,
+    is_built_in,
     is_loaded,
     kernels_of,
     load_module,
@@ -127,18 +129,25 @@ def require_distinct_names(kernels: Sequence[Kernel]) -> None:
 
 
 def targets_of(kernel: Kernel, options: Options) -> list[str]:
-    """A backend's name selects its declared devices, and a named device replaces them."""
+    """A backend's name selects its declared devices, and a named device replaces them.
+
+    A scalable device stands for each of its lengths. Built-in kernels meet those only if they are
+    named, or at night; `sampling.py` adds a few checks to the default tier.
+    """
+    declared = [length for target in kernel.targets for length in at_each_length(target)]
+    unnamed = declared
+    if is_built_in(kernel) and options.source_of_cases != "nightly":
+        unnamed = [target for target in declared if not scalable_target(target)]
     if not options.backend:
-        return list(kernel.targets)
+        return list(dict.fromkeys(unnamed))
     targets = []
     for asked in map(as_target, listed(options.backend)):
-        declared = [t for t in kernel.targets if backend_of(t) == backend_of(asked)]
         if asked == backend_of(asked):
-            targets += declared
-        elif asked in declared or backend_of(asked) in declared:
-            targets.append(asked)
-        elif any(asked in sanitizers_of(target) for target in declared):
-            targets.append(asked)
+            targets += [target for target in unnamed if backend_of(target) == asked]
+        elif backend_of(asked) in declared or any(asked in sanitizers_of(t) for t in declared):
+            targets += at_each_length(asked)
+        else:
+            targets += [target for target in at_each_length(asked) if target in declared]
     return list(dict.fromkeys(targets))
 
 

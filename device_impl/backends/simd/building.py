@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import filterfalse, pairwise
 from pathlib import Path
@@ -29,7 +30,7 @@ def built(compiler: Compiler, program: Program, only: str = "") -> Path:
     files = [
         source
         if isinstance(source, Path) and is_prebuilt(source)
-        else _object(compiler, program, source)
+        else compiled(compiler, program, source)
         for source in program.sources
     ]
     # The loader is to find shared libraries where the linker has found them.
@@ -56,16 +57,20 @@ def alignment_in_source(compiler: Compiler, program: Program, type_name: str) ->
         text = source.text if isinstance(source, Source) else f'#include "{source}"'
         probe = Source(f"{text}\nchar {_PROBE}[__alignof__({type_name})];", source.name)
         with suppress(BuildError):
-            symbols = symbols_in(_object(compiler, program, probe), "SHT_SYMTAB")
+            symbols = symbols_in(compiled(compiler, program, probe), "SHT_SYMTAB")
             return next((symbol.size for symbol in symbols if symbol.name == _PROBE), None)
     return None
 
 
-def _object(compiler: Compiler, program: Program, source: Path | Source) -> Path:
+def compiled(
+    compiler: Compiler, program: Program, source: Path | Source, further: Sequence[str] = ()
+) -> Path:
+    """The object of one of a program's sources."""
     options = [
         *(f"-D{name}={body}" for name, body in program.defines),
         *(f"-I{include}" for include in program.includes),
         *program.options,
+        *further,
     ]
 
     def compile(draft: Path, inputs: Inputs) -> None:

@@ -2,10 +2,9 @@
 
 import ctypes
 import math
-import platform
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -16,16 +15,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelproof.device_impl.backends.simd import trampolines
+from kernelproof.device_impl.backends.simd import by_value, trampolines
 from kernelproof.device_impl.backends.simd.building import (
-    alignment_in_source,
     built,
-    is_prebuilt,
     is_shared_library,
 )
-from kernelproof.device_impl.backends.simd.emulator import Emulator
-from kernelproof.device_impl.backends.simd.host import Host
-from kernelproof.device_impl.backends.simd.levels import select_level
+from kernelproof.device_impl.backends.simd.levels import SME, select_level
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.backends.simd.packing import (
     Layout,
@@ -34,7 +29,7 @@ from kernelproof.device_impl.backends.simd.packing import (
     own_type,
     unpacker,
 )
-from kernelproof.device_impl.backends.simd.processor import UndefinedSymbol
+from kernelproof.device_impl.backends.simd.processors import Processor, Processors
 from kernelproof.device_impl.backends.simd.signatures import (
     VOID,
     CType,
@@ -43,6 +38,8 @@ from kernelproof.device_impl.backends.simd.signatures import (
     function_of,
     scalar_type,
 )
+from kernelproof.device_impl.backends.simd.streaming import streaming_keywords
+from kernelproof.device_impl.backends.simd.undefined import UndefinedSymbol
 from kernelproof.device_impl.runtime.arguments import untyped
 from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
@@ -51,6 +48,7 @@ from kernelproof.device_impl.runtime.processes import host_name
 from kernelproof.device_impl.runtime.used_files import note_used
 from kernelproof.device_impl.toolchain.compilers import compiler_for
 from kernelproof.device_impl.toolchain.remembering import remembered
+from kernelproof.device_impl.toolchain.zig import Zig
 
 _EMULATED_ELEMENTS = 300_000  # a second or two for the heavier ops
 _FEWEST_RANGES = 3  # a first, a middle and a last one, so that small cases test the split too
@@ -75,15 +73,18 @@ class SimdDriver(Driver):
     def __init__(self, selector: str, threads: int) -> None:
         self._level = select_level(selector)
         self._compiler = compiler_for(self._level)
-        emulated = self._level.machine != platform.machine()
-        self._processor = Emulator() if emulated else Host(self._compiler)
+        emulated, bits = self._level.emulated, self._level.vector_bits
+        self._processors = Processors(self._level, self._compiler)
         self._threads = 1 if emulated else threads
         self._pool = ThreadPoolExecutor(self._threads)
+        title = f"{bits}-bit {self._level.title}" if bits else self._level.title
         self.info = DeviceInfo(
-            f"{self._level.title} {'emulated ' * emulated}on {host_name()}",
-            self._compiler.version,
+            f"{title} {'emulated ' * emulated}on {host_name()}",
+            ", ".join([self._compiler.version, *self._processors.tools]),
             emulated=emulated,
             max_elements=_EMULATED_ELEMENTS if emulated else None,
+            features=(self._level.title.lower(),) if bits else (),
+            vector_bits=bits,
         )
 
     def bind(self, launch: Launch) -> BoundLaunch:
@@ -94,7 +95,8 @@ class SimdDriver(Driver):
             types = tuple(map(own_type, args))
         returns = None if launch.returns is None else np.dtype(launch.returns)
         callee = self._callee(program, entry, types, returns, bool(launch.grid))
-        packer = Packer(self._processor.place)
+        processor = self._processor(program)
+        packer = Packer(processor.place, processor.pointer)
         data = callee.header + packer.pack(callee.arguments, args)
         if callee.ends and launch.grid:
             ranges, threads = self._split(math.prod(launch.grid), math.prod(launch.local or ()))
@@ -102,7 +104,7 @@ class SimdDriver(Driver):
         else:
             blocks, threads = [packer.place(data)], 1
         try:
-            calls = [self._processor.call(block, packer.allocations) for block in blocks]
+            calls = [processor.call(block) for block in blocks]
         except UndefinedSymbol as used:
             raise self._undefined(program, function.symbol, used.name) from None
         call = partial(self._share, calls, threads) if callee.ends else calls[0]
@@ -119,7 +121,7 @@ class SimdDriver(Driver):
         return run
 
     def release(self) -> None:
-        self._processor.release()
+        self._processors.release()
 
     def _split(self, items: int, fewest_per_thread: int) -> tuple[list[tuple[int, int]], int]:
         """Ranges of work items, and the number of threads that they are worth."""
@@ -149,10 +151,14 @@ class SimdDriver(Driver):
         if library.machine != self._level.machine:
             raise BuildError(f"{library.path} is for {library.machine}, not {self._level.machine}")
         try:
-            self._processor.load(library, linked)
+            self._processors.of(library).load(library, linked)
         except UndefinedSymbol as used:  # by a constructor
             raise self._undefined(program, ".init_array", used.name) from None
         return library
+
+    @remembered
+    def _processor(self, program: Program) -> Processor:
+        return self._processors.of(self.library(program))
 
     @remembered
     def _function(self, program: Program, entry: str) -> Function:
@@ -170,17 +176,22 @@ class SimdDriver(Driver):
         function = self._function(program, entry)
         parameters = function.parameters or tuple(Member("", kind) for kind in types or ())
         result = function.result or (VOID if returns is None else scalar_type(returns))
-        self._refuse_hidden_packing(program, entry, parameters)
-        source = trampolines.trampoline(entry, parameters, result, function.is_variadic)
-        options = self._vector_options(program, entry, [result, *(p.type for p in parameters)])
+        by_value.refuse_hidden_packing(self._compiler, program, entry, parameters)
+        keywords = ("", "")
+        if self._level.title == SME.title and function.parameters is not None:
+            keywords = streaming_keywords(Zig(self._level), program, function.symbol)
+        source = trampolines.trampoline(entry, parameters, result, function.is_variadic, keywords)
+        passed = [result, *(parameter.type for parameter in parameters)]
+        by_value.refuse_mixed_bit_fields(self._level, entry, passed)
+        options = by_value.vector_options(self._level, program, entry, passed)
         try:
-            trampoline = self._trampoline(source, options)
+            trampoline = self._trampoline(self._processor(program), source, options)
         except BuildError:
-            passed = ", ".join(t.name for t in (result, *(p.type for p in parameters)) if t.members)
+            names = ", ".join(kind.name for kind in passed if kind.members)
             raise AdapterError(
-                f"cannot tell how {entry} passes {passed} by value; it needs a wrapper"
+                f"cannot tell how {entry} passes {names} by value; it needs a wrapper"
             ) from None
-        address = self._processor.address(self.library(program), function.symbol)
+        address = self._processor(program).address(self.library(program), function.symbol)
         header = struct.pack(f"QQ{trampolines.slot_size(result)}x", trampoline, address)
         ends = None
         if has_grid and [parameter.name for parameter in parameters[-2:]] == ["begin", "end"]:
@@ -190,49 +201,15 @@ class SimdDriver(Driver):
         return _Callee(header, arguments, ends, ctypes.c_char * result.size, unpack)
 
     @remembered
-    def _trampoline(self, source: Source, options: tuple[str, ...]) -> int:
+    def _trampoline(self, processor: Processor, source: Source, options: tuple[str, ...]) -> int:
         library = Library(self._compiler.helper_library(source, options))
-        self._processor.load(library)
-        return self._processor.address(library, trampolines.SYMBOL)
-
-    def _refuse_hidden_packing(
-        self, program: Program, entry: str, parameters: Sequence[Member]
-    ) -> None:
-        """Debug information does not show packing that only lowers a struct's alignment.
-
-        That changes the struct's place in a call if the alignment seems larger than a stack slot's.
-        """
-        for kind in (parameter.type for parameter in parameters):
-            apparent = trampolines.alignment_of(kind)
-            if kind.kind in ("struct", "union") and apparent > 8 and not kind.by_reference:
-                real = alignment_in_source(self._compiler, program, kind.name)
-                if real and real < apparent:
-                    raise AdapterError(
-                        f"{entry} takes {kind.name} by value, which is packed to an alignment of "
-                        f"{real}; pass it by pointer, or through a wrapper"
-                    )
-
-    def _vector_options(
-        self, program: Program, entry: str, passed: Sequence[CType]
-    ) -> tuple[str, ...]:
-        """The options with which a trampoline passes wide vectors as the function takes them."""
-        vectors = trampolines.wide_vectors(passed) if self._level.machine == "x86_64" else []
-        if not vectors:
-            return ()
-        if not any(map(is_prebuilt, program.sources)):
-            return tuple(option for option in program.options if option.startswith("-m"))
-        for vector in vectors:  # an intrinsic's type is of no use without its instructions
-            if not vector.name.startswith(("__m256", "__m512")):
-                raise AdapterError(
-                    f"how {entry} passes a {vector.name} depends on the options that it was built "
-                    "with; it needs a wrapper"
-                )
-        return ("-mavx512f",) if any(v.name.startswith("__m512") for v in vectors) else ()
+        processor.load(library)
+        return processor.address(library, trampolines.SYMBOL)
 
     @remembered
     def _undefined(self, program: Program, symbol: str, used: str) -> BuildError:
         """Names every undefined symbol that the function may come to, and not just the first."""
-        undefined = set(self._processor.undefined.names)
+        undefined = self._processors.undefined_names()
         if not any(map(is_shared_library, program.sources)):  # which cannot be taken apart
             with suppress(BuildError):
                 undefined &= Library(built(self._compiler, program, only=symbol)).imports()

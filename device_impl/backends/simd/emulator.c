@@ -1,11 +1,12 @@
 // The part of the Arm emulator that runs on every memory access and library call, where Python
 // would be too slow. Guest addresses are host addresses, so pointers need no translation.
+#include "guest_heap.h"
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <unicorn/unicorn.h>
 
-enum { REGISTERS = 8, STUB_BYTES = 8, SUPERVISOR_CALL = 2, HEAP_ALIGNMENT = 64, MAX_RANK = 6 };
+enum { REGISTERS = 8, STUB_BYTES = 8, SUPERVISOR_CALL = 2, MAX_RANK = 6 };
 
 // A tensor's elements: rows without gaps, repeated along axes that are listed widest stride first.
 struct tensor {
@@ -29,7 +30,6 @@ struct {
 } state;
 
 static uc_engine *engine;
-static uint64_t heap_used, heap_blocks;
 
 static void stop(enum stop reason, uint64_t address, uint64_t size) {
     if (state.stop == RETURNED) {
@@ -123,43 +123,13 @@ int guest_memcmp(const void *x, const void *y, size_t size) {
     return legal ? memcmp(x, y, size) : 0;
 }
 
-// The heap only grows, and starts afresh whenever every block has been freed.
-void *guest_aligned_alloc(size_t alignment, size_t size) {
-    uint64_t start = state.heap + heap_used;
-    start += -start % (alignment > HEAP_ALIGNMENT ? alignment : HEAP_ALIGNMENT);
-    if (start > state.heap_end || size > state.heap_end - start) return NULL;
-    heap_used = start + size - state.heap;
-    heap_blocks++;
-    return (void *)start;
-}
-
-void *guest_malloc(size_t size) { return guest_aligned_alloc(HEAP_ALIGNMENT, size); }
-
-void *guest_calloc(size_t count, size_t size) {
-    void *block = guest_malloc(count * size);
-    return block ? memset(block, 0, count * size) : NULL;
-}
-
-int guest_posix_memalign(void **block, size_t alignment, size_t size) {
-    *block = guest_aligned_alloc(alignment, size);
-    return *block == NULL;
-}
-
-void guest_free(void *block) {
-    if (block && --heap_blocks == 0) heap_used = 0;
-}
-
-// For the static variables of C++ functions.
-int guest_is_first_use(const bool *used) { return !*used; }
-void guest_mark_used(bool *used) { *used = true; }
-
-int guest_do_nothing(void) { return 0; }
-
 // A hook costs many times what the access does, so the arena, with the stack, is left without one.
 int open_engine(void) {
     uint64_t vector_unit_on = 3 << 20, past_arena = state.arena + state.arena_bytes;
     int accesses = UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE;
     uc_hook hook;
+    heap = state.heap;
+    heap_end = state.heap_end;
     return uc_open(UC_ARCH_ARM64, UC_MODE_ARM, &engine) ||
            uc_ctl_set_cpu_model(engine, UC_CPU_ARM64_MAX) ||
            uc_reg_write(engine, UC_ARM64_REG_CPACR_EL1, &vector_unit_on) ||

@@ -5,6 +5,11 @@ import platform
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from kernelproof.device_impl.backends.simd.levels import SME, SVE, Level
+from kernelproof.device_impl.backends.simd.library import Library
+from kernelproof.device_impl.backends.simd.qemu_command import INSTALL_QEMU
 from kernelproof.device_impl.runtime.processes import host_features, host_name
 from kernelproof.errors import MissingFeature
 
@@ -20,8 +25,10 @@ def _arm(title: str, flag: str, found_on: str) -> _Feature:
     return _Feature(title, flag, f"simd:neon on {found_on}")
 
 
-_SVE = _arm("SVE", "sve2", "Neoverse V2 (AWS Graviton 4)")
-_SME = _arm("SME", "sme2", "Apple M4")
+_SVE = _Feature("SVE", "sve2", "simd:sve")
+_SME = _Feature("SME", "sme2", "simd:sme")
+_NEWER_SVE = _Feature("an extension of SVE2, such as SVE2.1", "sve2p1", "qemu 10.1")
+_SME2 = _Feature("SME2 or a later extension", "sme2p1", "qemu 10.1")
 _I8MM = _arm("I8MM", "i8mm", "Neoverse V1 (AWS Graviton 3)")
 _BF16 = _arm("BF16", "bf16", "Neoverse V1 (AWS Graviton 3)")
 _DOTPROD = _arm("DotProd", "asimddp", "Neoverse N1 (AWS Graviton 2)")
@@ -46,6 +53,35 @@ _ARM = (  # the bits that tell an instruction, and their values
     (0x7FF00000, 0x11C00000, _CSSC),  # the same with an immediate
     (0x7FFFF800, 0x5AC01800, _CSSC),  # ctz, cnt
     (0x7FFFFC00, 0x5AC02000, _CSSC),  # abs
+)
+
+
+def _riscv(title: str, found_on: str = "qemu 8.2") -> _Feature:
+    return _Feature(title, title.lower(), found_on)
+
+
+_ZVBB = _riscv("Zvbb")
+_VENDORS = _riscv("a vendor's extension", "simd:rvv on that vendor's processor")
+_RISCV = (
+    (0xFC00307F, 0x04000057, _ZVBB),  # vandn
+    (0xF800307F, 0x50000057, _ZVBB),  # vror, vrol
+    (0xF800707F, 0x50003057, _ZVBB),  # vror by an immediate
+    (0xFC00307F, 0xD4000057, _ZVBB),  # vwsll
+    (0xFC00707F, 0xD4003057, _ZVBB),  # the same by an immediate
+    (0xFC0C707F, 0x48042057, _ZVBB),  # vbrev, vrev8, vclz, vctz, vcpop
+    (0xF800307F, 0x30002057, _riscv("Zvbc")),
+    (0xFC07F07F, 0x48069057, _riscv("Zvfbfmin")),
+    (0xFC00307F, 0xEC001057, _riscv("Zvfbfwma")),
+    (0x0000007F, 0x00000077, _riscv("Zvkn")),  # and the other ciphers
+    (0xFE00507F, 0x0E005033, _riscv("Zicond")),
+    (0xF9F0707F, 0xF0100053, _riscv("Zfa")),  # fli
+    (0xF800607F, 0x28002053, _riscv("Zfa")),  # fminm, fmaxm
+    (0xF9E0007F, 0x40400053, _riscv("Zfa")),  # fround
+    (0xF800607F, 0xA0004053, _riscv("Zfa")),  # fleq, fltq
+    (0x0000F003, 0x00008000, _riscv("Zcb")),  # loads and stores
+    (0x0000FC43, 0x00009C41, _riscv("Zcb")),  # arithmetic
+    (0x0000005F, 0x0000000B, _VENDORS),
+    (0x0000005F, 0x0000005B, _VENDORS),
 )
 
 _ZEN_4 = "simd:avx512 on AMD Zen 4 or Intel Sapphire Rapids"
@@ -91,16 +127,39 @@ _HALF_MAPS = (5, 6)
 _ADDRESS_PREFIXES = b"\x2e\x3e\x64\x65\x67"
 
 
-def missing_on_emulator(address: int) -> MissingFeature | None:
-    feature = _arm_feature(address)
+def needs_qemu(library: Library) -> bool:
+    """Whether NEON code holds an instruction of I8MM or BF16, which unicorn lacks."""
+    code = [np.frombuffer(data, "<u4", len(data) // 4) for _, data in library.code()]
+    newer = [(mask, value) for mask, value, feature in _ARM if feature in (_I8MM, _BF16)]
+    return any(np.any(words & mask == value) for words in code for mask, value in newer)
+
+
+def missing_on_unicorn(address: int) -> MissingFeature | None:
+    feature = _feature("aarch64", ctypes.c_uint32.from_address(address).value)
+    if feature in (_I8MM, _BF16):
+        return MissingFeature(
+            f"needs {feature.title}, which takes qemu 7.2 or later to emulate: {INSTALL_QEMU}"
+        )
     return _missing(feature, "the emulator") if feature else None
+
+
+def missing_on_qemu(instruction: int, level: Level, qemu: str) -> MissingFeature | None:
+    """For an instruction that is illegal there in any mode."""
+    feature = _feature(level.machine, instruction)
+    if feature in (_SVE, _SME) and level.title == SME.title:
+        return _missing(_SME2, qemu)
+    if feature is _SVE and level.title == SVE.title:
+        return _missing(_NEWER_SVE, qemu)
+    lacking = f"simd:{level.title.lower()}" if feature in (_SVE, _SME) else qemu
+    return _missing(feature, lacking) if feature else None
 
 
 def missing_on_host(address: int) -> MissingFeature | None:
     """For the instruction at this address, which the host has refused."""
-    features = (
-        [_arm_feature(address)] if platform.machine() == "aarch64" else _x86_features(address)
-    )
+    if platform.machine() == "x86_64":
+        features = _x86_features(address)
+    else:
+        features = [_feature(platform.machine(), ctypes.c_uint32.from_address(address).value)]
     lacking = next((f for f in features if f and f.flag not in host_features()), None)
     return _missing(lacking, host_name()) if lacking else None
 
@@ -109,9 +168,9 @@ def _missing(feature: _Feature, device: str) -> MissingFeature:
     return MissingFeature(f"needs {feature.title}, which {device} lacks; {feature.found_on} has it")
 
 
-def _arm_feature(address: int) -> _Feature | None:
-    word = ctypes.c_uint32.from_address(address).value
-    return next((feature for mask, value, feature in _ARM if word & mask == value), None)
+def _feature(machine: str, instruction: int) -> _Feature | None:
+    table = _ARM if machine == "aarch64" else _RISCV
+    return next((feature for mask, value, feature in table if instruction & mask == value), None)
 
 
 def _x86_features(address: int) -> list[_Feature | None]:

@@ -13,11 +13,8 @@ from kernelproof.device_impl.backends.simd.building import built
 from kernelproof.device_impl.backends.simd.features import missing_on_host
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.backends.simd.loader import MAIN_NAMESPACE, Loader, requirements
-from kernelproof.device_impl.backends.simd.processor import (
-    STRUCT_ALIGNMENT,
-    UndefinedSymbol,
-    UndefinedSymbols,
-)
+from kernelproof.device_impl.backends.simd.trampolines import STRUCT_ALIGNMENT
+from kernelproof.device_impl.backends.simd.undefined import UndefinedSymbol, UndefinedSymbols
 from kernelproof.device_impl.runtime.faults import BuildError, Fault
 from kernelproof.device_impl.runtime.fences import Allocation
 from kernelproof.device_impl.runtime.launch import Program, Source
@@ -79,7 +76,11 @@ class Host:
         address = ctypes.addressof(self._placed[-1])
         return int(ctypes.memmove(address + -address % STRUCT_ALIGNMENT, data, len(data)))
 
-    def call(self, block: int, allocations: Sequence[Allocation] = ()) -> Callable[[], None]:
+    def pointer(self, allocation: Allocation, address: int) -> int:
+        """What the kernel is given for an address in this allocation, which it may then use."""
+        return address
+
+    def call(self, block: int) -> Callable[[], None]:
         """The call of a trampoline, ready to be made."""
         if self._abandoned:
             raise self._abandoned.with_traceback(None)

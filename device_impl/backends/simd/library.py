@@ -11,7 +11,8 @@ from elftools.elf.elffile import ELFFile
 from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.toolchain.elf import LOCAL, WEAK, symbols_of
 
-_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+_EXECUTABLE = 4  # among the flags of a section
+_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_RISCV": "riscv64"}
 
 
 class Library:
@@ -34,6 +35,11 @@ class Library:
 
     def sections(self, kind: str) -> list[Any]:
         return [section for section in self._sections if section["sh_type"] == kind]
+
+    def code(self) -> list[tuple[int, bytes]]:
+        """The offset and the contents of each executable section."""
+        sections = self.sections("SHT_PROGBITS")
+        return [(s["sh_addr"], s.data()) for s in sections if s["sh_flags"] & _EXECUTABLE]
 
     def relocations(self) -> list[tuple[int, int, int, int]]:
         """The offset, type, index in `dynamic` and addend of each that the loader applies."""

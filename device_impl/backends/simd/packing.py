@@ -31,8 +31,8 @@ class Layout:
 class Packer:
     place: Callable[[bytes], int]
     """Copies a struct to where the kernel can reach it, and gives its address."""
-    allocations: list[Allocation] = attrs.field(factory=list)
-    """Those that the arguments point into."""
+    pointer: Callable[[Allocation, int], int]
+    """Lets the kernel reach an allocation, and gives the address at which it sees one of ours."""
 
     def pack(self, layout: Layout, given: Sequence[Any]) -> bytes:
         packer, pointers = _shortcut(layout)
@@ -75,8 +75,7 @@ class Packer:
         if isinstance(value, DeviceTensor):
             if not value.allocation.live:
                 raise AdapterError(f"{value.allocation.name} was kept from an earlier case")
-            self.allocations.append(value.allocation)
-            return value.address
+            return self.pointer(value.allocation, value.address)
         if value is None:
             return 0
         if not isinstance(value, Struct):

@@ -24,7 +24,7 @@ _DEFAULTED_IN_CLASS = 1
 _DEEPEST_POINTER = 4  # ends the description of a struct that points to its own kind
 _FLOATS = {2: "_Float16", 4: "float", 8: "double"}
 _WHOLE_NUMBERS = {1: "char", 2: "short", 4: "int", 8: "long", 16: "__int128"}
-_DWARF_MACHINES = {"x64": "x86_64", "AArch64": "aarch64"}
+_DWARF_MACHINES = {"x64": "x86_64", "AArch64": "aarch64", "RISC-V": "riscv64"}
 
 
 @attrs.frozen(eq=False, slots=False)

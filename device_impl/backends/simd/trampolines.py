@@ -12,6 +12,7 @@ from kernelproof.device_impl.runtime.launch import Source
 
 SYMBOL = "trampoline"
 RESULT_OFFSET = 16
+STRUCT_ALIGNMENT = 64  # of a block or a struct; enough for a member that is a vector
 _RETURNED_IN_MEMORY = 128  # no convention returns a struct of this many bytes in registers
 _WIDE_VECTORS = {32: "__AVX__", 64: "__AVX512F__"}  # without these, x86 passes them in memory
 
@@ -21,9 +22,16 @@ def slot_size(kind: CType) -> int:
 
 
 def trampoline(
-    entry: str, parameters: Sequence[Member], result: CType, is_variadic: bool
+    entry: str,
+    parameters: Sequence[Member],
+    result: CType,
+    is_variadic: bool,
+    keywords: tuple[str, str] = ("", ""),
 ) -> Source:
-    """It has none of the kernel's names in it, so functions of one shape share a build."""
+    """It has none of the kernel's names in it, so functions of one shape share a build.
+
+    `keywords` are those of the trampoline and of the function's type, which SME code may need.
+    """
     passed = [parameter.type for parameter in parameters]
     for kind in passed if result is VOID else (*passed, result):
         if unknown := next((part for part in _parts(kind) if part.kind == "opaque"), None):
@@ -46,13 +54,14 @@ def trampoline(
         size = max(result.size, _RETURNED_IN_MEMORY)
         returned = types.bytes(size, alignment_of(result))
     prototype = ", ".join([*declared, "..."] if is_variadic and declared else declared) or "void"
-    call = f"(*({returned} (**)({prototype}))(block + 8))({', '.join(arguments)})"
+    types.lines.append(f"typedef {returned} function({prototype}) {keywords[1]};")
+    call = f"(*(function **)(block + 8))({', '.join(arguments)})"
     if result is VOID:
         lines.append(f"{call};")
     else:
         lines.append(f"{returned} result = {call};")
         lines.append(f"__builtin_memcpy(block + {RESULT_OFFSET}, &result, {result.size});")
-    start = f'void call(char *) __asm__("{SYMBOL}");\nvoid call(char *block) {{'
+    start = f'void call(char *) __asm__("{SYMBOL}");\n{keywords[0]} void call(char *block) {{'
     text = "\n".join([*types.lines, start, *lines, "}"])
     return Source(text, "trampoline.cpp" if types.needs_cpp else "trampoline.c")
 

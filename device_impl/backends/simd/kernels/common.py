@@ -14,7 +14,7 @@ from kernelproof.dtypes import DType, as_dtype
 from kernelproof.parameters import Pad, Pair
 from kernelproof.tensors import Shape
 
-LEVELS = ["simd:avx2", "simd:avx512", "simd:neon"]
+LEVELS = ["simd:avx2", "simd:avx512", "simd:neon", "simd:sve", "simd:rvv"]
 FLOATS = ["F32", "F16", "BF16"]
 QUANTIZED = ["QASYMM8", "QASYMM8_SIGNED", "QSYMM8", "QASYMM16", "QSYMM16"]
 INTEGERS = ["U8", "S8", "U16", "S16", "U32", "S32"]
@@ -66,11 +66,14 @@ def is_worth_streaming(out: DeviceTensor) -> bool:
     return out.host.nbytes >= _STREAMED_BYTES and out.host.flags.c_contiguous
 
 
-def work(items: int, steps: int) -> dict[str, Any]:
+def work(device: Device, items: int, steps: int) -> dict[str, Any]:
     """The last arguments of a launch whose work items take so many steps in all."""
     fewest_per_thread = max(1, items * _STEPS_PER_THREAD // max(steps, 1))
     # Most loops here are short, and the set-up of an unrolled one costs more than it saves.
-    return {"grid": items, "local": fewest_per_thread, "options": ("-fno-unroll-loops",)}
+    options = ["-fno-unroll-loops"]
+    if bits := device.info.vector_bits:  # C's operators work only on vectors of a known length
+        options.append(f"-m{'rvv' if 'rvv' in device.info.features else 'sve'}-vector-bits={bits}")
+    return {"grid": items, "local": fewest_per_thread, "options": options}
 
 
 @lru_cache(maxsize=64)

@@ -46,7 +46,7 @@ def copy(device: Device, source: DeviceTensor, to: DeviceTensor) -> None:
         "concatenate_strided",
         args=[_format(device, to), *tensors, axes],
         variant=f"strided_{_action([alike], to)}",
-        **c.work(source.size, source.size),
+        **c.work(device, source.size, source.size),
     )
 
 
@@ -63,7 +63,7 @@ def _concatenate_dense(
         "concatenate_dense",
         args=[_format(device, out), device.struct(*matrix(out)), matrices, len(sources), stream],
         variant=f"dense_{_action(sources, out)}" + c.STREAMED * stream,
-        **c.work(out.size, out.size),
+        **c.work(device, out.size, out.size),
     )
 
 

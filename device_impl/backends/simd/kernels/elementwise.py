@@ -45,5 +45,5 @@ def simd_elementwise(
         args=args,
         defines={"TYPE": c.type_name(out.dtype)},
         variant=variant,
-        **c.work(out.size, out.size),
+        **c.work(device, out.size, out.size),
     )

@@ -53,5 +53,5 @@ def unfold(
         args=[job],
         defines={"ELEMENT": f"uint{8 * image.dtype.itemsize}_t"},
         variant=entry + c.STREAMED * stream,
-        **c.work(batch * groups * positions.height, patches.size),
+        **c.work(device, batch * groups * positions.height, patches.size),
     )

@@ -78,7 +78,7 @@ def multiply(
         args=[job, device.struct(*c.axes_fields(tuple(batch), *strides))],
         defines={"INTEGER": not out.dtype.is_float},
         variant="matmul_float" if out.dtype.is_float else "matmul_integer",
-        **c.work(blocks, out.size * (1 + depth // _PRODUCTS_PER_STEP)),
+        **c.work(device, blocks, out.size * (1 + depth // _PRODUCTS_PER_STEP)),
     )
 
 

@@ -32,7 +32,8 @@ def simd_pooling(
     down, across = to_nchw(pooled.shape, op.layout)[2:]
     window = op.window(height, width)
     steps = pooled.size * window.height * window.width
-    image_rows, plane_rows = c.work(batch * down, steps), c.work(batch * channels * down, steps)
+    image_rows = c.work(device, batch * down, steps)
+    plane_rows = c.work(device, batch * channels * down, steps)
     same = (image.scale, image.zero_point) == (pooled.scale, pooled.zero_point)
     only_selects = op.kind == "max" and op.activation is None and same
     job = _job(device, op, image, pooled, only_selects)

@@ -34,5 +34,5 @@ def _convert(device: Device, entry: str, reals: DeviceTensor, codes: DeviceTenso
         entry,
         args=[job, device.struct(*axes)],
         variant="per_tensor" if axis is None else "per_channel",
-        **c.work(codes.size, codes.size),
+        **c.work(device, codes.size, codes.size),
     )

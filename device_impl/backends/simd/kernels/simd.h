@@ -20,6 +20,10 @@
 enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
 #elif defined(__AVX2__)
 enum { VECTOR_BYTES = 32, VECTOR_REGISTERS = 16 };
+#elif __ARM_FEATURE_SVE_BITS
+enum { VECTOR_BYTES = __ARM_FEATURE_SVE_BITS / 8, VECTOR_REGISTERS = 32 };
+#elif __riscv_v_fixed_vlen
+enum { VECTOR_BYTES = __riscv_v_fixed_vlen / 8, VECTOR_REGISTERS = 32 };
 #else
 enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 32 };
 #endif
@@ -34,6 +38,10 @@ typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
 #include "simd_avx512.h"
 #elif defined(__AVX2__)
 #include "simd_avx2.h"
+#elif __ARM_FEATURE_SVE_BITS
+#include "simd_sve.h"
+#elif __riscv_v_fixed_vlen
+#include "simd_rvv.h"
 #else
 #include "simd_neon.h"
 #endif
@@ -52,8 +60,10 @@ INLINE vfloat select_float(vint mask, vfloat yes, vfloat no) {
 }
 
 INLINE vint lane_numbers(void) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (vint)load_part(numbers, VECTOR_BYTES, VECTOR_BYTES);
+    vint numbers;
+#pragma GCC unroll 64
+    for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
 }
 
 // The first `count` lanes of a vector, and `rest` in the others.

@@ -27,5 +27,5 @@ def simd_softmax(device: Device, op: Softmax, x: DeviceTensor, out: DeviceTensor
         "softmax.c",
         "softmax_along" if steps == (1, 1) else "softmax_across",
         args=[job, device.struct(*c.axes_fields(lines, x.strides, out.strides))],
-        **c.work(math.prod(lines), x.size),
+        **c.work(device, math.prod(lines), x.size),
     )

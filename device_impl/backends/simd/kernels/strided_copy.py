@@ -12,7 +12,7 @@ def _copy(device: Device, source: DeviceTensor, to: DeviceTensor) -> None:
         "strided_copy",
         args=[to, source, to.dtype.itemsize, device.struct(*fields)],
         variant="view",
-        **c.work(to.size, to.size),
+        **c.work(device, to.size, to.size),
     )
 
 

@@ -1,6 +1,5 @@
-"""What `Host` and `Emulator` share. The two have the same methods, which `Host` describes."""
+"""Symbols that nothing defines."""
 
-STRUCT_ALIGNMENT = 64  # enough for a member that is a vector
 _FIRST_ADDRESS, _SPACING = 1 << 44, 1 << 24  # Linux maps nothing here
 
 
