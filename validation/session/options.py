@@ -35,7 +35,7 @@ class Options:
     seed: int | None = _option(None, int, "N", "Of the values. Default: 0; for nightly a new one.")
     timeout: float = _option(30.0, float, "S", "The deadline of one launch or run.")
     known_failures: str | None = _option(None, str, "FILE", "A TOML file of accepted failures.")
-    fail_on: tuple[str, ...] = _option((), str, "OUTCOMES", "Also fail on unsupported,unavailable.")
+    fail_on: tuple[str, ...] = _option((), str, "OUTCOMES", "Also fail on these that did not run.")
     save: str | None = _option(None, str, "FILE.toml", "Add the shrunk failures to this dataset.")
     report: str | None = _option(None, str, "DIR", "Write the results and the report here.")
     history: str | None = _option(None, str, "DIR", "Keep the run here and compare with the last.")
