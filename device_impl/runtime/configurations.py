@@ -8,8 +8,11 @@ from typing import TypeAlias
 
 import attrs
 
-Choice: TypeAlias = tuple[str, ...]
-"""The configurations of one run: one from each offer, as an adapter may launch several kernels."""
+Choice: TypeAlias = tuple[str | int, ...]
+"""The configurations of one run: one from each offer, as an adapter may launch several kernels.
+
+A number stands for the one at that place in any offer, counting round and round.
+"""
 
 
 @attrs.frozen
@@ -38,7 +41,8 @@ def are_dictated() -> bool:
 
 def pick(names: Sequence[str], wanted: Choice) -> str:
     """One that is wanted, or else the first."""
-    return next((name for name in wanted if name in names), names[0])
+    named = (names[name % len(names)] if isinstance(name, int) else name for name in wanted)
+    return next((name for name in named if name in names), names[0])
 
 
 def choose(names: Sequence[str]) -> int:

@@ -48,7 +48,8 @@ class Dots:
         if any(np.count_nonzero(reach) < reach.size / 2 for reach in reaches):
             nonzero = self.product(*(np.sign(reach) for reach in reaches)) + (bias is not None)
             rounding = of_nonzero_terms(roundings, nonzero)
-        error = self._error(self.accumulator, rounding, magnitude, whole)
+        aligned = self._as_aligned(reaches, magnitude)
+        error = self._error(self.accumulator, rounding, aligned, whole)
         largest = self.accumulator.largest
         if narrow := self._product_format:
             inherited = inherited + self._product_error(narrow, magnitude, whole)
@@ -90,12 +91,27 @@ class Dots:
         return F32 if self.accumulator is F64 and self.factor_format is not F64 else None
 
     @property
-    def _truncates(self) -> bool:
-        """Matrix units, which take factors narrower than F32, add up with rounding toward zero."""
+    def _on_matrix_units(self) -> bool:
+        """They take factors narrower than F32, and add up in F32 with rounding toward zero."""
         narrow = self.arithmetic.multiply is not None or self.factor_format not in (F32, F64)
-        return self.accumulator.name in self.arithmetic.truncated or (
-            narrow and self.accumulator is F32
-        )
+        return narrow and self.accumulator is F32
+
+    @property
+    def _truncates(self) -> bool:
+        return self._on_matrix_units or self.accumulator.name in self.arithmetic.truncated
+
+    def _as_aligned(self, reaches: tuple[Array, Array], magnitude: Array) -> Array:
+        """Matrix units line their terms up by the factors' exponent fields, and cut off the rest.
+
+        A subnormal factor has the field of the least normal value, and so costs as many digits.
+        """
+        if not self._on_matrix_units:
+            return magnitude
+        least = FORMATS.get(self.arithmetic.multiply or "", self.factor_format).smallest_normal
+        if not any(np.any((reach > 0) & (reach < least)) for reach in reaches):
+            return magnitude
+        raised = (np.where(reach > 0, np.maximum(reach, least), 0) for reach in reaches)
+        return np.asarray(magnitude + (self.product(*raised) - self.product(*reaches)))
 
     def _error(self, format: Format, roundings: Any, magnitude: Array, whole: bool) -> Any:
         arithmetic = self.arithmetic

@@ -106,3 +106,13 @@ def test_padding_may_be_skipped_beside_an_infinite_weight():
     results = ([1, np.inf], [np.nan, np.inf], [1, 2])
     outcomes = [verdict(case, lambda *_, r=r: np.reshape(r, (1, 1, 1, 2))).outcome for r in results]
     assert outcomes == ["passed", "passed", "mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("tiny", "large", "outcome"), [(2.0**-24, 2.0**15, "passed"), (2.0**-14, 2.0**5, "mismatch")]
+)
+def test_a_subnormal_factor_costs_a_matrix_unit_its_leading_zeros(tiny, large, outcome):
+    """Terms of 2^-9 cancel. Lined up as 2^-14 * 2^15, they push one of 2^-24 out of the sum."""
+    data = f"[{tiny},{tiny},{2.0**-12}]+[{large},{-large},{2.0**-12}]"
+    case = f"matmul shape=1x3+3x1 dtype=F16 data={data}"
+    assert verdict(case, lambda a, b: a[:, :2] @ b[:2]).outcome == outcome

@@ -44,11 +44,12 @@ def _verdicts(check: _Check, only: Sequence[Choice]) -> Iterator[Verdict]:
         verdict, offered = check(choice := waiting.pop(0))
         taken = tuple(dict.fromkeys(offer.taken for offer in offered))
         got_to_choose = taken or verdict.outcome is Outcome.PASSED
-        if only and choice and got_to_choose and set(choice).isdisjoint(taken):
-            verdict = Verdict(Outcome.UNSUPPORTED, f"it does not offer {choice[0]} for this case")
+        named = [name for name in choice if isinstance(name, str)]
+        if only and named and got_to_choose and set(named).isdisjoint(taken):
+            verdict = Verdict(Outcome.UNSUPPORTED, f"it does not offer {named[0]} for this case")
         yield attrs.evolve(verdict, configurations=taken)
         offers += offered
-        tried.update(taken, choice[:1])
+        tried.update(taken, named[:1])
         if not only and (following := next_choice(offers, tried)):
             waiting.append(following)
 

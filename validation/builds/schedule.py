@@ -4,6 +4,7 @@ The choice rests on counts and never on seconds or on the cache, so every run an
 """
 
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -24,9 +25,10 @@ from kernelproof.validation.builds.survey import Survey, Trial
 from kernelproof.validation.session.options import Options
 
 # By tier, the most builds of a kernel, and how many more each further configuration brings.
-_ALLOWANCES = {"smoke": (32, 4), "precommit": (96, 12)}
+_ALLOWANCES = {"smoke": (32, 4), "precommit": (96, 8)}
 _SHARE_FOR_LATER_CASES = 1 / 5  # of that allowance, for each lot of cases that exploring adds
 _SAMPLE, _MANY_BUILDS = 32, 16  # a kernel has many builds if so many cases need this many
+_LEAST_SAMPLE = 8
 _BURST = 64  # trials that are sent ahead together, since builders restart for another kernel
 
 
@@ -41,14 +43,20 @@ class Batch:
     """Those that the user gave, which are never left out for their builds."""
 
 
+def _lot(case: Case) -> int:
+    """A number that is as good as random, and the same in every run."""
+    return zlib.crc32(case.id.encode())
+
+
 class Schedule:
     """Most kernels have few builds, and for them this does nothing."""
 
     def __init__(self, batch: Batch, worker: Worker, builders: Builders, options: Options) -> None:
         self._kernel, self._worker, self._builders = batch.kernel, worker, builders
         self._survey = Survey(batch.kernel, worker.twin(), options.timeout)
-        self._allowance = math.inf
-        self._trials: dict[Case, list[Trial]] = defaultdict(list)
+        self._allowance, each = _ALLOWANCES.get(options.tier, (math.inf, 0))
+        self._planned = set(batch.cases)
+        self._trials: dict[Case, list[Trial]] = {}
         self._left_out: dict[Case, str] = {}
         self._queue: list[Case] = []
         self._chosen: set[Build] = set()
@@ -58,9 +66,8 @@ class Schedule:
             self._has_many_builds = self._finds_many_builds(batch.cases)
             if self._has_many_builds:
                 trials = self._surveyed(batch.cases)
-                usual, each = _ALLOWANCES.get(options.tier, (math.inf, 0))
                 configurations = len({name for trial in trials for name in trial.choice})
-                self._allowance = usual + each * max(0, configurations - 1)
+                self._allowance += each * max(0, configurations - 1)
                 self._take([trial for trial in trials if trial.case in batch.required], math.inf)
                 self._take([t for t in trials if t.case not in batch.required], self._allowance)
                 self._queue = list(batch.cases)
@@ -97,8 +104,13 @@ class Schedule:
             if self._builders.count > 1:
                 self._send_ahead(case)
                 wait({self._sent[build] for build in new})
-        some = len(trials) < len(self._survey.trials(case)) if trials else False
-        return [trial.choice for trial in trials] if some else []
+        if not trials:
+            return [(_lot(case),)] if self._is_sampled(case) else []
+        return [t.choice for t in trials] if len(trials) < len(self._survey.trials(case)) else []
+
+    def _is_sampled(self, case: Case) -> bool:
+        """Exploring adds so many cases that each meets only one configuration, except at night."""
+        return case not in self._planned and math.isfinite(self._allowance)
 
     def _finds_many_builds(self, cases: Sequence[Case]) -> bool:
         """Built-in kernels take their sizes as arguments, and are spared the question."""
@@ -107,17 +119,25 @@ class Schedule:
             return False
         if len(cases) < _MANY_BUILDS and not worker.info.is_gpu:  # a GPU's kernel may be autotuned
             return False
-        sample = (cases[number * len(cases) // _SAMPLE] for number in range(_SAMPLE))
-        return len(builds_of(self._surveyed(list(sample)))) >= _MANY_BUILDS
+        sample = [cases[number * len(cases) // _SAMPLE] for number in range(_SAMPLE)]
+        # Where nothing is launched, a dry run does all the kernel's work, so few are made.
+        launches = self._surveyed(sample[:: _SAMPLE // _LEAST_SAMPLE])
+        return bool(launches) and len(builds_of(self._surveyed(sample))) >= _MANY_BUILDS
 
     def _surveyed(self, cases: Sequence[Case]) -> list[Trial]:
         return [trial for case in dict.fromkeys(cases) for trial in self._survey.trials(case)]
 
     def _take(self, trials: Sequence[Trial], most: float) -> None:
         selection = choose(trials, self._chosen, most)
-        self._chosen |= builds_of(selection.trials)
+        of_case: dict[Case, list[Trial]] = defaultdict(list)
         for trial in selection.trials:
-            self._trials[trial.case].append(trial)
+            of_case[trial.case].append(trial)
+        for case, own in of_case.items():
+            if self._is_sampled(case):
+                ready = [trial for trial in own if trial.builds <= self._chosen] or own
+                own[:] = [ready[_lot(case) % len(ready)]]
+            self._trials[case] = own
+            self._chosen |= builds_of(own)
         self._left_out |= dict.fromkeys((trial.case for trial in trials), selection.why)
 
     def _send_ahead(self, case: Case) -> None:

@@ -9,6 +9,7 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.builds import Build
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.configurations import Choice, Offer, next_choice, pick
+from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import placements
 
 _LARGEST_CASE = 20_000_000  # elements; even a dry run holds its tensors
@@ -52,7 +53,7 @@ class Survey:
         for placement in placements(self._kernel, self._kernel.alignment):
             execution = self._worker.run(self._kernel, case, (), placement, self._timeout, dry=True)
             reply = execution.reply
-            self._restarts += reply.fatal
+            self._restarts += _MOST_RESTARTS if reply.outcome is Outcome.TIMED_OUT else reply.fatal
             if reply.fatal or not reply.needs:
                 return []
             offers += execution.offers
