@@ -10,6 +10,7 @@ import attrs
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.conditions import Trait, conditions, meeting, triggers
 from kernelproof.validation.diagnose.known_bugs.matching import would_fail
+from kernelproof.validation.diagnose.lengths import at_failing_lengths, length_statements
 from kernelproof.validation.session.clues import Clue, ClueKind
 from kernelproof.validation.session.results import NOT_FINITE, Detail, Recurs, Result
 
@@ -216,7 +217,8 @@ def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result])
     )
     if example.recurs in _NOT_ALONE:
         return Finding(failures, example, [_NOT_ALONE[example.recurs]], [])
-    statements = list(_statements(failures, bug, example))
+    statements = [*_statements(failures, bug, example), *length_statements(failures, passes)]
+    passes = at_failing_lengths(failures, passes)
     traits = conditions(failures, passes)
     if bug and _is_contradicted(bug, traits, passes):
         statements[0] += ", but on some paths only: other cases pass that this would fail"

@@ -1,5 +1,5 @@
 name: Set up
-description: Python, and the system's OpenCL and OpenGL ES drivers.
+description: Python, the system's OpenCL and OpenGL ES drivers, and qemu.
 inputs:
   cache:
     description: The package manager whose downloads are kept between runs, if any.
@@ -15,4 +15,5 @@ runs:
     - shell: bash
       run: |
         sudo apt-get update
-        sudo apt-get install --yes pocl-opencl-icd libegl1 libegl-mesa0 libgles2 libgl1-mesa-dri
+        sudo apt-get install --yes pocl-opencl-icd libegl1 libegl-mesa0 libgles2 libgl1-mesa-dri \
+          qemu-user
