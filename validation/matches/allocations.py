@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.dlpack import from_dlpack
 
 from kernelproof.dtypes import Array
 
@@ -45,7 +46,7 @@ class FencedAllocations(TorchDispatchMode):
     def __init__(
         self, device: torch.device, allocate: Allocate, poisons: Sequence[Array], poison_byte: int
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._device, self._allocate, self._poison_byte = device, allocate, poison_byte
         self._poisons = {(f"torch.{p.dtype.name}", p.nbytes): p for p in reversed(poisons)}
         self._largest = max(_LARGEST_WORKSPACE, *(poison.nbytes for poison in poisons))
@@ -91,7 +92,7 @@ class FencedAllocations(TorchDispatchMode):
             return
         fenced = self._allocate(f"the torch.{factory.__name__} {_place()}", size, poison)
         # Through DLPack the storage starts at the first element, as a new tensor's does.
-        storage = torch.from_dlpack(fenced).untyped_storage()
+        storage = from_dlpack(fenced).untyped_storage()
         if poison is None:
             storage.copy_(tensor.untyped_storage())
         tensor.set_(storage, 0, tensor.shape, tensor.stride())

@@ -1,6 +1,6 @@
 """What the general generator is told about a declared function's cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kernelproof.case import Case
@@ -39,17 +39,24 @@ def rows_for(own: Signature, dtypes: Sequence[DType]) -> dict[str, list[Row]]:
     }
     every = dict.fromkeys(axis for axes in axes_by_input.values() for axis in axes)
     lasts = dict.fromkeys(axes[-1] for axes in axes_by_input.values() if axes)
-    indices = (axes_by_input[name] for name, operand in own.inputs.items() if operand.below)
-    smoke: list[Row] = [{axis: 300, "values": "masked_start"} for axis in lasts]
-    smoke += [{axes[-1]: 1031, "values": "equal_indices"} for axes in indices if axes]
-    usual: list[Row] = [{axis: _LONG_SUM, "values": "positive"} for axis in every]
-    usual += [{axis: _LONG_SUM, "values": "far_mean"} for axis in lasts]
-    usual += [{axis: LONG, "values": "masked_start"} for axis in lasts]
-    usual += [row | dict.fromkeys(row.keys() - {"values"}, _LONG_SUM) for row in smoke]
+    of_indices = (axes_by_input[name] for name, operand in own.inputs.items() if operand.below)
+    indexed = [axes[-1] for axes in of_indices if axes]
+    smoke = [*_rows(lasts, 300, "masked_start"), *_rows(indexed, 1031, "equal_indices")]
+    usual = [
+        *_rows(every, _LONG_SUM, "positive"),
+        *_rows(lasts, _LONG_SUM, "far_mean"),
+        *_rows(lasts, _LONG_SUM, "masked_start"),
+        *_rows(lasts, LONG, "masked_start"),
+        *_rows(indexed, _LONG_SUM, "equal_indices"),
+    ]
     return {
         tier: [{**row, "dtype": dtype} for row in rows for dtype in dtypes]
         for tier, rows in (("smoke", smoke), ("precommit", usual))
     }
+
+
+def _rows(axes: Iterable[str], extent: int, values: str) -> list[Row]:
+    return [{axis: extent, "values": values} for axis in axes]
 
 
 def _free_axes(own: Signature, axes: str) -> list[str]:

@@ -157,7 +157,7 @@ def plain_inputs(op: FunctionOp, inputs: Sequence[TensorSpec], device: str) -> l
     for index, spec in enumerate(inputs):
         operand = own.operand(index)
         least, greatest = operand.domain(sizes) or (-math.inf, math.inf)
-        value = sizes[operand.below] - 1 if operand.below else 1
-        value = min(max(value, least), greatest)
+        wanted = sizes[operand.below] - 1 if operand.below else 1
+        value = min(max(wanted, least), greatest)
         tensors.append(torch.full(spec.shape, value, dtype=torch_type(spec), device=device))
     return tensors

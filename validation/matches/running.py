@@ -82,7 +82,7 @@ class Call:
         for index in self.contract.wrt if backward else ():
             if self.contract.may_modify[index]:  # torch lets nobody write to a leaf
                 leaves.append(arguments[index].data.requires_grad_())
-                arguments[index] = _Alias.apply(leaves[-1])
+                arguments[index] = _Alias.apply(leaves[-1])  # type: ignore[no-untyped-call]
             else:
                 leaves.append(arguments[index].requires_grad_())
         return leaves, arguments

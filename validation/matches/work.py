@@ -14,7 +14,7 @@ class WorkCounter(TorchDispatchMode):
     """Counts the elements that the steps give, and takes no step that would exhaust the memory."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.elements = 0
 
     @classmethod
