@@ -9,7 +9,8 @@ from pathlib import Path
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends import as_target
+from kernelproof.device_impl.backends.lengths import names_of
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
@@ -169,7 +170,7 @@ class _Benchmark:
             return Status.FAILED, f"{failed} of {failed + len(self._timings)} checks failed"
         wanted = {target for _, target in self._kernels}
         for asked in map(as_target, listed(self._options.backend)):
-            targets = {target for target in wanted if asked in (target, backend_of(target))}
+            targets = {target for target in wanted if asked in names_of(target)}
             if targets and not targets & self._devices.keys():
                 return Status.FAILED, f"{asked} was asked for and is unavailable"
         if not self._timings:
