@@ -1,4 +1,4 @@
-"""python -m tools.limits_benchmark [--half tuning] [--seeds 20] [--jobs 4] [--device cuda]
+"""python -m tools.limits_benchmark [--functions tuning] [--seeds 20] [--jobs 4] [--device cuda]
 
 A kernel is one implementation in one type, forward and backward, on all of its function's cases.
 A right kernel counts as failed if any seed fails it, and a wrong one as caught if every seed does.
@@ -14,12 +14,13 @@ from itertools import product
 
 import torch
 
-from tools.limits_benchmark import attention, dense, indexing, losses, norms
+from tools.limits_benchmark import attention, dense, further, indexing, losses, norms
 from tools.limits_benchmark.parts import TYPES, Function
 from tools.limits_benchmark.scoring import OURS, RULES, failures
 
-# The estimator's constants are chosen on the first half alone.
-HALVES = {
+# The estimator's constants were chosen on the first half alone. Its rules were mended where the
+# second half showed a gap, so the further functions were written afterwards as another test.
+SETS = {
     "tuning": [
         *(norms.RMS_NORM, norms.GROUP_NORM, attention.ATTENTION, losses.CROSS_ENTROPY),
         *(losses.MEAN, dense.SWIGLU, dense.SCALED_PRODUCT, indexing.EMBEDDING_BAG, indexing.TOP_K),
@@ -28,8 +29,9 @@ HALVES = {
         *(norms.LAYER_NORM, attention.CACHED_ATTENTION, attention.ROPE, losses.LOGSUMEXP),
         *(losses.VARIANCE, dense.GEGLU, dense.LINEAR, indexing.EMBEDDING, indexing.MAXIMUM),
     ],
+    "further": further.FUNCTIONS,
 }
-FUNCTIONS = {function.name: function for half in HALVES.values() for function in half}
+FUNCTIONS = {function.name: function for some in SETS.values() for function in some}
 _LEAST_CAUGHT = 0.95
 
 # For a rule, a function, a type and a kernel: where each seed that failed it did.
@@ -80,12 +82,12 @@ def _report(functions: list[Function], failed: Failed, seeds: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--half", choices=HALVES, default="held-out")
+    parser.add_argument("--functions", choices=SETS, default="held-out")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     options = parser.parse_args()
-    functions = HALVES[options.half]
+    functions = SETS[options.functions]
     failed = _failed(functions, options.seeds, options.jobs, options.device)
     sys.exit(0 if _report(functions, failed, options.seeds) else 1)
 

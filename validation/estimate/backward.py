@@ -5,8 +5,8 @@ The steps made here come between the two passes on the tape, and change saved va
 
 from collections.abc import Iterator, Sequence
 
-from kernelproof.validation.estimate.history import NARROW, spans
-from kernelproof.validation.estimate.tape import Ref, Step
+from kernelproof.validation.estimate.history import spans
+from kernelproof.validation.estimate.tape import NARROW, Ref, Step
 
 
 def between_passes(forward: Sequence[Step], outputs: Sequence[Ref]) -> Iterator[Step]:

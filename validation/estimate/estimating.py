@@ -60,7 +60,7 @@ def estimate(
     @cache
     def at_level(strict: bool) -> list[Limits]:
         noise = Noise(arithmetic, format_of(tape.wide), strict, seed, place)
-        with torch.no_grad(), torch.autocast(place.type, enabled=False):
+        with torch.inference_mode(), torch.autocast(place.type, enabled=False):
             return _limits(tape, noise, nan_is_due)
 
     def limits(number: int, strict: bool) -> Limits:

@@ -10,47 +10,53 @@ recognise it, whether the reference calls `softmax` or spells it out:
     lse = top + e.sum(-1).log()            total_of, and after log, logsum_of (the Ref of `e`)
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import attrs
 import torch
 
-from kernelproof.validation.estimate.tape import History, Ref
+from kernelproof.validation.estimate.rules import is_pointwise, rounds
+from kernelproof.validation.estimate.rules.sums import TERMS
+from kernelproof.validation.estimate.tape import History, Ref, Step, narrowest
 
-NARROW = (torch.bfloat16, torch.float16)  # the narrower first
 COPIES = frozenset({"_to_copy", "assign", "clone", "copy"})
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _MASKING = frozenset({"add", "where", "masked_fill"})
 
 
-def narrowest(dtypes: Iterable[torch.dtype | None]) -> torch.dtype | None:
-    present = set(dtypes)
-    return next((dtype for dtype in NARROW if dtype in present), None)
-
-
-def history_of(name: str, operands: Sequence[Ref], dtype: torch.dtype, pointwise: bool) -> History:
-    """For a result of this type. The last operand of a copy is its source."""
+def history_of(step: Step, dtype: torch.dtype) -> History:
+    """For a result of this type."""
+    operands = [*step.operands]
     before = [operand.history for operand in operands]
     if not dtype.is_floating_point:
-        return History(certain=name in COPIES and before[-1].certain)
-    narrow = narrowest([dtype, *(history.narrow for history in before)])
-    if name in COPIES:
-        source = before[-1]
-        origin = source.cast_from or operands[-1]
-        return attrs.evolve(source, narrow=narrow, certain=False, cast_from=origin)
+        return History(certain=step.name in COPIES and before[-1].certain)
+    if step.name in COPIES:
+        roles = attrs.evolve(before[-1], cast_from=before[-1].cast_from or operands[-1])
+    else:
+        roles = _in_a_softmax(step, operands)
+    return attrs.evolve(
+        roles,
+        narrow=narrowest([dtype, *(history.narrow for history in before)]),
+        certain=False,
+        rounded=rounds(step) or any(history.rounded for history in before),
+        summed=step.name in TERMS or any(history.summed for history in before),
+    )
+
+
+def _in_a_softmax(step: Step, operands: Sequence[Ref]) -> History:
+    name, before = step.name, [operand.history for operand in operands]
     if name == "sum" and before[0].weights and spans(operands[0], before[0].shift):
-        return History(narrow, total_of=operands[0])
+        return History(total_of=operands[0])
     if name in ("log", "log2") and before[0].total_of:
-        return History(narrow, logsum_of=before[0].total_of)
-    if not pointwise:
-        return History(narrow, maximum=name in ("amax", "max"), product=name in _PRODUCTS)
+        return History(logsum_of=before[0].total_of)
+    if not is_pointwise(step):
+        return History(maximum=name in ("amax", "max"), product=name in _PRODUCTS)
     shift = next((history.shift for history in before if history.shift), None)
     if name in ("exp", "exp2") and shift:
-        return History(narrow, shift=shift, weights=True)
+        return History(shift=shift, weights=True)
     if name == "sub" and len(operands) == 2 and before[1].maximum:
-        return History(narrow, shift=operands[1])
+        return History(shift=operands[1])
     return History(
-        narrow,
         masked=name in _MASKING or any(history.masked for history in before),
         shift=shift if name in ("mul", "neg", "where", "masked_fill") else None,
         weights=any(history.weights for history in before),

@@ -26,6 +26,7 @@ from kernelproof.validation.estimate.tape import Ref
 SAMPLES = 16
 NEAR = SAMPLES // 2
 FAR_SIZE = 4.0  # rounding errors of this many standard deviations do occur in a large tensor
+_JUMP_SIZE = 2.0  # which makes the limit about three times the root of the squared jumps
 _COLUMN_BITS = 12
 _COLUMNS = 2**_COLUMN_BITS
 
@@ -156,6 +157,17 @@ class Noise:
         value = value.double().expand(self.rows, *value.shape[1:]).clone()
         value[self.first_far :].masked_fill_(where, math.nan)
         return value
+
+    def jumps(self, sizes: Tensor) -> Tensor:
+        """Errors for the far samples, where an element may or may not jump by so much.
+
+        The first far sample makes all the jumps. The others have them at random sizes, since two
+        jumps that were only made or not made would too often cancel in every sample of a sum.
+        """
+        shares = self.scattered(sizes)
+        shares *= self.per_row([(n > NEAR) * _JUMP_SIZE / FAR_SIZE for n in self.samples], shares)
+        shares += self.per_row([n == NEAR for n in self.samples], shares)
+        return torch.where(shares == 0, 0, shares * sizes)
 
     def spread_of(self, value: Tensor) -> Tensor:
         """The standard deviation of this step's operand, by the near samples of all passes."""

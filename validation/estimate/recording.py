@@ -15,10 +15,10 @@ from kernelproof.errors import UsageError
 from kernelproof.validation.estimate.backward import between_passes
 from kernelproof.validation.estimate.complex import complex_formula
 from kernelproof.validation.estimate.formulas import FORMULAS, Formula
-from kernelproof.validation.estimate.history import NARROW, history_of, narrowest
+from kernelproof.validation.estimate.history import history_of
 from kernelproof.validation.estimate.rewriting import Rewriting
-from kernelproof.validation.estimate.rules import CHOICES, is_pointwise, rule_for
-from kernelproof.validation.estimate.tape import History, NoRule, Ref, Step, Tape
+from kernelproof.validation.estimate.rules import CHOICES, rule_for
+from kernelproof.validation.estimate.tape import NARROW, History, NoRule, Ref, Step, Tape, narrowest
 
 
 def record(
@@ -180,7 +180,7 @@ class _Recorder(TorchDispatchMode):
     def _append(self, step: Step, outputs: Sequence[Tensor | None]) -> None:
         def written(output: Tensor) -> Ref:
             dtype = output.dtype.to_real() if output.is_complex() else output.dtype
-            history = history_of(step.name, [*step.operands], dtype, is_pointwise(step))
+            history = history_of(step, dtype)
             if output.untyped_storage()._cdata in self._storages:
                 history = _joined(history, self.ref(output).history)
             return self.ref(output, history)

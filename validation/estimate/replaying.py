@@ -12,14 +12,14 @@ from kernelproof.validation.estimate.rules.rows import Args, each, varies
 from kernelproof.validation.estimate.tape import Ref, Step, Tape
 
 _HOST_ELEMENTS = 2**25  # in the largest value of a pass, which then takes 256 MiB
-_VALUES_AT_ONCE = 24  # generously, how many such values a backward pass holds
+_GPU_SHARES = 64  # so many of its largest value would fill a GPU; a backward pass holds a dozen
 
 
 def passes(tape: Tape, noise: Noise) -> Iterator[list[Tensor]]:
     """The rows of each result, for as many samples at a time as fit in memory."""
     room = _HOST_ELEMENTS
     if noise.device.type == "cuda":
-        room = torch.cuda.mem_get_info(noise.device)[0] // (8 * _VALUES_AT_ONCE)
+        room = torch.cuda.get_device_properties(noise.device).total_memory // (8 * _GPU_SHARES)
     count = SAMPLES
     while count > 1 and (1 + count) * max(tape.sizes, default=0) > room:
         count //= 2

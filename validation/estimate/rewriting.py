@@ -2,7 +2,8 @@
 
 Each way to take a maximum or a minimum becomes `max(dim)` or `min(dim)`. That gradient is scattered
 by an index, and the rules know which indices are tied. A kernel may then give the gradient to any
-of the tied elements, or share it among them.
+of the tied elements, or share it among them. ReLU becomes `clamp`, whose gradient is decided by its
+input: ReLU's own is decided by its result, which is on the edge for all negative inputs.
 """
 
 import math
@@ -104,6 +105,9 @@ class Rewriting(TorchFunctionMode):
             name = f"a{name}"
         if name in _OF_AXES and kwargs.keys() <= {"dim", "keepdim"}:
             return _OF_AXES[name](*args, **kwargs)
+        if name in ("relu", "relu_") and args:
+            in_place = name == "relu_" or kwargs.get("inplace")
+            return args[0].clamp_(min=0) if in_place else args[0].clamp(min=0)
         if name in _POOL_RANKS:
             settings = {key: kwargs[key] for key in _POOL_SETTINGS if key in kwargs}
             shape = self._shape_of(func, *args, **kwargs)

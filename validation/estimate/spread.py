@@ -13,6 +13,8 @@ from kernelproof.validation.estimate.tape import Ref
 _ELEMENT_LIMIT = 8.0  # standard deviations, by which one element may be off
 _TENSOR_LIMIT = 1.25  # the same for the root mean square of many independent elements
 _SMOOTH = 3.0  # near and far samples that disagree by more than this have met a discontinuity
+_JUMP_MARGIN = 1.5  # a kernel that makes a sample's jump has its own roundings besides
+_ROW_SHARE = 0.5  # of the mean deviation in an element's row
 _SCALED_UNDERFLOW = 32  # times the least subnormal; 2e-6 in F16
 _WATCHED = 2048  # elements, from which the correlation of the errors is estimated
 _STRIDE = 1000003  # between them; a large prime visits the rows and columns of any shape evenly
@@ -66,7 +68,10 @@ class Spread:
         least = (noise.narrow(self.result) or noise.wide).smallest * _SCALED_UNDERFLOW
         slack = deviation.sign() * max(least, noise.wide.smallest_normal)
         slack += (noise.arithmetic.tolerance or 0) * size.clamp(min=1)
-        reach = self.farthest.maximum(_ELEMENT_LIMIT * deviation) + slack
+        jumped = self.far >= _SMOOTH**2 * self.near
+        farthest = torch.where(jumped, _JUMP_MARGIN * self.farthest, self.farthest)
+        usual = self._floored(deviation)
+        reach = farthest.maximum(_ELEMENT_LIMIT * usual) + slack
         lowest, highest = self.lowest.fmin(exact - reach), self.highest.fmax(exact + reach)
         lo, hi, nan = lowest.to(self.dtype).double(), highest.to(self.dtype).double(), self.doubt
         if info.bits == 8:  # most of these types overflow to NaN, and a kernel may saturate
@@ -77,13 +82,23 @@ class Spread:
         free = (self.doubt | overflowed) & ~exact.isinf()
         if nan_is_due:
             free &= ~exact.isnan()
-        smooth = (self.far < _SMOOTH**2 * self.near) & (self.near < _SMOOTH**2 * self.far)
+        smooth = ~jumped & (self.near < _SMOOTH**2 * self.far)
         counted = smooth & ~nan & lo.isfinite() & hi.isfinite()
-        typical = deviation * self._tensor_limit(deviation, counted) + slack
+        typical = usual * self._tensor_limit(deviation, counted) + slack
         typical = torch.where(counted, typical, math.inf)
         rounding = size.clamp(min=info.smallest_normal).log2().floor().exp2() * (info.eps / 2)
         parts = exact, reach, reach, lo, hi, nan, free, typical, rounding
         return Limits(*map(as_array, parts))
+
+    def _floored(self, deviation: Tensor) -> Tensor:
+        """A term that is zero in theory, as the mean of centred values, spreads a row's errors.
+
+        Another formula may have such a term, so no element is held to far less than its row.
+        """
+        if not (self.result.history.summed and deviation.ndim):
+            return deviation
+        floor = deviation.mean(-1, keepdim=True) * _ROW_SHARE
+        return deviation.maximum(floor * deviation.sign())
 
     def _tensor_limit(self, deviation: Tensor, counted: Tensor) -> float:
         """Errors with a common cause average out less, down to one error for the whole tensor."""

@@ -1,12 +1,19 @@
 """A run of a reference, as a list of simple steps on numbered storages."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
 import torch
 
 from kernelproof.errors import UsageError
+
+NARROW = (torch.bfloat16, torch.float16)  # the narrower first
+
+
+def narrowest(dtypes: Iterable[torch.dtype | None]) -> torch.dtype | None:
+    present = set(dtypes)
+    return next((dtype for dtype in NARROW if dtype in present), None)
 
 
 class NoRule(UsageError):
@@ -31,6 +38,10 @@ class History:
     """The narrowest 16-bit float type among all that it was computed from."""
     certain: bool = False
     """It holds integers that no float went into."""
+    rounded: bool = False
+    """Arithmetic went into it, so its samples have been rounded."""
+    summed: bool = False
+    """A sum went into it."""
     cast_from: "Ref | None" = None
     # The rest follows a softmax, however it is spelled; see `history.py`.
     masked: bool = False

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from kernelproof.validation.estimate.history import NARROW
 from kernelproof.validation.estimate.noise import Noise
 from kernelproof.validation.estimate.rules import (
     arithmetic,
@@ -21,7 +20,7 @@ from kernelproof.validation.estimate.rules import (
 )
 from kernelproof.validation.estimate.rules.choices import CHOICES as CHOICES
 from kernelproof.validation.estimate.rules.rows import Args
-from kernelproof.validation.estimate.tape import Step
+from kernelproof.validation.estimate.tape import NARROW, Step
 
 Rule = Callable[[Step, Args, Noise], Any]
 
@@ -55,6 +54,10 @@ _RULES: dict[str, Rule] = {
 
 def is_pointwise(step: Step) -> bool:
     return step.name in _POINTWISE
+
+
+def rounds(step: Step) -> bool:
+    return _RULES.get(step.name) in (arithmetic.compute, sums.add_up, sums.chain)
 
 
 def only_moves(step: Step) -> bool:

@@ -1,6 +1,7 @@
 """Pointwise arithmetic and functions, each of which rounds its result."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from kernelproof.reference.bounds.accuracy import FAST_MATH
 from kernelproof.reference.bounds.formats import F32, Format
 from kernelproof.validation.estimate.noise import Noise, deviation, finite
 from kernelproof.validation.estimate.rules import softmax
-from kernelproof.validation.estimate.rules.rows import Args, aligned, call, each
+from kernelproof.validation.estimate.rules.moves import as_number
+from kernelproof.validation.estimate.rules.rows import Args, aligned, call, converted
 from kernelproof.validation.estimate.tape import Step
 
 # Each operation, and the function in `ULP_LIMITS` whose limit it has. Those that have no row of
@@ -40,7 +42,7 @@ _EXPONENTIALS = ("exp", "exp2", "pow")
 
 
 def compute(step: Step, args: Args, noise: Noise) -> Tensor:
-    args = aligned(step, each(Tensor.double, args))
+    args = aligned(step, converted(partial(as_number, noise=noise), step, args))
     value: Tensor = call(step, args)
     function, narrow = FUNCTIONS[step.name], noise.narrow(step.result)
     format = narrow or noise.wide
@@ -48,7 +50,7 @@ def compute(step: Step, args: Args, noise: Noise) -> Tensor:
         function = _POWERS.get(args["exponent"], function)
     operands = [x[0] if isinstance(x, Tensor) else x for x in args.values() if x is not None]
     if function in ("add", "mul") and len(value) == 1 and _small_integers(format, value, *operands):
-        return value
+        return softmax.with_edge_cases(step, args, value, noise)
     if function == "add":
         other = _of_terms(step, args, noise, narrow)
     else:

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from kernelproof.validation.estimate.history import NARROW
 from kernelproof.validation.estimate.noise import Noise, format_of
 from kernelproof.validation.estimate.rules.edges import across
+from kernelproof.validation.estimate.rules.moves import as_count, as_number
 from kernelproof.validation.estimate.rules.rows import Args, doubts, varies
-from kernelproof.validation.estimate.tape import NoRule, Step
+from kernelproof.validation.estimate.tape import NARROW, NoRule, Step
 
 _COMPUTED_IN = (*NARROW, torch.float32, torch.float64)
 
@@ -51,18 +51,20 @@ def cast(step: Step, args: Args, noise: Noise) -> Tensor:
         x = x.reshape(len(x), *(target.shape if same_size else padded)).expand(-1, *target.shape)
     if source.dtype == target.dtype:
         return x.clone()
+    if source.dtype == torch.bool and not target.dtype.is_floating_point:
+        return as_count(source, x, noise).clone()
     if target.dtype == torch.bool:
         return noise.doubted(x != 0, doubts(x))
     if not target.dtype.is_floating_point:
         return _to_integer(step, x, noise) if x.is_floating_point() else x.to(target.dtype)
-    x = x.to(torch.float64, copy=True)
+    x = as_number(source, x, noise).clone()
     if target.dtype not in _COMPUTED_IN:
         # An 8-bit float is a quantization that the kernel must make too, not an error it may make.
         return across(step, lambda x: x.to(target.dtype).double(), x, noise)
     if step.name == "assign" or target.storage not in noise.computed_with:
         return noise.overflowed(x, target.dtype)  # an output's rounding is judged by itself
     format = format_of(target.dtype)
-    finest = noise.narrow(source) or noise.wide if len(x) > 1 else None
+    finest = noise.narrow(source) or noise.wide if len(x) > 1 and source.history.rounded else None
     widens = source.dtype in _COMPUTED_IN and format_of(source.dtype).precision < format.precision
     fits = len(x) == 1 and bool((x.to(target.dtype) == x).all())
     if not (widens or fits or (finest and finest.precision <= format.precision)):

@@ -6,23 +6,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelproof.validation.estimate.history import NARROW
 from kernelproof.validation.estimate.noise import NEAR, Noise, finite
 from kernelproof.validation.estimate.rules.rows import Args, aligned, by_row, call, doubts
-from kernelproof.validation.estimate.tape import Ref, Step
+from kernelproof.validation.estimate.tape import NARROW, Ref, Step
 
-COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
+_EQUALITIES = ("eq", "ne")
+COMPARISONS = ("gt", "ge", "lt", "le", *_EQUALITIES)
 STAIRS = ("floor", "ceil", "round", "trunc", "sign", "sgn", "signbit")
 _REACH = 6.0  # standard deviations within which an edge counts as near
 
 
 def _reach(step: Step, x: Tensor, noise: Noise) -> Tensor:
     # At a kink, such as ReLU's at 0, the slope of either side is a right gradient.
-    kink = finite(x[0]).abs() * 1e-15 + 1e-300 if step.backward else 0
+    kink = (
+        finite(x[0]).abs() * 1e-15 + 1e-300 if step.backward and step.name not in _EQUALITIES else 0
+    )
     return _REACH * noise.spread_of(x) + kink
 
 
-def pushed(x: Tensor, reach: Tensor, noise: Noise) -> Tensor:
+def _pushed(x: Tensor, reach: Tensor, noise: Noise) -> Tensor:
     """Moves the far samples both ways. The first two move all elements alike, as a count needs."""
     if not reach.any():
         return x
@@ -36,7 +38,7 @@ def pushed(x: Tensor, reach: Tensor, noise: Noise) -> Tensor:
 
 def across(step: Step, function: Callable[[Tensor], Tensor], x: Tensor, noise: Noise) -> Tensor:
     """A step function of x."""
-    return noise.doubted(function(pushed(x, _reach(step, x, noise), noise)), doubts(x))
+    return noise.doubted(function(_pushed(x, _reach(step, x, noise), noise)), doubts(x))
 
 
 def stair(step: Step, args: Args, noise: Noise) -> Tensor:
@@ -54,14 +56,9 @@ def compare(step: Step, args: Args, noise: Noise) -> Tensor:
     # Equal infinities have no difference. The sides' errors may well be the same, and cancel.
     gap = torch.where(a == b, 0, a - b)
     reach = _reach(step, gap, noise) + _of_constant(step, args["other"], noise)
-    if step.name in ("eq", "ne"):
-        within = noise.per_row([n >= NEAR and n % 2 for n in noise.samples], gap)
-        moved = torch.where(gap.abs() < within * reach, 0, gap) if reach.any() else gap
-        unknown = doubts(gap)
-    else:
-        # A kernel may well compare the other way round, which NaN tells apart.
-        moved, unknown = pushed(gap, reach, noise), gap.isnan().any(0)
-    return noise.doubted(getattr(torch, step.name)(moved, 0), unknown)
+    # A kernel may compare the other way round, which NaN tells apart, unless it asks for equality.
+    unknown = doubts(gap) if step.name in _EQUALITIES else gap.isnan().any(0)
+    return noise.doubted(getattr(torch, step.name)(gap, 0), unknown | (gap[0].abs() < reach))
 
 
 def _of_constant(step: Step, number: Any, noise: Noise) -> float:

@@ -65,6 +65,4 @@ def _misplaced(
     amount = (sizes * doubtful).sum(args["dim"], keepdim=True)
     if step.name == "scatter":
         amount = amount + finite(args["self"][0]).abs()
-    errors = noise.scattered(result[0]).sign()
-    errors[: noise.first_far] = 0
-    return result + errors * amount * targets
+    return result + noise.jumps(amount * targets)

@@ -62,11 +62,33 @@ def where(step: Step, args: Args, noise: Noise) -> Tensor:
     condition, *sides = (args[name] for name in names)
     if step.result.dtype.is_floating_point:
         sides = [torch.as_tensor(x, dtype=torch.float64, device=noise.device) for x in sides]
-    value = noise.doubted(torch.where(condition.bool(), sides[0], sides[1]), doubts(condition))
+    undecided = condition.isnan()
+    value = torch.where(torch.where(undecided, condition[0], condition).bool(), sides[0], sides[1])
+    if undecided.any() and step.result.dtype.is_floating_point:
+        other = torch.where(condition[:1].bool(), sides[1], sides[0])
+        value = value + noise.jumps(torch.where(undecided.any(0), other[0] - value[0], 0))
+    else:
+        value = noise.doubted(value, undecided.any(0))
     if step.backward and step.result.history.weights:
         # Masking drops the NaN of a wholly masked row, but a kernel need not mask it again.
         value = noise.doubted(value, (sides[0].isnan() | sides[1].isnan()).any(0))
     return value
+
+
+def as_number(ref: Ref, value: Tensor, noise: Noise) -> Tensor:
+    """In float64. An undecided boolean is no number yet, but it can only be 0 or 1."""
+    if ref.dtype != torch.bool or len(value) == 1:
+        return value.double()
+    undecided = value.isnan()
+    known = torch.where(undecided, value[0], value)
+    return known + noise.jumps(undecided.any(0) * (1 - 2 * value[0]))
+
+
+def as_count(ref: Ref, value: Tensor, noise: Noise) -> Tensor:
+    """Undecided booleans are all 0 in one sample and all 1 in the next, to span a count."""
+    if ref.dtype != torch.bool or len(value) == 1:
+        return value
+    return torch.where(value.isnan(), noise.per_row([n % 2 for n in noise.samples], value), value)
 
 
 def discrete(step: Step, args: Args, noise: Noise) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.validation.estimate.noise import Noise, deviation
 from kernelproof.validation.estimate.rules import moves, softmax
 from kernelproof.validation.estimate.rules.indices import with_doubtful_indices, with_exact_indices
-from kernelproof.validation.estimate.rules.rows import Args, by_row, call, each, pairs
+from kernelproof.validation.estimate.rules.rows import Args, by_row, call, converted, each, pairs
 from kernelproof.validation.estimate.tape import Ref, Step
 
 # The operands that make up the terms. The operation is linear in each of them.
@@ -61,13 +62,15 @@ _LONGEST_RUN = 4096  # kernels split longer sums, so the last of these grows mor
 def add_up(step: Step, args: Args, noise: Noise) -> Any:
     given, args = args, with_exact_indices(step, args)
     if not step.result.dtype.is_floating_point:
-        return moves.discrete(step, given, noise) if _scatters(step) else _count(step, args)
+        return moves.discrete(step, given, noise) if _scatters(step) else _count(step, args, noise)
     names = TERMS[step.name]
     exact = each(lambda x: x[0], args)
     for name in names:
         if args.get(name) is not None:
             exact[name] = exact[name].double()
-            args[name] = _narrowed(step, step.args[name], args[name].double(), noise)
+            args[name] = _narrowed(
+                step, step.args[name], moves.as_number(step.args[name], args[name], noise), noise
+            )
 
     def of_terms(function: Callable[[Tensor], Tensor]) -> Any:
         changed = {name: function(exact[name]) for name in names if exact.get(name) is not None}
@@ -91,8 +94,9 @@ def _scatters(step: Step) -> bool:
     return "index" in step.args or "indices" in step.args
 
 
-def _count(step: Step, args: Args) -> Any:
+def _count(step: Step, args: Args, noise: Noise) -> Any:
     """Integers add up exactly, though some may differ from sample to sample."""
+    args = converted(partial(moves.as_count, noise=noise), step, args)
     varying = any(value.is_floating_point() for _, value in pairs(step, args))
     if varying:
         args = each(Tensor.double, args) | ({"dtype": torch.float64} if "dtype" in args else {})
@@ -110,7 +114,7 @@ def _narrowed(step: Step, ref: Ref, term: Tensor, noise: Noise) -> Tensor:
         # Matrix units cut off the low bits for TF32, which makes all factors too small.
         term = noise.rounded(term, FORMATS[multiply], shared=1.3 if multiply == "TF32" else 0)
     narrow = noise.narrow(step.result)
-    rounded_already = len(term) > 1 and noise.narrow(ref) is narrow
+    rounded_already = len(term) > 1 and ref.history.rounded and noise.narrow(ref) is narrow
     return noise.rounded(term, narrow) if narrow and not rounded_already else term
 
 
