@@ -33,6 +33,7 @@ from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.sanitizing import sanitized
+from kernelproof.validation.session.sampling import is_sampled, sample
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
 _FEW_CASES = 50  # a fifth of what the generator aims at for any kernel
@@ -118,7 +119,9 @@ def plan(
         explores = not is_given and options.tier in BUDGETS
         untried = _untried(kernels, checks, options, given)
         again = _sanitized(checks, options)
-        items = [*_items(_by_worker(checks), explores, options), *_items(again, False, options)]
+        whole = [c for c in checks if is_given or not is_sampled(c.kernel, c.target, options)]
+        again += [] if is_given else _by_worker(list(_samples(checks, options)))
+        items = [*_items(_by_worker(whole), explores, options), *_items(again, False, options)]
         return Plan([*_counted(items), *untried], checks.notices + again.notices)
     if options.sanitize:
         raise UsageError("--sanitize takes its sample from a list of cases; leave --fuzz out")
@@ -231,6 +234,15 @@ def _sanitized(checks: Sequence[Check], options: Options) -> Plan[Check]:
     without = sorted({target for _, target, _ in taken if not sanitizers_of(target)})
     notices = [f"--sanitize has no checker for {target}" for target in without if options.sanitize]
     return Plan((Check(*check) for check in sanitized(taken)), notices)
+
+
+def _samples(checks: Sequence[Check], options: Options) -> Iterator[Check]:
+    cases: dict[Kernel, dict[Case, None]] = defaultdict(dict)
+    for check in checks:
+        if check.kernel and is_built_in(check.kernel) and not check.for_want_of_any:
+            cases[check.kernel][check.case] = None
+    for kernel, own in cases.items():
+        yield from (Check(kernel, *chosen) for chosen in sample(kernel, list(own), options))
 
 
 def _untried(

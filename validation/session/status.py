@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
-from kernelproof.device_impl.backends import as_target, backend_of, sanitizers_of
+from kernelproof.device_impl.backends import as_target, sanitizers_of
+from kernelproof.device_impl.backends.lengths import names_of
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.results import Result
@@ -69,7 +70,7 @@ def _of_what_did_not_run(results: Sequence[Result], options: Options) -> Iterato
     used = {result.backend for result in results if result.outcome.ran}
     checkers = sorted({checker for target in used for checker in sanitizers_of(target)})
     for asked in [*map(as_target, listed(options.backend)), *checkers * options.sanitize]:
-        own = [r for r in results if r.case and asked in (r.backend, backend_of(r.backend))]
+        own = [r for r in results if r.case and asked in names_of(r.backend)]
         if {result.outcome for result in own} == {Outcome.UNAVAILABLE}:
             yield f"{asked} was asked for and is unavailable"
     for target in dict.fromkeys(result.backend for result in missing if result.device):

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from kernelproof.device_impl.backends.lengths import by_length
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.findings import findings
 from kernelproof.validation.report.estimates import estimate_notes
@@ -37,7 +38,7 @@ def _tables(results: Sequence[Result], console: Console) -> Iterator[Table]:
     cells: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         cells[result.op][result.backend].append(result)
-    backends = sorted({result.backend for result in results})
+    backends = sorted({result.backend for result in results}, key=by_length)
     unlimited = console.options.update_width(10_000)
     while backends:
         for count in range(len(backends), 0, -1):
