@@ -82,7 +82,8 @@ def captured_stderr() -> Iterator[IO[bytes]]:
 
 
 def _readable(log: str) -> str:
-    """The log without the lines that say our generated text included the user's file."""
+    """Without the lines about our generated text, and the hundreds that list overloads."""
+    log = re.sub(r"^.*note: candidate function.*\n(.*\n *\^~*$\n?)?", "", log, flags=re.M)
     generated = re.compile(
         r"In file included from (<kernel>|input\.cl|defines|.*tempfile[^:]*):\d+:"
     )

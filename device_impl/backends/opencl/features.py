@@ -104,7 +104,7 @@ class Features:
         return tuple(name for name, feature in named.items() if self._has(feature))
 
     def missing(
-        self, log: str, options: Sequence[str], log_with: Callable[[str], str]
+        self, log: str, source: str, options: Sequence[str], log_with: Callable[[str], str]
     ) -> str | None:
         """In words, what the device lacks, if that explains all errors in a log.
 
@@ -121,15 +121,25 @@ class Features:
                 return f"-cl-std=CL{version}, which this device lacks; try {INTEL_CPU}"
         features = (*_EXTENSIONS, *(_SINCE_2 if version > "1.2" else ()))
         needed = {error: f for error in sorted(errors) if (f := self._cause(error, features))}
-        if not needed:
+        suspects = list(needed.values())
+        # NVIDIA's compiler knows the type but not its functions, and its errors need not name it.
+        if not suspects and errors and not self._has(_FP16) and _FP16.names[0] in source:
+            suspects = [_FP16]
+        if not suspects:
             return None
-        places = {error.place for error in needed} - {""}
+        places = _places(needed) - {""}
         others = {error for error in errors - needed.keys() if error.place not in places}
-        if others or any(error.message.startswith("expected") for error in errors):
-            left = set(_errors(log_with(_stand_ins(needed.values()))))
-            if left & others or any(error.message.startswith("expected") for error in left):
+        if not (others or any(error.message.startswith("expected") for error in errors)):
+            return str(suspects[0])
+        for prelude in dict.fromkeys(_stand_ins(suspects, half) for half in ("float", "short")):
+            left = set(_errors(log_with(prelude)))
+            if any(error.message.startswith("expected") for error in left):
                 return None
-        return str(next(iter(needed.values())))
+            # An error that the feature does not even seem to cause must vanish with its line.
+            others = {e for e in others if e in left or (not needed and e.place in _places(left))}
+            if not others:
+                return str(suspects[0])
+        return None
 
     def named_in(self, message: str) -> Feature | None:
         """A missing feature of which a message speaks."""
@@ -163,8 +173,14 @@ def _errors(log: str) -> Iterator[_Error]:
             yield _Error(place[1] if place else "", _SUGGESTION.sub("", message))
 
 
-def _stand_ins(features: Iterable[Feature]) -> str:
+def _places(errors: Iterable[_Error]) -> set[str]:
+    return {error.place for error in errors}
+
+
+def _stand_ins(features: Iterable[Feature], for_half: str) -> str:
+    """float has the functions of half, and short has its size, which `select` asks for."""
     types = {name: other for feature in features for name, other in feature.stand_ins.items()}
+    types |= {"half": for_half} if "half" in types else {}
     return "".join(
         f"#define {name}{lanes} {other}{lanes}\n"
         for name, other in types.items()

@@ -1,7 +1,10 @@
 """Builds programs, once each, and reads the signatures of their kernels."""
 
+import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -9,13 +12,15 @@ import numpy as np
 
 from kernelproof.device_impl.backends.opencl.compiling import Compiled, captured_stderr, compiled
 from kernelproof.device_impl.backends.opencl.features import Features
-from kernelproof.device_impl.backends.opencl.loader import cl
+from kernelproof.device_impl.backends.opencl.loader import cl, driver_name
 from kernelproof.device_impl.backends.opencl.signatures import NUMERIC_TYPE, Declared, signature_of
 from kernelproof.device_impl.backends.opencl.sources import Sources
 from kernelproof.device_impl.runtime.arguments import Parameter
 from kernelproof.device_impl.runtime.device import Struct
 from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
 from kernelproof.device_impl.runtime.launch import Program, Source
+from kernelproof.device_impl.toolchain.cache import cache_folder, published
+from kernelproof.device_impl.toolchain.inputs import digest_of
 from kernelproof.device_impl.toolchain.remembering import remembered
 from kernelproof.dtypes import Array
 from kernelproof.errors import MissingFeature, unknown
@@ -38,6 +43,7 @@ __kernel void kernelproof_probe(__global uchar *bytes, __global int *size) {{
 }}
 """
 _PROBED_BYTES = 1 << 17
+_RULES = digest_of(Path(__file__).with_name("features.py"))  # another release may judge otherwise
 
 
 @attrs.define
@@ -74,13 +80,30 @@ class Programs:
     @remembered
     def _program(self, program: Program) -> Compiled:
         sources = Sources(program)
+        note = self._note_of_a_lack(sources)
+        with suppress(OSError, UnicodeError):
+            if note and (message := note.read_text()):
+                raise MissingFeature(message)
         built, log = self._compiled(sources)
         if built is not None:
             return built
         missing = self._missing_feature(program, sources, log)
         if not missing and re.search(r"#\s*error", str(sources)):
             missing = self._guarding_feature(program, sources)
-        raise MissingFeature(f"the program needs {missing}") if missing else BuildError(log)
+        if not missing:
+            raise BuildError(log)
+        message = f"the program needs {missing}"
+        if note:
+            with suppress(OSError), published(note) as draft:
+                draft.write_text(message)
+        raise MissingFeature(message)
+
+    def _note_of_a_lack(self, sources: Sources) -> Path | None:
+        """Where the cache says what the device lacks for a program; finding out takes builds."""
+        device, key = self._device, sources.key()
+        facts = [key, device.name, driver_name(device), device.extensions, _RULES]
+        name = hashlib.sha256(repr(facts).encode()).hexdigest()
+        return cache_folder("opencl-lacks") / name if key else None
 
     def _compiled(self, sources: Sources, prelude: str = "") -> tuple[Compiled | None, str]:
         """The built program, or the log of its failure."""
@@ -93,7 +116,10 @@ class Programs:
         self, program: Program, sources: Sources, log: str, prelude: str = ""
     ) -> str | None:
         return self._features.missing(
-            log, program.options, lambda stand_ins: self._compiled(sources, prelude + stand_ins)[1]
+            log,
+            str(sources),
+            program.options,
+            lambda stand_ins: self._compiled(sources, prelude + stand_ins)[1],
         )
 
     def _guarding_feature(self, program: Program, sources: Sources, entry: str = "") -> str | None:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelproof.device_impl.backends.opencl import pocl_macros
+from kernelproof.device_impl.backends.opencl import macros
 from kernelproof.device_impl.backends.opencl.loader import PYOPENCL_HEADERS
 from kernelproof.device_impl.runtime.launch import Program, Source, source_text
 from kernelproof.device_impl.runtime.processes import memory_file
@@ -71,15 +71,23 @@ class Sources:
     def __str__(self) -> str:
         return "\n".join([self._text, *(text for _, text in self._files.values())])
 
-    @contextmanager
-    def compiler_input(self, prelude: str, for_pocl: bool) -> Iterator[CompilerInput]:
+    def key(self, prelude: str = "") -> str | None:
+        """A digest of all that the compiler reads; None if that is not known."""
+        everything = ascii([prelude, self._text, self._files, self._options()])
+        return hashlib.sha256(everything.encode()).hexdigest() if self._known else None
+
+    def _options(self) -> list[str]:
         includes = filter(Path.is_dir, self._program.includes)
         options = [f"-I{_without_spaces(folder)}" for folder in includes]
-        options += [*self._program.options, "-cl-kernel-arg-info"]
-        renamed = pocl_macros.self_referring(str(self)) if for_pocl else []
-        prelude += pocl_macros.prelude(renamed)
-        everything = ascii([prelude, self._text, self._files, options])
-        key = hashlib.sha256(everything.encode()).hexdigest() if self._known else None
+        return [*options, *self._program.options, "-cl-kernel-arg-info"]
+
+    @contextmanager
+    def compiler_input(self, prelude: str, for_pocl: bool) -> Iterator[CompilerInput]:
+        whole = str(self)
+        idle = macros.idle(whole)
+        renamed = macros.self_referring(macros.without(idle, whole)) if for_pocl else []
+        prelude += macros.prelude(renamed)
+        key = self.key(prelude)
         with ExitStack() as opened:
             copies = {
                 file: opened.enter_context(memory_file())
@@ -93,7 +101,8 @@ class Sources:
                         return include[0]
                     return f'#include "/proc/self/fd/{copies[header].fileno()}"'
 
-                return pocl_macros.repaired(_INCLUDE.sub(redirected, text), renamed)
+                text = macros.without(idle, _INCLUDE.sub(redirected, text))
+                return macros.repaired(text, renamed)
 
             for file, copy in copies.items():
                 path, text = self._files[file]
@@ -102,7 +111,7 @@ class Sources:
             # NVIDIA's driver caches by this text alone.
             text = f"{prelude}{prepared(self._text, None)}\n\n// {key or uuid.uuid4()}\n"
             originals = {copy.fileno(): self._files[file][0] for file, copy in copies.items()}
-            yield CompilerInput(text, options, key, originals)
+            yield CompilerInput(text, self._options(), key, originals)
 
     def _read_includes(self, text: str, folder: Path | None) -> None:
         for include in _INCLUDE.finditer(text):
