@@ -132,6 +132,9 @@ class WindowOp(Op):
             "a window reaches past the pad": self.border_reached(*inputs) != self.pad,
             "the window is at least 8 wide": window.width >= 8,
             "there is a pad on the left": self.pad.left > 0,
+            "a window of 8 or more columns starts in the left pad of a wider image": (
+                size.width > window.width >= 8 and self.pad.left > 0
+            ),
             "the image is smaller than the window": size[0] < reach[0] or size[1] < reach[1],
             "the output is narrower than the padding": extent[1] < self.pad.left + self.pad.right,
         }

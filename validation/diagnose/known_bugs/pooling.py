@@ -2,8 +2,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
+from kernelproof.ops.window import from_nchw, to_nchw
 from kernelproof.parameters import NO_PAD
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.ops.pooling import cells_within, mean_pooling, pooling
@@ -28,6 +30,30 @@ def _ends_the_divisor_by_the_first_pad(
         return None
     counted = cells_within(op, image, op.pad._replace(bottom=op.pad.top, right=op.pad.left))
     return mean_pooling(calc, op, image, outputs[0], counted)
+
+
+def _shifts_into_the_image(
+    lanes: int | None, calc: Calculator, op: Any, image: Tensor, *outputs: TensorSpec
+) -> Any:
+    """Each load of so many columns, or of the whole window, has its start clamped to the row."""
+    height, width = to_nchw(image.shape, op.layout)[2:]
+    window = op.window(height, width)
+    lanes = lanes or window.width
+    if op.kind != "max" or not op.pad.left or lanes > window.width:
+        return None
+    starts = np.arange(op.output_extent(height, width).width)[:, None] * op.stride.width
+    starts, taps = starts - op.pad.left, np.arange(window.width)
+    loaded = np.minimum(window.width, width - starts) // lanes * lanes
+    lane = np.where(taps < loaded, taps % lanes, 0)
+    columns = np.maximum(starts + taps - lane, 0) + lane
+    gathered = image.array.take(np.minimum(columns, width - 1).ravel(), op.layout.index("W"))
+    stride, pad = op.stride._replace(width=window.width), op.pad._replace(left=0, right=0)
+    bent = windows.Bent(op, image, stride=stride, pad=pad, kernel=window)
+    values, *indices = pooling(calc, bent, with_values(image, gathered), *outputs)
+    # Such a kernel may also load past the row's end, and what lies there is not known.
+    past_the_end = (columns >= width).any(axis=1).reshape(from_nchw((1, 1, 1, -1), op.layout))
+    unknown = [attrs.evolve(each, free=True) for each in indices]
+    return attrs.evolve(values, free=values.free | past_the_end), *unknown
 
 
 def _pads_the_maximum(code: Callable[[Tensor], Any], op: Any, image: Tensor) -> Arguments:
@@ -56,6 +82,15 @@ _CHANGES = windows.CHANGES | {
     ],
 }
 KNOWN_BUGS = on_other_arguments(pooling, _CHANGES) | {
+    "shifts a window that starts in the left pad into the image": partial(
+        _shifts_into_the_image, None
+    ),
+    **{
+        f"shifts each load of {lanes} columns that starts in the left pad into the image": partial(
+            _shifts_into_the_image, lanes
+        )
+        for lanes in (4, 8, 16)
+    },
     "bounds the divisor by the left and top pads on the right and at the bottom too": (
         _ends_the_divisor_by_the_first_pad
     ),
