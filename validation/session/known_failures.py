@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import as_target, backend_of
+from kernelproof.device_impl.backends import as_target
+from kernelproof.device_impl.backends.lengths import names_of
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fields import FIELDS
@@ -34,7 +35,7 @@ class KnownFailure:
     def covers(self, kernel: str, target: str, case: Case) -> bool:
         return (
             is_named(kernel, self.kernels)
-            and (not self.backends or bool({target, backend_of(target)} & set(self.backends)))
+            and (not self.backends or bool(names_of(target) & set(self.backends)))
             and all(any(_holds(case, n, v) for v in values) for n, values in self.when.items())
         )
 
