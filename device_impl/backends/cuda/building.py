@@ -16,7 +16,12 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from kernelproof.device_impl.backends.cuda import headers, nvrtc
-from kernelproof.device_impl.backends.cuda.host_code import blanked, device_words, host_code_at
+from kernelproof.device_impl.backends.cuda.host_code import (
+    LAUNCH,
+    blanked,
+    device_words,
+    host_declarations,
+)
 from kernelproof.device_impl.backends.cuda.signatures import parameters_in
 from kernelproof.device_impl.runtime.arguments import Parameter
 from kernelproof.device_impl.runtime.faults import AdapterError, BuildError
@@ -125,7 +130,8 @@ class _Unit:
     def __init__(self, program: Program, folder: Path, inputs: Inputs) -> None:
         self._program, self._inputs = program, inputs
         self._stand_ins, self.output = folder / "include", folder / "cubin"
-        headers.write_stand_ins(self._stand_ins)
+        for name in set(headers.foreign_headers(program)):
+            headers.add_stand_in(self._stand_ins, name)
         self._texts = {s.name: s.text for s in program.sources if isinstance(s, Source)}
         """What the compiler gets in place of a file, by the name that its log uses."""
         self.left_out: dict[str, str] = {}
@@ -182,12 +188,15 @@ class _Unit:
         own |= self._texts
         defines = (f"#define {name} {body}" for name, body in self._program.defines)
         words = device_words([*own.values(), *defines])
-        for error in _ERROR.finditer(log):
-            name = error[1]
-            for part in host_code_at(own.get(name, ""), int(error[2]), words):
-                self.left_out[own[name][part]] = error[0]
-                self._texts[name] = own[name] = blanked(own[name], part)
-                changed = True
+        errors = list(_ERROR.finditer(log))
+        for name, text in own.items():
+            for part, lines in host_declarations(text, words):
+                causes = [e[0] for e in errors if e[1] == name and int(e[2]) in lines]
+                # The compiler stops at each launch, so these are all taken out at once.
+                if causes or LAUNCH.search(text[part]):
+                    self.left_out[text[part]] = next(iter(causes), "it launches a kernel")
+                    self._texts[name] = text = blanked(text, part)
+                    changed = True
         return changed
 
     def _is_own(self, path: Path) -> bool:

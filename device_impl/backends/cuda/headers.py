@@ -1,42 +1,28 @@
 """Finds NVIDIA's headers, and stands in for those of the host, which NVRTC cannot read."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from kernelproof.device_impl.runtime.launch import Program, source_text
 from kernelproof.errors import MissingCompiler
 
 INSTALL = "`pip install 'kernelproof[cuda]'`"
 PRELUDE = Path(__file__).with_name("prelude.h")
 
-_IN_LIBCUDACXX = (
-    "array",
-    "bit",
-    "complex",
-    "concepts",
-    "limits",
-    "tuple",
-    "type_traits",
-    "utility",
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([\w./-]+)[>"]', re.MULTILINE)
+_IN_LIBCUDACXX = re.compile(r"array|bit|complex|concepts|limits|tuple|type_traits|utility")
+_OF_THE_SYSTEM = re.compile(
+    r"[a-z_]+|(sys|bits|arpa|netinet)/\w+\.h"
+    r"|(assert|ctype|dirent|dlfcn|errno|fcntl|float|inttypes|limits|math|memory|mpi|omp|pthread"
+    r"|signal|stdarg|stdbool|stddef|stdint|stdio|stdlib|string|time|unistd|wchar|Python)\.h"
 )
-_OF_C = (
-    "assert",
-    "float",
-    "limits",
-    "math",
-    "stddef",
-    "stdint",
-    "stdio",
-    "stdlib",
-    "string",
-    "time",
+_OF_A_HOST_LIBRARY = re.compile(
+    r"(cublas\w*|cudnn\w*|curand|cusparse|nccl|nvml|nvToolsExt|cuda_profiler_api)\.h"
+    r"|(torch|ATen|c10|pybind11|nvtx3)(/[\w-]+)+\.\w+"
 )
-# A toolkit has these, so they must be hidden before the compiler looks for them.
-_OF_HOST_LIBRARIES = ("cublas_v2.h", "cublasLt.h", "cudnn.h", "curand.h", "cuda_profiler_api.h")
-_FOR_THE_HOST = re.compile(
-    r"[a-z_]+|(ctype|errno|inttypes|memory|omp|pthread|stdarg|stdbool|unistd|Python)\.h"
-    r"|(sys|bits|torch|ATen|c10|pybind11|nvtx3)(/[\w-]+)+\.\w+"
-)
+_BROUGHT_ALONG = "#include <cuda_runtime.h>\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
 
 
 @cache
@@ -50,20 +36,36 @@ def nvidia_folders() -> list[Path]:
     return list(dict.fromkeys(Path(folder) for folder in folders if folder))
 
 
-def write_stand_ins(folder: Path) -> None:
-    """For the common headers. What device code uses of the empty ones is in the prelude."""
-    folder.mkdir()
-    for name in (*(f"{c}.h" for c in _OF_C), *(f"c{c}" for c in _OF_C), *_OF_HOST_LIBRARIES):
-        (folder / name).touch()
-    for name in _IN_LIBCUDACXX:
-        text = f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
-        (folder / name).write_text(text)
-
-
 def add_stand_in(folder: Path, name: str) -> bool:
-    """An empty one, if the header is known to serve host code alone."""
-    if not _FOR_THE_HOST.fullmatch(name) or (folder / name).exists():
+    """Whether this is a header of the host that had none. Any other could bear on device code."""
+    if _IN_LIBCUDACXX.fullmatch(name):
+        text = f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+    elif _OF_A_HOST_LIBRARY.fullmatch(name):
+        text = _BROUGHT_ALONG
+    elif _OF_THE_SYSTEM.fullmatch(name):
+        text = ""  # what device code uses of it is in the prelude
+    else:
+        return False
+    if (folder / name).exists():
         return False
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    (folder / name).touch()
+    (folder / name).write_text(text)
     return True
+
+
+def foreign_headers(program: Program) -> Iterator[str]:
+    """What the program's own files include from elsewhere, under any #if."""
+    named = (Path(option.removeprefix("-I")) for option in program.options if option[:2] == "-I")
+    folders = [*program.includes, *named]
+    waiting, seen = list(program.sources), set()
+    while waiting:
+        source = waiting.pop()
+        beside = [source.parent] if isinstance(source, Path) else []
+        for name in _INCLUDE.findall(source_text(source)):
+            paths = (folder / name for folder in (*beside, *folders))
+            found = next((path.resolve() for path in paths if path.is_file()), None)
+            if found is None and ".." not in name and not name.startswith("/"):
+                yield name
+            elif found and found not in seen:
+                seen.add(found)
+                waiting.append(found)

@@ -1,6 +1,6 @@
 """Leaves out the host code of a source, such as launchers and `main`, which NVRTC cannot compile.
 
-Only a declaration in which the compiler has found an error is left out, and never device code.
+Only a declaration that launches a kernel or has an error is left out, and never device code.
 """
 
 import re
@@ -13,6 +13,7 @@ _NO_CODE = re.compile(
     r"""|"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'""",
     re.MULTILINE,
 )
+LAUNCH = re.compile(r"<<<[^;]*>>>\s*\(")
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\r?\n)*.*)", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _SCOPE = re.compile(r"\bnamespace\b[\w\s:]*$|\bextern\s*$")
@@ -32,14 +33,12 @@ def device_words(texts: Iterable[str]) -> set[str]:
     return words
 
 
-def host_code_at(text: str, line: int, words: set[str]) -> list[slice]:
-    """The declarations on this line that can be left out. `words` mark device code."""
+def host_declarations(text: str, words: set[str]) -> Iterator[tuple[slice, range]]:
+    """Those that can be left out, with their lines. `words` mark device code."""
     code = _NO_CODE.sub(lambda match: _blank(match[0]), text)
-    return [
-        slice(start, end)
-        for start, end in _host_declarations(code, 0, len(code), words)
-        if code.count("\n", 0, start) < line <= code.count("\n", 0, end) + 1
-    ]
+    for start, end in _host_declarations(code, 0, len(code), words):
+        first = code.count("\n", 0, start) + 1
+        yield slice(start, end), range(first, first + code.count("\n", start, end) + 1)
 
 
 def blanked(text: str, part: slice) -> str:
