@@ -1,6 +1,7 @@
 """Puts first what is most telling: the cases that cover the classes, then those for their pairs."""
 
 import heapq
+import itertools
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
@@ -22,7 +23,10 @@ def classes_of(case: Case) -> list[Hashable]:
         if isinstance(number, int) and number > 3
     ]
     own = [trait for trait, holds in case.op.case_traits(*case.inputs).items() if holds]
-    return [*traits_of(case, {str(axis): n for axis, n in extents.items()}), *magnitudes, *own]
+    # A parameter that is a word, such as a kind, selects code, so it meets each of the op's traits.
+    words = [value for value in case.op.arguments().values() if isinstance(value, str)]
+    traits = traits_of(case, {str(axis): n for axis, n in extents.items()})
+    return [*traits, *magnitudes, *own, *itertools.product(own, words)]
 
 
 class Cover:
