@@ -160,9 +160,16 @@ def _multiplies_in_tf32(failure: WrongOutput) -> Expected | Literal[False] | Non
     return _narrowed(failure, multiply="TF32") if wide else None
 
 
+def _accumulates_in(failure: WrongOutput, dtype: DType) -> Expected | Literal[False] | None:
+    """A kernel on BF16 tensors, such as cuBLAS's with split K, has no reason to sum in F16."""
+    likely = DType.BF16 if failure.inputs[0].dtype is DType.BF16 else DType.F16
+    return _narrowed(failure, accumulate=dtype.value) if dtype is likely else None
+
+
 _TF32 = "multiplies in TF32 (see `multiply`)"
 _F16_SUMS = "accumulates in F16 (see `accumulate`)"
-WIDENING = (_TF32, _F16_SUMS)
+_BF16_SUMS = "accumulates in BF16 (see `accumulate`)"
+WIDENING = (_TF32, _F16_SUMS, _BF16_SUMS)
 """These match any error within their wide bounds, so a match has to be put to a further test."""
 
 BUGS: dict[str, NumericBug] = {
@@ -196,5 +203,6 @@ BUGS: dict[str, NumericBug] = {
     "rounds its inputs to F16": _narrows_the_inputs,
     "rounds its result to F16": lambda t: _narrows_the_result(t, "F16"),
     "rounds its result to BF16": lambda t: _narrows_the_result(t, "BF16"),
-    _F16_SUMS: lambda t: _narrowed(t, accumulate="F16"),
+    _F16_SUMS: lambda t: _accumulates_in(t, DType.F16),
+    _BF16_SUMS: lambda t: _accumulates_in(t, DType.BF16),
 }
