@@ -4,6 +4,14 @@ import json
 
 import pytest
 
+import kernelproof as kp
+from kernelproof.device_impl.runtime.loading import load_module
+from kernelproof.outcomes import Outcome
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.plan import plan
+from kernelproof.validation.session.results import Result
+from kernelproof.validation.session.status import Status, status_of
+
 ADAPTER = """\
 import kernelproof as kp
 
@@ -50,3 +58,40 @@ def test_a_race_that_changes_no_value_is_found_and_replayed(project, shell):
 )
 def test_a_checker_blames_a_kernel_only_for_its_reports(oclgrind, check_add, adder, body, outcome):
     assert check_add(adder(body), backend="opencl:sanitizer").outcome == outcome
+
+
+def test_an_accepted_unstable_result_covers_a_race_under_the_devices_checker(project):
+    (project / "add.cl").write_text(SOURCE % "")
+    entry = 'kernel = "add"\nbackend = "opencl:cpu"\noutcome = "unstable"\nreason = "no barrier"'
+    (known := project / "known.toml").write_text(f"[[known]]\n{entry}")
+    cases = ["elementwise shape=9+9 kind=add"]
+    results = kp.check(
+        load_module(project / "add.py").add, cases=cases, sanitize=True, known_failures=known
+    )
+    assert [result.outcome for result in results] == ["passed", "known_failure"]
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        (Options(sanitize=True), Status.FAILED),
+        (Options(tier="nightly", fail_on=("unavailable",)), Status.PASSED),
+    ],
+)
+def test_a_missing_checker_fails_a_run_only_if_it_was_asked_for(options, status):
+    check = {"case": "c", "op": "o", "dtype": "F32", "kernel": "k"}
+    results = [
+        Result(**check, backend="opencl", device="a CPU", outcome=Outcome.PASSED),
+        Result(**check, backend="opencl:sanitizer", device="", outcome=Outcome.UNAVAILABLE),
+    ]
+    assert status_of(results, options)[0] is status
+
+
+def test_the_nightly_tier_adds_a_small_and_varied_sample_unasked():
+    kernel = kp.kernel(kp.Softmax, backend="opencl", dtypes=["F32", "F16"])(lambda *_: None)
+    items = plan([kernel], Options(tier="nightly"))
+    sample = [item.case for item in items if item.target == "opencl:sanitizer"]
+    assert len(sample) == 16
+    assert 1000 < max(case.size for case in sample) <= 30_000
+    assert {case.dtype for case in sample} == {"F32", "F16"}
+    assert {item.target for item in plan([kernel], Options(tier="smoke"))} == {"opencl"}

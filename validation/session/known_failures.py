@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import as_target
+from kernelproof.device_impl.backends import as_target, sanitizers_of
 from kernelproof.device_impl.backends.lengths import names_of
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
@@ -33,9 +33,10 @@ class KnownFailure:
     outcomes: list[str]
 
     def covers(self, kernel: str, target: str, case: Case) -> bool:
+        backends = {*self.backends, *(c for b in self.backends for c in sanitizers_of(b))}
         return (
             is_named(kernel, self.kernels)
-            and (not self.backends or bool(names_of(target) & set(self.backends)))
+            and (not backends or bool(names_of(target) & backends))
             and all(any(_holds(case, n, v) for v in values) for n, values in self.when.items())
         )
 

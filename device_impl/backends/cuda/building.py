@@ -72,7 +72,7 @@ def library() -> Path:
 
 def version() -> tuple[int, int]:
     major, minor = ctypes.c_int(), ctypes.c_int()
-    ctypes.CDLL(library()).nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    ctypes.CDLL(str(library())).nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
     return major.value, minor.value
 
 
