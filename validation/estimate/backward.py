@@ -12,11 +12,11 @@ from kernelproof.validation.estimate.tape import NARROW, Ref, Step
 def between_passes(forward: Sequence[Step], outputs: Sequence[Ref]) -> Iterator[Step]:
     for step in forward:
         for result in filter(None, step.results):
-            if spans(result, top := result.history.normalized):
+            if result.history.normalized and spans(result, top := result.history.weights):
                 yield Step("recomputed", None, {"self": result, "top": top}, (result,))
             if step.name in ("log", "log2") and (weights := result.history.logsum_of):
                 stored = [output.dtype for output in outputs if output.history.logsum_of == weights]
-                args = {"self": weights, "top": weights.history.shift, "stored_in": stored}
+                args = {"self": weights, "top": weights.history.weights, "stored_in": stored}
                 yield Step("from_logsum", None, args, (weights,))
     for output in outputs:
         for saved in (output, output.history.cast_from) if output.dtype in NARROW else ():

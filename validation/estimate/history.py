@@ -3,14 +3,16 @@
 Kernels compute a softmax and its gradient by other formulas than the plain one, so the rules must
 recognise it, whether the reference calls `softmax` or spells it out:
 
-    scores = q @ k + mask                  product, masked
-    top = scores.amax(-1)                  maximum
-    e = exp(scores - top)                  shift (the Ref of `top`), and after exp, weights
-    p = e / e.sum(-1)                      weights, normalized (the Ref of `top`)
-    lse = top + e.sum(-1).log()            total_of, and after log, logsum_of (the Ref of `e`)
+    scores = q @ k + mask         masked
+    top = scores.amax(-1)         maximum
+    shifted = scores - top        shift: the Ref of `top`
+    e = shifted.exp()             weights: the Ref of `top`, here and in pointwise steps from here
+    p = e / e.sum(-1)             normalized
+    total = e.sum(-1)             total_of: the Ref of `e`
+    lse = top + total.log()       logsum_of: the Ref of `e`
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import torch
@@ -20,7 +22,6 @@ from kernelproof.validation.estimate.rules.sums import TERMS
 from kernelproof.validation.estimate.tape import History, Ref, Step, narrowest
 
 COPIES = frozenset({"_to_copy", "assign", "clone", "copy"})
-_PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _MASKING = frozenset({"add", "where", "masked_fill"})
 
 
@@ -45,27 +46,31 @@ def history_of(step: Step, dtype: torch.dtype) -> History:
 
 def _in_a_softmax(step: Step, operands: Sequence[Ref]) -> History:
     name, before = step.name, [operand.history for operand in operands]
-    if name == "sum" and before[0].weights and spans(operands[0], before[0].shift):
+    first = before[0]
+    if name == "sum" and spans(operands[0], first.weights):
         return History(total_of=operands[0])
-    if name in ("log", "log2") and before[0].total_of:
-        return History(logsum_of=before[0].total_of)
+    if name in ("log", "log2") and first.total_of:
+        return History(logsum_of=first.total_of)
     if not is_pointwise(step):
-        return History(maximum=name in ("amax", "max"), product=name in _PRODUCTS)
-    shift = next((history.shift for history in before if history.shift), None)
-    if name in ("exp", "exp2") and shift:
-        return History(shift=shift, weights=True)
+        return History(maximum=name in ("amax", "max"))
     if name == "sub" and len(operands) == 2 and before[1].maximum:
         return History(shift=operands[1])
+    shift = _any(history.shift for history in before)
+    if name in ("exp", "exp2") and shift:
+        return History(weights=shift)
     return History(
         masked=name in _MASKING or any(history.masked for history in before),
-        shift=shift if name in ("mul", "neg", "where", "masked_fill") else None,
-        weights=any(history.weights for history in before),
-        normalized=shift
-        if name == "div" and before[0].weights and spans(operands[0], shift)
-        else None,
-        logsum_of=next((h.logsum_of for h in before if h.logsum_of and name == "add"), None),
-        product=any(history.product for history in before),
+        shift=shift if name in ("mul", "div") else None,
+        weights=_any(history.weights for history in before),
+        normalized=name == "div"
+        and spans(operands[0], first.weights)
+        and bool(before[-1].total_of),
+        logsum_of=_any(history.logsum_of for history in before) if name == "add" else None,
     )
+
+
+def _any(refs: Iterable[Ref | None]) -> Ref | None:
+    return next(filter(None, refs), None)
 
 
 def spans(weights: Ref, top: Ref | None) -> bool:

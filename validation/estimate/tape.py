@@ -47,11 +47,10 @@ class History:
     masked: bool = False
     maximum: bool = False
     shift: "Ref | None" = None
-    weights: bool = False
-    normalized: "Ref | None" = None
+    weights: "Ref | None" = None
+    normalized: bool = False
     total_of: "Ref | None" = None
     logsum_of: "Ref | None" = None
-    product: bool = False
 
 
 @attrs.frozen

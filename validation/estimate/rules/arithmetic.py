@@ -55,6 +55,8 @@ def compute(step: Step, args: Args, noise: Noise) -> Tensor:
         other = _of_terms(step, args, noise, narrow)
     else:
         other = _of_function(step.name, function, operands, value[0], noise, narrow)
+    if step.result.history.normalized:
+        other = other + finite(softmax.from_logarithm(value[0], format))
     value = noise.overflowed(noise.rounded(value, format, other), step.result.dtype)
     return softmax.with_edge_cases(step, args, value, noise)
 

@@ -2,13 +2,20 @@
 
 from torch import Tensor
 
+from kernelproof.reference.bounds.formats import Format
 from kernelproof.validation.estimate.noise import Noise, deviation, finite, format_of
 from kernelproof.validation.estimate.rules.rows import Args, pairs
 from kernelproof.validation.estimate.tape import Ref, Step
 
 _MASKED_BELOW = -9000.0  # masks are written as -10000, -1e9 or the type's lowest value
 _SCORE_ROUNDINGS = 3  # in scaling a score, in its logsumexp, and in their difference
+_IN_THE_LOGARITHM = 0.7  # roundings; one is this large on average, between two powers of two
 _MEANINGLESS = 0.2  # from this error in an exponent on, the weight may be anything
+
+
+def from_logarithm(weights: Tensor, format: Format) -> Tensor:
+    """A kernel may take a weight as exp(score - logsumexp), which rounds its logarithm."""
+    return weights.xlogy(weights).abs() * (_IN_THE_LOGARITHM * deviation(format))
 
 
 def with_edge_cases(step: Step, args: Args, value: Tensor, noise: Noise) -> Tensor:
@@ -16,13 +23,13 @@ def with_edge_cases(step: Step, args: Args, value: Tensor, noise: Noise) -> Tens
     history = step.result.history
     if step.name == "sub" and history.shift and step.args["self"].history.masked:
         return noise.doubted(value, args["other"][0] < _MASKED_BELOW)  # a wholly masked row
-    if history.normalized and not step.backward and value.numel():
+    if history.normalized and history.weights and not step.backward:
         # Where errors in the scores are enough to move the weight from one key to another, it
         # may go to a key that no sample happened to give it to.
-        upset = (value - value[0]).abs().amax(_axes_of(history.normalized), keepdim=True) > 0.5
+        upset = (value - value[0]).abs().amax(_axes_of(history.weights), keepdim=True) > 0.5
         if upset.any():
             return value + upset * noise.scattered(value[0]).sign()
-    if step.name == "add" and step.result.shape[-1:] == (1,):
+    if step.name == "add":
         # A softmax of one key has no sum on the tape, but its backward kernel still takes one.
         for ref, term in pairs(step, args):
             value = regrouped(step, ref, term, value, noise)
@@ -62,11 +69,8 @@ def regrouped(step: Step, ref: Ref, terms: Tensor, total: Tensor, noise: Noise) 
     Autograd subtracts such sums from their terms: sum(p * dp), and the gradient of the maximum.
     Flash attention takes the first as sum(out * dout) instead, and no kernel has the second.
     """
-    history, shape = ref.history, step.result.shape
-    if not (step.backward and history.weights):
-        return total
-    to_maximum = history.shift is not None and history.shift.shape == shape
-    if not (to_maximum or (history.product and shape == (*ref.shape[:-1], 1))):
+    top, shape = ref.history.weights, step.result.shape
+    if not (step.backward and top and top.shape == shape):
         return total
     errors = finite(terms - terms[0]).abs().sum_to_size(len(terms), *shape)
     return total + errors * noise.scattered(total[0]).sign()
