@@ -190,17 +190,11 @@ class Worker:
         own = environment_of(self._kernel) if self._kernel else {}
         process = WorkerProcess(self.target, self._threads, {**os.environ, **own, **self._settings})
         self._process = process
-        process.allow(_STARTUP_SECONDS)
         try:
-            greeting = process.channel.receive()
-        except (Hang, EOFError, ConnectionError) as error:
-            cause = "hung" if isinstance(error, Hang) else _death(process).message
-            reason = f"the driver is broken: it {cause} while starting\n{process.printed()}"
-            greeting = Unavailable(reason.strip())
+            greeting = process.greeting(_STARTUP_SECONDS)
         except BaseException:
             self.stop()
             raise
-        process.printed()
         if not isinstance(greeting, Greeting):
             self.stop()
             self._missing = greeting if isinstance(greeting, Unavailable) else None
@@ -215,7 +209,7 @@ class Worker:
         except Hang as hang:
             return self._ended(process, Reply(Outcome.TIMED_OUT, str(hang), fatal=True))
         except (EOFError, ConnectionError):
-            return self._ended(process, _death(process))
+            return self._ended(process, process.death())
         except BaseException:
             self.stop()  # an interrupted exchange leaves the channel out of step
             raise
@@ -252,16 +246,6 @@ class Worker:
         if reply.fatal:
             self.stop()
         return execution
-
-
-def _death(process: WorkerProcess) -> Reply:
-    code = process.exit_code()
-    if code is None or code >= 0:
-        message = "ended" if code is None else f"exited with {code}"
-        return Reply(Outcome.CRASHED, message, fatal=True)
-    hint = ", as when the machine runs out of memory" * (-code == signal.SIGKILL)
-    message = f"died of {signal.Signals(-code).name}{hint}"
-    return Reply(Outcome.CRASHED, message, fatal=True, signal=-code)
 
 
 class WorkerPool:

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -17,10 +18,12 @@ from typing import Any
 
 import kernelproof
 from kernelproof.device_impl.backends import backend_of, wrapper_of
-from kernelproof.device_impl.runtime.deadline import Deadline
+from kernelproof.device_impl.runtime.deadline import Deadline, Hang
 from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.device_impl.runtime.progress import Progress
-from kernelproof.device_impl.runtime.protocol import Channel
+from kernelproof.device_impl.runtime.protocol import Channel, Greeting, Reply
+from kernelproof.errors import Unavailable
+from kernelproof.outcomes import Outcome
 
 _KEPT_OUTPUT_BYTES = 4096
 _SECONDS_TO_END = 60  # the system may take long to free tens of gigabytes
@@ -119,6 +122,28 @@ class WorkerProcess:
         """Set the deadline, past which the channel raises `Hang`."""
         self._socket.deadline = Deadline(lambda: self._heard(0), self._progress, seconds, elements)
         self._socket.settimeout(self._socket.deadline.pause)
+
+    def greeting(self, seconds: float) -> Greeting | Exception:
+        """The worker's first message, or why there is none."""
+        self.allow(seconds)
+        try:
+            greeting: Greeting | Exception = self.channel.receive()
+        except (Hang, EOFError, ConnectionError) as error:
+            cause = "hung" if isinstance(error, Hang) else self.death().message
+            reason = f"the driver is broken: it {cause} while starting\n{self.printed()}"
+            return Unavailable(reason.strip())
+        self.printed()
+        return greeting
+
+    def death(self) -> Reply:
+        """How the worker has ended, in place of the reply that it owes."""
+        code = self.exit_code()
+        if code is None or code >= 0:
+            message = "ended" if code is None else f"exited with {code}"
+            return Reply(Outcome.CRASHED, message, fatal=True)
+        hint = ", as when the machine runs out of memory" * (-code == signal.SIGKILL)
+        message = f"died of {signal.Signals(-code).name}{hint}"
+        return Reply(Outcome.CRASHED, message, fatal=True, signal=-code)
 
     def send_signal(self, number: int) -> None:
         if pid := self._heard(0):

@@ -1,6 +1,5 @@
 """The worker process: runs one kernel on one device, so that no kernel can harm another."""
 
-import inspect
 import os
 import pickle
 import socket
@@ -8,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,6 +23,7 @@ from kernelproof.device_impl.runtime import (
     progress,
     used_files,
 )
+from kernelproof.device_impl.runtime.adapter_parameters import check_signature, tensor_names
 from kernelproof.device_impl.runtime.borders import Borders
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import Driver
@@ -168,7 +168,7 @@ class Server:
         self, device: Device, kernel: Kernel, task: Task, borders: Borders, dry: bool
     ) -> list[DeviceTensor]:
         first_output = len(task.inputs)
-        names = _tensor_names(kernel, first_output, len(task.outputs))
+        names = tensor_names(kernel, first_output, len(task.outputs))
         tensors: list[DeviceTensor] = []
         for index, spec in enumerate(task.inputs + task.outputs):
             if index == first_output and task.in_place is not None:
@@ -195,7 +195,7 @@ class Server:
         self, kernel: Kernel, device: Device, op: Op, task: Task, tensors: Sequence[DeviceTensor]
     ) -> Unsupported | None:
         """Gives the adapter's refusal, which must not hide what its kernel did before."""
-        _check_signature(kernel, len(task.inputs), len(task.outputs))
+        check_signature(kernel, len(task.inputs), len(task.outputs))
         refusal = None
         self._trap.watch(device.allocations)
         self._trap.arm()
@@ -242,27 +242,6 @@ def _broken_fence(device: Device) -> Breach | None:
     return next(
         filter(None, (allocation.broken_fence() for allocation in device.allocations)), None
     )
-
-
-@cache
-def _check_signature(kernel: Kernel, inputs: int, outputs: int) -> None:
-    signature = inspect.signature(kernel.adapter)
-    try:
-        signature.bind(*range(2 + inputs + outputs))
-    except TypeError:
-        raise AdapterError(
-            f"the adapter {kernel.name}{signature} must take {2 + inputs + outputs} arguments: "
-            f"the device, the op, {inputs} input(s) and {outputs} output(s)"
-        ) from None
-
-
-@cache
-def _tensor_names(kernel: Kernel, inputs: int, outputs: int) -> list[str]:
-    """Each tensor's role, after the adapter's own name for it where it has one."""
-    roles = [f"input {i}" for i in range(inputs)] + [f"output {i}" for i in range(outputs)]
-    parameters = list(inspect.signature(kernel.adapter).parameters.values())[2:]
-    named = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    return [f"{named[i]} ({role})" if i < len(named) else role for i, role in enumerate(roles)]
 
 
 def main(target: str, threads: int, folder: str, connection: int, used_log: int, page: int) -> None:

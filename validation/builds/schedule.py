@@ -54,7 +54,9 @@ class Schedule:
     def __init__(self, batch: Batch, worker: Worker, builders: Builders, options: Options) -> None:
         self._kernel, self._worker, self._builders = batch.kernel, worker, builders
         self._survey = Survey(batch.kernel, worker.twin(), options.timeout)
-        self._allowance, each = _ALLOWANCES.get(options.tier, (math.inf, 0))
+        usual, each = _ALLOWANCES.get(options.tier, (math.inf, 0))
+        self._allowance: float = usual
+        self._asked = set(options.config)
         self._planned = set(batch.cases)
         self._trials: dict[Case, list[Trial]] = {}
         self._left_out: dict[Case, str] = {}
@@ -117,7 +119,7 @@ class Schedule:
         worker = self._worker
         if is_built_in(self._kernel) or not worker.compiles or worker.info.sanitizer:
             return False
-        if len(cases) < _MANY_BUILDS and not worker.info.is_gpu:  # a GPU's kernel may be autotuned
+        if len(cases) <= _SAMPLE and not worker.info.is_gpu:  # where one case may take many builds
             return False
         sample = [cases[number * len(cases) // _SAMPLE] for number in range(_SAMPLE)]
         # Where nothing is launched, a dry run does all the kernel's work, so few are made.
@@ -125,7 +127,8 @@ class Schedule:
         return bool(launches) and len(builds_of(self._surveyed(sample))) >= _MANY_BUILDS
 
     def _surveyed(self, cases: Sequence[Case]) -> list[Trial]:
-        return [trial for case in dict.fromkeys(cases) for trial in self._survey.trials(case)]
+        trials = (trial for case in dict.fromkeys(cases) for trial in self._survey.trials(case))
+        return [trial for trial in trials if not self._asked or self._asked & {*trial.choice}]
 
     def _take(self, trials: Sequence[Trial], most: float) -> None:
         selection = choose(trials, self._chosen, most)

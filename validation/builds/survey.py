@@ -8,7 +8,7 @@ from kernelproof.case import Case
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.builds import Build
 from kernelproof.device_impl.runtime.client import Worker
-from kernelproof.device_impl.runtime.configurations import Choice, Offer, next_choice, pick
+from kernelproof.device_impl.runtime.configurations import Offer, next_choice, pick
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import placements
 
@@ -21,7 +21,7 @@ class Trial:
     """One case in one choice of configurations."""
 
     case: Case
-    choice: Choice
+    choice: tuple[str, ...]
     builds: frozenset[Build]
     path: tuple[str, str]
     """The dry run's variant and outcome, which tell the adapter's paths apart."""
@@ -70,7 +70,7 @@ class Survey:
         ]
 
 
-def _choices(offers: Sequence[Offer]) -> Iterator[Choice]:
+def _choices(offers: Sequence[Offer]) -> Iterator[tuple[str, ...]]:
     """As few as hold every configuration."""
     tried: set[str] = set()
     while wanted := next_choice(offers, tried):

@@ -3,16 +3,14 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain
+from itertools import starmap
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
 
 from kernelproof.case import Case
-from kernelproof.device_impl.backends import backend_of, part_of, sanitizers_of
+from kernelproof.device_impl.backends import sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
-from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.processes import xdist_workers
 from kernelproof.errors import UsageError
@@ -23,21 +21,21 @@ from kernelproof.validation.session.budget import Turn
 from kernelproof.validation.session.catalogue import (
     added_cases,
     filed_notices,
-    fitted_cases,
     given_cases,
     named_cases,
 )
 from kernelproof.validation.session.exploring import BUDGETS, Exploration
 from kernelproof.validation.session.fuzzing import Search
 from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.ordering import in_running_order
+from kernelproof.validation.session.pairing import generated_for, offered_to
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
-from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.sampling import is_sampled, sample
+from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
 _FEW_CASES = 50  # a fifth of what the generator aims at for any kernel
-_ordering_of = cache(partial(part_of, name="ordering"))
 
 
 def check_name(kernel: str, target: str, case_id: str) -> str:
@@ -112,24 +110,30 @@ def plan(
     kernels: Sequence[Kernel], options: Options, cases: Iterable[Any] | None = None
 ) -> Plan[Item]:
     """The checks and explorations, or with `fuzz` one search for each kernel and device."""
-    if not options.fuzz:
-        checks = checks_of(kernels, options, cases)
-        is_given = cases is not None or options.dataset
-        given = "of those given" if is_given else f"of the {options.tier} tier"
-        explores = not is_given and options.tier in BUDGETS
-        untried = _untried(kernels, checks, options, given)
-        again = _sanitized(checks, options)
-        whole = [c for c in checks if is_given or not is_sampled(c.kernel, c.target, options)]
-        again += [] if is_given else _by_worker(list(_samples(checks, options)))
-        items = [*_items(_by_worker(whole), explores, options), *_items(again, False, options)]
-        return Plan([*_counted(items), *untried], checks.notices + again.notices)
+    if options.fuzz:
+        return _searches(kernels, options, cases)
+    checks = checks_of(kernels, options, cases)
+    is_given = cases is not None or bool(options.dataset)
+    given = "of those given" if is_given else f"of the {options.tier} tier"
+    whole = [c for c in checks if is_given or not is_sampled(c.kernel, c.target, options)]
+    samples = [] if is_given else list(_samples(checks, options))
+    again = _sanitized(checks, options)
+    items = [
+        *_items(in_running_order(whole), options, explores=not is_given),
+        *_items([*again, *in_running_order(samples)], options, explores=False),
+        *_untried(kernels, checks, options, given),
+    ]
+    return Plan(_counted(items), checks.notices + again.notices)
+
+
+def _searches(kernels: Sequence[Kernel], options: Options, cases: object) -> Plan[Item]:
     if options.sanitize:
         raise UsageError("--sanitize takes its sample from a list of cases; leave --fuzz out")
     if cases is not None:
         raise UsageError("a random search draws its own cases; give either cases or fuzz")
     kernels = selected_from(kernels, options)
     for kernel in kernels:
-        _fitted(kernel, "smoke")
+        generated_for(kernel, "smoke")
     pairs = [(kernel, target) for kernel in kernels for target in targets_of(kernel, options)]
     return Plan((Search(kernel, target, len(pairs)) for kernel, target in pairs), [])
 
@@ -143,9 +147,9 @@ def checks_of(
     kernels = selected_from(kernels, options)
     if cases is not None or options.dataset:
         own = named_cases(options) if cases is None else given_cases(cases, options)
-        return Plan(_offered(of_selected_ops(own.cases, options), kernels, options), own.notices)
+        return Plan(_offered(own.cases, kernels, options), own.notices)
     added = added_cases(options)
-    fitted = {kernel: _fitted(kernel, options.tier) for kernel in kernels}
+    fitted = {kernel: generated_for(kernel, options.tier) for kernel in kernels}
     narrow = [
         f"{kernel.name} meets only {counted(len(own), 'generated case')}; "
         "if it takes more, declare its extents with `sizes`, or add a dataset"
@@ -159,36 +163,12 @@ def checks_of(
         for target in targets_of(kernel, options)
     ]
     if added.cases:
-        extra = _offered(of_selected_ops(added.cases, options), kernels, options)
+        extra = _offered(added.cases, kernels, options)
         checks = list({check: check for check in [*checks, *extra]}.values())
     return Plan(checks, filed_notices(options.tier) + added.notices + narrow)
 
 
-def _by_worker(checks: Sequence[Check]) -> list[Check]:
-    """Op by op, and so few kernels at a time that all their workers can stay alive.
-
-    Within such a group the checks of one case follow one another, and share its reference.
-    """
-    groups: dict[tuple[str, int], dict[Case, list[Check]]] = defaultdict(lambda: defaultdict(list))
-    workers: dict[str, dict[object, int]] = defaultdict(dict)
-    for check in checks:
-        own = workers[op := check.case.op.name]
-        group = own.setdefault((check.kernel, check.target), len(own) // WorkerPool.SIZE)
-        groups[op, group][check.case].append(check)
-    return [check for cases in groups.values() for check in _by_build(cases.values())]
-
-
-def _by_build(of_each_case: Iterable[list[Check]]) -> Iterator[Check]:
-    """Cases that are likely to share a build follow one another, and so stay in one process."""
-    alike: dict[object, list[Check]] = defaultdict(list)
-    for checks in of_each_case:
-        target, case = checks[0].target, checks[0].case
-        ordering = _ordering_of(backend_of(target))
-        alike[ordering and ordering.likely_build(target.partition(":")[2], case)] += checks
-    return chain.from_iterable(alike.values())
-
-
-def _items(checks: Sequence[Check], explores: bool, options: Options) -> list[Item]:
+def _items(checks: Sequence[Check], options: Options, explores: bool) -> list[Item]:
     own: dict[tuple[Kernel, str], list[Check]] = defaultdict(list)
     for check in checks:
         if check.kernel and not check.for_want_of_any:
@@ -197,6 +177,7 @@ def _items(checks: Sequence[Check], explores: bool, options: Options) -> list[It
         key: Batch(*key, [c.case for c in its], frozenset(c.case for c in its if not c.generated))
         for key, its in own.items()
     }
+    explores = explores and options.tier in BUDGETS
     explorations = {
         b: Exploration(**attrs.asdict(b, recurse=False)) for b in batches.values() if explores
     }
@@ -285,35 +266,5 @@ def joined(items: Sequence[Item]) -> Iterator[Item | None]:
             yield item if needed else None
 
 
-def _fitted(kernel: Kernel, tier: str) -> list[Case]:
-    constraints = kernel.constraints
-    cases = fitted_cases(constraints, tier)
-    if not cases and tier != "huge":
-        unfiltered = constraints.where and fitted_cases(
-            attrs.evolve(constraints, where=None), "smoke"
-        )
-        cause = (
-            "its `where` admits no case"
-            if unfiltered
-            else "`when` and `dtypes` admit no valid case"
-        )
-        raise UsageError(f"kernel {kernel.name}: {cause} of {constraints.op.name}")
-    return cases
-
-
-def _offered(cases: Sequence[Case], kernels: Sequence[Kernel], options: Options) -> Iterator[Check]:
-    """Each case goes to the kernels that take it, and is unsupported where there is none."""
-    by_target: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
-    for kernel in kernels:
-        for target in targets_of(kernel, options):
-            by_target[target][kernel.constraints.op.name].append(kernel)
-    for case in cases:
-        offered = {target: by_op[case.op.name] for target, by_op in by_target.items()}
-        distinct = {kernel for candidates in offered.values() for kernel in candidates}
-        own = {kernel: kernel.constraints.narrowed(case) for kernel in distinct}
-        takers = {kernel for kernel in distinct if not kernel.constraints.refusal(own[kernel])}
-        for target, candidates in offered.items():
-            taking = [kernel for kernel in candidates if kernel in takers]
-            yield from (Check(kernel, target, own[kernel]) for kernel in taking)
-            if not takers and (candidates or not distinct):
-                yield Check(next(iter(candidates), None), target, case, for_want_of_any=True)
+def _offered(cases: Sequence[Case], kernels: Sequence[Kernel], options: Options) -> list[Check]:
+    return list(starmap(Check, offered_to(kernels, of_selected_ops(cases, options), options)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, cast
 
 import attrs
 from attrs.converters import optional
@@ -134,8 +134,9 @@ class Result:
 
 
 _DEFAULTS = {
-    field.name: field.default.factory() if hasattr(field.default, "factory") else field.default
-    for field in attrs.fields(Result)
+    name: default.factory() if hasattr(default, "factory") else default
+    for name, field in attrs.fields_dict(Result).items()
+    for default in [cast(Any, field.default)]
 }
 
 

@@ -197,8 +197,8 @@ class Runner:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
         if refusal := kernel.constraints.refusal(case) or _lack_of_memory(case):
             return Verdict(Outcome.UNSUPPORTED, refusal)
-        if schedule and (reason := schedule.why_left_out(case)):
-            return Verdict(Outcome.LEFT_OUT, reason)
+        if schedule and (why := schedule.why_left_out(case)):
+            return Verdict(Outcome.LEFT_OUT, why)
         if given_up := self._costly[kernel, target].reason_to_give_up:
             return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP)
         return None if self.clock.has_time else Verdict(Outcome.LEFT_OUT, self.clock.reason)
