@@ -60,3 +60,16 @@ def quotients(a, b, out, n, BLOCK: tl.constexpr):
 @kp.kernel(kp.Elementwise, when={"kind": "div"}, broadcast=False, **FLOATS)
 def divide(device, op, a, b, out):
     quotients[(triton.cdiv(out.size, BLOCK),)](a.array, b.array, out.array, out.size, BLOCK)
+
+
+@triton.jit
+def waiting(flag):
+    turns = 0
+    while tl.load(flag, volatile=True) == 0:
+        turns += 1
+    tl.store(flag, turns)
+
+
+@kp.kernel(kp.Elementwise, when={"kind": "div"}, **FLOATS)
+def wrong_for_ever(device, op, a, b, out):
+    waiting[(1,)](torch.zeros(1, dtype=torch.int32, device="cuda"))

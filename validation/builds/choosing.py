@@ -44,7 +44,7 @@ def choose(trials: Sequence[Trial], built: Set[Build], most: float) -> Selection
             cover.take(index)
     singles, pairs = cover.percentages
     why = (
-        f"all cases would take {len(wanted):,} builds; the {len(chosen):,} that were made cover "
+        f"all cases would take {len(wanted):,} builds; the {len(chosen):,} chosen cover "
         f"{singles}% of their classes and {pairs}% of the pairs, and the nightly tier makes all"
     )
     return Selection([trial for trial in trials if trial.builds & wanted <= chosen], why)
