@@ -5,6 +5,7 @@ import os
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime import progress
 from kernelproof.validation.builds import builders, schedule
 
 ADD = kp.Source(
@@ -64,10 +65,13 @@ def test_chosen_builds_find_a_fault_in_one_class():
     assert {size % 4 for size in sizes(results, "mismatch")} == {3}
 
 
-def test_given_cases_are_never_left_out():
-    cases = [f"elementwise shape={n}+{n} kind=add" for n in range(1, MOST + 3)]
+def test_given_cases_are_never_left_out_and_their_builds_are_shown(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_next_line", 0)
+    shapes = [f"{'1x' * ones}{n}" for n in range(1, MOST + 3) for ones in range(3)]
+    cases = [f"elementwise shape={shape}+{shape} kind=add" for shape in shapes]
     results = kp.check(adding(), cases=cases, tier="smoke")
     assert [result.outcome for result in results] == ["passed"] * len(cases)
+    assert f"building add: 0 of {MOST + 2} builds" in capsys.readouterr().err
 
 
 def test_dry_runs_leave_nothing_behind_in_the_worker_that_is_judged():
