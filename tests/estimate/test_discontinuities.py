@@ -119,7 +119,9 @@ def test_a_step_may_overflow_only_where_the_reference_does():
 
 def test_a_result_that_overflows_is_infinite():
     x = torch.tensor([300.0], dtype=torch.float16)
-    right = [y for y in (math.inf, -math.inf, 65504, 0) if admitted(x * 0 + y, torch.square, x)]
+    right = [
+        y for y in (math.inf, -math.inf, math.nan, 65504) if admitted(x * 0 + y, torch.square, x)
+    ]
     assert right == [math.inf]
 
 

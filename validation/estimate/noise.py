@@ -140,8 +140,11 @@ class Noise:
         flushed = format.name in self.arithmetic.flushed
         return format.smallest_normal if flushed else format.smallest / 2
 
-    def overflowed(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+    def overflowed(self, value: Tensor, ref: Ref) -> Tensor:
         """Every other sample overflows where the reference's own type would, or the kernel's."""
+        if ref.storage not in self.computed_with:
+            return value  # an output's rounding is judged by itself
+        dtype = ref.dtype
         largest = min(torch.finfo(dtype).max, self.wide.largest)
         # Errors alone can carry a value past the end of a range as short as F16's.
         seen = value if dtype.itemsize == 2 and largest < 2**16 else value[0]

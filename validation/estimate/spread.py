@@ -78,8 +78,9 @@ class Spread:
             nan = nan | lo.isnan() | hi.isnan()
             lo, hi = lo.nan_to_num(info.min), hi.nan_to_num(info.max)
         # What follows the overflow of an earlier step depends on the formula.
-        overflowed = (self.lowest.isinf() | self.highest.isinf()) & (size < 0.9 * info.max)
-        free = (self.doubt | overflowed) & ~exact.isinf()
+        overflowed = (self.lowest.isinf() | self.highest.isinf()) & exact.isfinite()
+        free = (self.doubt & ~exact.isinf()) | (overflowed & (size < 0.9 * info.max))
+        nan = nan | overflowed
         if nan_is_due:
             free &= ~exact.isnan()
         smooth = ~jumped & (self.near < _SMOOTH**2 * self.far)

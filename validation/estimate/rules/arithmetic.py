@@ -57,7 +57,7 @@ def compute(step: Step, args: Args, noise: Noise) -> Tensor:
         other = _of_function(step.name, function, operands, value[0], noise, narrow)
     if step.result.history.normalized:
         other = other + finite(softmax.from_logarithm(value[0], format))
-    value = noise.overflowed(noise.rounded(value, format, other), step.result.dtype)
+    value = noise.overflowed(noise.rounded(value, format, other), step.result)
     return softmax.with_edge_cases(step, args, value, noise)
 
 

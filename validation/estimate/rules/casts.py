@@ -62,14 +62,14 @@ def cast(step: Step, args: Args, noise: Noise) -> Tensor:
         # An 8-bit float is a quantization that the kernel must make too, not an error it may make.
         return across(step, lambda x: x.to(target.dtype).double(), x, noise)
     if step.name == "assign" or target.storage not in noise.computed_with:
-        return noise.overflowed(x, target.dtype)  # an output's rounding is judged by itself
+        return noise.overflowed(x, target)
     format = format_of(target.dtype)
     finest = noise.narrow(source) or noise.wide if len(x) > 1 and source.history.rounded else None
     widens = source.dtype in _COMPUTED_IN and format_of(source.dtype).precision < format.precision
     fits = len(x) == 1 and bool((x.to(target.dtype) == x).all())
     if not (widens or fits or (finest and finest.precision <= format.precision)):
         x = noise.rounded(x, format)
-    return noise.overflowed(x, target.dtype)
+    return noise.overflowed(x, target)
 
 
 def _to_integer(step: Step, x: Tensor, noise: Noise) -> Tensor:

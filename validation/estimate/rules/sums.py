@@ -137,7 +137,7 @@ def _summed(
     error = (drift + walk) * deviation(accumulator) + lost
     value = noise.rounded(value, noise.narrow(ref) or noise.wide, error)
     # Whether a partial sum overflows depends on the order of the terms.
-    return noise.doubted(noise.overflowed(value, ref.dtype), sizes > accumulator.largest)
+    return noise.doubted(noise.overflowed(value, ref), sizes > accumulator.largest)
 
 
 def chain(step: Step, args: Args, noise: Noise) -> Tensor:
@@ -147,4 +147,4 @@ def chain(step: Step, args: Args, noise: Noise) -> Tensor:
     size = value[0].abs() + (step.name == "logcumsumexp") * noise.arithmetic.limit("exp", "F32")
     format = noise.narrow(step.result) or noise.wide
     error = size * math.sqrt(n) * deviation(format)
-    return noise.overflowed(noise.rounded(value, format, error), step.result.dtype)
+    return noise.overflowed(noise.rounded(value, format, error), step.result)
