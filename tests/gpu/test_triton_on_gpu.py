@@ -18,8 +18,8 @@ def kernels(available):
 @pytest.mark.parametrize(
     ("file", "name"),
     [
-        *(("matmuls", name) for name in ("one_tile", "declared_tf32", "of_torch")),
-        *(("softmaxes", name) for name in ("online", "of_torch", "divide")),
+        *(("matmuls", name) for name in ("one_tile", "declared_tf32", "torch_matmul")),
+        *(("softmaxes", name) for name in ("online", "torch_softmax", "divide")),
     ],
 )
 def test_right_kernel_passes_with_nothing_declared_of_the_gpu(kernels, file, name):

@@ -94,7 +94,7 @@ def wrong_accumulator(device, op, a, b, c):
 
 
 @matmul(["F32", "F16", "BF16"])
-def of_torch(device, op, a, b, c):
+def torch_matmul(device, op, a, b, c):
     # By default cuBLAS may store partial sums in the tensors' type, which `accumulate` would admit.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False

@@ -46,7 +46,7 @@ wrong_rescaling = softmax("wrong_rescaling", "rescale")
 
 
 @kp.kernel(kp.Softmax, **FLOATS)
-def of_torch(device, op, x, y):
+def torch_softmax(device, op, x, y):
     y.array.copy_(torch.softmax(x.array, op.axis))
 
 

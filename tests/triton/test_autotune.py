@@ -29,7 +29,7 @@ def test_pass_names_every_configuration(adds):
     results = kp.check(adds.right, cases=CASES)
     assert results.passed
     assert [r.configurations for r in results] == [[name(8), name(16), name(32)]] * 2
-    assert "checked 3 configurations, each on 2 cases" in repr(results)
+    assert "checked 3 configurations, each on at least 2 cases" in repr(results)
 
 
 def test_fault_in_one_configuration_is_named_and_replayed(adds, shell):

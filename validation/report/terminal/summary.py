@@ -117,9 +117,9 @@ def _of_choices(results: Sequence[Result]) -> Iterator[str]:
         ).items():
             yield f"{name}: left out {count:,} of {len(own):,} cases: {reason}"
         if cases := Counter(config for result in own for config in result.configurations):
-            fewest, most = min(cases.values()), max(cases.values())
-            span = f"{fewest:,} to " * (fewest < most) + counted(most, "case")
-            yield f"{name}: checked {counted(len(cases), 'configuration')}, each on {span}"
+            number = counted(len(cases), "configuration")
+            fewest = counted(min(cases.values()), "case")
+            yield f"{name}: checked {number}, each on at least {fewest}"
         passed_over = {config: why for r in own for config, why in r.passed_over.items()}
         for config in sorted(passed_over.keys() - cases.keys()):
             yield f"{name}: never ran {config}: {passed_over[config]}"
