@@ -60,12 +60,24 @@ def test_values_depend_on_id_and_seed_alone():
 
 
 def test_every_generator_serves_every_type():
-    plain = [dtype for dtype in kp.DType if dtype != "QSYMM8_PER_CHANNEL"]
+    plain = [dtype for dtype in kp.DType if dtype not in ("QSYMM8_PER_CHANNEL", "BOOL")]
     for name, dtype in itertools.product(GENERATORS, plain):
         (tensor,) = inputs_of(kp.Case.parse(f"concatenate shape=99 dtype={dtype} values={name}"), 0)
         assert tensor.array.dtype == dtype.storage
         at_the_floor = name in ("negative", "lowest") and dtype.limits[0] == 0
         assert tensor.array.any() or at_the_floor, (name, dtype)
+
+
+def test_every_generator_gives_a_boolean_operand_a_mask():
+    class Masked(kp.Op):
+        inputs = {"x": "rows n", "mask": kp.Operand("rows n", dtype="BOOL")}
+
+    for name in GENERATORS:
+        _, mask = inputs_of(kp.Case.parse(f"masked shape=40x9+40x9 values={name}"), 0)
+        assert mask.array.dtype == bool
+        assert 0.3 < mask.array.mean() < 0.7, name
+    with pytest.raises(kp.InvalidConfiguration, match="does not take BOOL"):
+        kp.Case.parse("concatenate shape=99 dtype=BOOL")
 
 
 @pytest.mark.parametrize("seed", range(8))
