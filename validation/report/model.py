@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from kernelproof.device_impl.backends.lengths import by_length
+from kernelproof.device_impl.lengths import by_length
 from kernelproof.validation.diagnose.findings import Finding, findings
 from kernelproof.validation.report.captions import when
 from kernelproof.validation.report.caveats import Caveat, caveats

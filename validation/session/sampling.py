@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
-from kernelproof.device_impl.backends.lengths import at_each_length, scalable_target
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.lengths import at_each_length, scalable_target
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.validation.session.options import Options, listed
 
