@@ -10,8 +10,8 @@ import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target
-from kernelproof.device_impl.backends.lengths import names_of
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.lengths import names_of
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
 from kernelproof.device_impl.runtime.processes import host_name
