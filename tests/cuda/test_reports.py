@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelproof.device_impl.backends.cuda.reports import Region, faults_in
+from kernelproof.device_impl.backends.cuda.reports import Region, entries_in, first_fault
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.errors import Unavailable
 
@@ -58,6 +58,10 @@ BARRIER = """\
 """
 
 
+def fault_in(log):
+    return first_fault(entries_in(log), TENSORS)
+
+
 @pytest.mark.parametrize(
     ("log", "outcome", "headline", "lines"),
     [
@@ -73,22 +77,30 @@ BARRIER = """\
 )
 def test_a_report_becomes_a_fault_with_its_lines(tmp_path, log, outcome, headline, lines):
     (file := tmp_path / "my kernel.cu").write_text("line 1;\nline 2;\n")
-    first, again = faults_in(f"what a kernel printed\n{log * 2}".format(file=file), TENSORS)
+    first = fault_in(f"what a kernel printed\n{log * 2}".format(file=file))
     said, *places = str(first).splitlines()
     assert first.outcome == outcome
     assert said.startswith(headline)
     assert places == [f"  {file}:{line}: line {line};" for line in lines]
-    assert first.origin == again.origin != ""
+    assert first.origin == ", ".join(f"my kernel.cu:{line}" for line in lines)
 
 
 def test_an_access_beside_other_memory_names_no_tensor_and_without_lines_the_kernel():
     log = UNDERRUN.replace(" in {file}:2", "").replace("at 0x7f6432800000", "at 0x7f6432900000")
-    (fault,) = faults_in(log, TENSORS)
+    fault = fault_in(log)
     assert fault.breach is None
     assert "in under(float *), which was built without -lineinfo" in str(fault)
+
+
+def test_unwritten_memory_is_not_reported_in_a_librarys_kernel_or_temporary():
+    in_torch = "void at::native::tensor_kernel_scan_innermost_dim<c10::BFloat16>(T1 *)+0x30"
+    assert fault_in(UNWRITTEN.replace("uninit(float *)+0x30 in {file}:2", in_torch)) is None
+    assert fault_in(UNWRITTEN.replace("0x7f6432800014", "0x7f6432900014")) is None
+    shared = UNWRITTEN.replace("0x7f6432800014", "0x414").replace("__global__", "__shared__")
+    assert fault_in(shared).outcome == "uninitialized"
 
 
 def test_a_failure_of_the_tool_is_not_the_kernels():
     log = "========= Error: Target application terminated before first instrumented API call\n"
     with pytest.raises(Unavailable, match="compute-sanitizer says: Error: Target"):
-        list(faults_in(log, TENSORS))
+        fault_in(log)

@@ -1,10 +1,11 @@
 """Reads what compute-sanitizer prints."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import attrs
 
+from kernelproof.device_impl.backends.cuda.tool import LIBRARY_KERNELS
 from kernelproof.device_impl.runtime.faults import Breach, Fault, Place, Sanitized
 from kernelproof.device_impl.toolchain.inputs import is_users
 from kernelproof.errors import Unavailable
@@ -27,14 +28,31 @@ class Region:
     """What an access to its first byte would be."""
 
 
-def faults_in(log: str, tensors: Mapping[int, Region]) -> Iterator[Fault]:
-    """`tensors` are by their addresses. Raises `Unavailable` where the tool itself has failed."""
+def entries_in(log: str) -> list[str]:
+    """Each begins with a line that is not indented."""
     lines = [line.removeprefix(_PREFIX) for line in log.splitlines() if line.startswith(_PREFIX)]
-    for entry in re.split(r"\n(?=\S)", "\n".join(lines)):
-        if _FRAME.search(entry):
-            yield _fault(entry, tensors)
-        elif _OWN_FAILURE.match(entry):
-            raise Unavailable(f"compute-sanitizer says: {entry.strip()}")
+    return list(filter(str.strip, re.split(r"\n(?=\S)", "\n".join(lines))))
+
+
+def first_fault(entries: list[str], tensors: Mapping[int, Region]) -> Fault | None:
+    """`tensors` are by their addresses. Raises `Unavailable` where the tool itself has failed."""
+    for entry in entries:
+        if not _FRAME.search(entry):
+            if _OWN_FAILURE.match(entry):
+                raise Unavailable(f"compute-sanitizer says: {entry.strip()}")
+        elif not _is_doubtful(entry, tensors):
+            return _fault(entry, tensors)
+    return None
+
+
+def _is_doubtful(entry: str, tensors: Mapping[int, Region]) -> bool:
+    """initcheck misses the writes with which cuDNN fills its own results."""
+    if not entry.startswith("Uninitialized"):
+        return False
+    function, file, _ = _FRAME.findall(entry)[-1]
+    if not file and re.search(LIBRARY_KERNELS, function):
+        return True
+    return "__global__" in entry and _access(entry, tensors) is None
 
 
 def _fault(entry: str, tensors: Mapping[int, Region]) -> Fault:

@@ -11,33 +11,41 @@ TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 """Each is the selector of a device, on which kernels run under that tool."""
 LOG_VARIABLE = "KERNELPROOF_SANITIZER_LOG"
 VERSION_VARIABLE = "KERNELPROOF_SANITIZER_VERSION"
+MOST_REPORTS = 1000
+"""It falls silent after so many. There is one for each thread, so printing all takes too long."""
+LIBRARY_KERNELS = (
+    r"^_ZN2at|^(void )?at::|at_cuda_detail|pytorch_flash|PyTorchMemEff"
+    r"|cudnn|cublas|nvjet|xmma|cutlass_[0-9]|cutlass3x_"
+)
+"""Matches the names, mangled or not, of torch's and NVIDIA's kernels. The tools report races and
+unwritten memory in these that are none of the user's doing."""
 
 _COMMON = (
     *("--quiet", "--strip-paths=no", "--show-backtrace=device", "--report-api-errors=no"),
+    f"--print-limit={MOST_REPORTS}",
     "--max-connections=1000",  # several run side by side
-    "--print-limit=10",  # the first report ends the worker
+    "--destroy-on-device-error=kernel",  # torch may abort in a dead context, before the log is read
 )
-_OWN = {
-    "memcheck": ("--padding=4096",),  # or a stray access may land in the next tensor
-    "initcheck": ("--check-api-memory-access=no",),  # outputs are fetched, written or not
-}
 _CHECKS_SHARED_MEMORY = (2025, 4)
+_FOLLOWS_EXCLUDED_WRITES = (2026, 4)
 
 
 def wrapper(selector: str) -> list[str]:
     """Empty if the selector names no tool, or if there is no compute-sanitizer."""
-    tool = selector.rpartition(":")[2]
+    device, _, tool = selector.rpartition(":")  # only torch's selectors name a device
     if tool not in TOOLS or not (program := _program()):
         return []
     version = _version(program)
-    options = [f"--tool={tool}", *_COMMON, *_OWN.get(tool, ())]
-    if tool == "initcheck" and version >= _CHECKS_SHARED_MEMORY:
-        options.append("--initcheck-address-space=all")
-    # The worker reads the tool's output, and sees torch's temporaries as separate allocations.
-    variables = (
-        f"{LOG_VARIABLE}=/proc/$$/fd/1 {VERSION_VARIABLE}={'.'.join(map(str, version))} "
-        "PYTORCH_NO_CUDA_MEMORY_CACHING=1"
-    )
+    options = [f"--tool={tool}", *_COMMON]
+    variables = f"{LOG_VARIABLE}=/proc/$$/fd/1 {VERSION_VARIABLE}={'.'.join(map(str, version))}"
+    if tool == "memcheck":
+        options.append("--padding=4096")  # or a stray access may land in the next tensor
+        variables += " PYTORCH_NO_CUDA_MEMORY_CACHING=1"  # or in torch's pool
+    elif device and (tool != "initcheck" or version >= _FOLLOWS_EXCLUDED_WRITES):
+        options.append(f"--kernel-name-exclude=regex={LIBRARY_KERNELS}")
+    if tool == "initcheck":
+        options.append("--check-api-memory-access=no")  # outputs are fetched, written or not
+        options += ["--initcheck-address-space=all"] * (version >= _CHECKS_SHARED_MEMORY)
     return ["/bin/sh", "-c", f'export {variables}; exec "$@"', "sh", program, *options]
 
 
