@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from kernelproof.device_impl.backends import as_target, sanitizers_of
-from kernelproof.device_impl.backends.lengths import names_of
+from kernelproof.device_impl.lengths import names_of
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.session.options import Options, listed
 from kernelproof.validation.session.results import Result

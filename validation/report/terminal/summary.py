@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from kernelproof.device_impl.backends.lengths import by_length
+from kernelproof.device_impl.lengths import by_length
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.diagnose.findings import findings
 from kernelproof.validation.report.estimates import estimate_notes
