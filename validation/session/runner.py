@@ -23,7 +23,7 @@ from kernelproof.facts import loosening
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.validation.builds.builders import Builders
 from kernelproof.validation.builds.schedule import Batch, Schedule
-from kernelproof.validation.check.checking import unavailable
+from kernelproof.validation.check.checking import check_case, unavailable
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.explaining import Explainer
@@ -107,6 +107,11 @@ class Runner:
 
     def probe(self, kernel: Kernel, target: str) -> Probe:
         return Probe(target, kernel, self._patches)
+
+    def passes(self, kernel: Kernel, target: str, case: Case) -> bool:
+        """A question about the kernel, whose answer is no result of the run."""
+        worker, prepared = self._pool.worker(kernel, target), prepare(case, self.seed)
+        return check_case(kernel, worker, prepared, self.options.timeout).outcome is Outcome.PASSED
 
     def note(self, coverage: Coverage) -> None:
         self._update.coverage.append(coverage)
