@@ -54,7 +54,11 @@ def _run(
     ]
     call = Call(op.bound(function), contract, arguments, upstream)
     try:
-        with FencedAllocations(place, partial(_fenced, device), poisons, poison_byte):
+        with (
+            # A driver serves one thread, and a GPU's backward pass would allocate from another.
+            torch.autograd.set_multithreading_enabled(False),
+            FencedAllocations(place, partial(_fenced, device), poisons, poison_byte),
+        ):
             results = call.checked_outputs()
     except Exception as error:
         if refusal := _refusal(error):

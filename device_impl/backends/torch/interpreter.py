@@ -92,10 +92,17 @@ class _Launcher:
         if function.__module__ not in self._entered:
             self._entered.add(function.__module__)
             self._undo.callback(self._interpreter._patch_lang(function).restore)
+            # Triton 3.6 reads a loop's bounds in a way that numpy 2.4 refuses.
+            tensor = self._interpreter.tl.tensor
+            self._undo.enter_context(mock.patch.object(tensor, "__index__", _as_index))
             names = function.__globals__
             for name, replacement in library_functions(self._interpreter, names).items():
                 self._undo.callback(names.__setitem__, name, names[name])
                 names[name] = replacement
+
+
+def _as_index(tensor: Any) -> int:
+    return int(tensor.handle.data.item())
 
 
 def _unwrapped(error: Exception) -> BaseException:
