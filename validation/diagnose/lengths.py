@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernelproof.device_impl.backends.lengths import at_each_length, scalable_target, vector_bits
+from kernelproof.device_impl.lengths import at_each_length, scalable_target, vector_bits
 from kernelproof.validation.session.results import Result
 
 
@@ -12,6 +12,8 @@ def length_statements(failures: Sequence[Result], passes: Sequence[Result]) -> I
     devices = sorted({device for target in failing if (device := scalable_target(target))})
     for device in devices:
         lengths = at_each_length(device)
+        if not any(r.backend in lengths and r.backend not in failing for r in passes):
+            continue  # nothing suggests that the length matters
         cases = {failure.case for failure in failures if failure.backend in lengths}
         passing = [t for t in lengths if cases <= {r.case for r in passes if r.backend == t}]
         where = f" on {device}" * (len(devices) > 1)
