@@ -72,6 +72,17 @@ def test_a_kink_may_have_either_slope():
         kp.assert_matches(lambda x: x + (-x).relu().detach(), torch.relu, x)
 
 
+def test_many_kinks_in_one_sum_may_all_take_the_other_slope():
+    generator = torch.Generator().manual_seed(0)
+    x, w = (torch.randint(-1, 2, (60, 4), generator=generator).float() for _ in range(2))
+    kp.assert_matches(
+        lambda x, w: (x @ w.T) * (x @ w.T >= 0),
+        lambda x, w: (x @ w.T).relu(),
+        x.requires_grad_(),
+        w,
+    )
+
+
 def test_a_rounding_on_its_edge_may_go_either_way():
     def quantized(x):
         return (x / 0.1).round().to(torch.int8)

@@ -49,6 +49,18 @@ def test_steps_that_no_narrow_value_reaches_stay_wide():
         kp.assert_matches(lambda x: turned(x, narrow=True), turned, x)
 
 
+@pytest.mark.parametrize("keys", [1, 40])
+def test_flash_attention_may_take_its_own_backward_formula(keys):
+    def plain(q, k, v):
+        scores = q @ k.mT / 4
+        weights = (scores - scores.amax(-1, keepdim=True)).exp()
+        return weights / weights.sum(-1, keepdim=True) @ v
+
+    q, k, v = normal(3, 1, 2, 40, 16) * 4
+    inputs = [x.clone().requires_grad_() for x in (q, k[:, :, :keys], v[:, :, :keys])]
+    kp.assert_matches(lambda *inputs: F.scaled_dot_product_attention(*inputs), plain, *inputs)
+
+
 def running_total(x):
     return sum(x.unbind())
 

@@ -102,6 +102,7 @@ def test_large_integers_are_exact():
     [
         (lambda x: torch.linalg.inv(x[:, :6]), "linalg_inv_ex, which has no rule"),
         (lambda x: torch.fft.rfft(x).real, "fft_r2c, which has no rule"),
+        (lambda x: torch.from_numpy(x.detach().numpy() * 3), "Tensor.numpy"),
         (lambda x: F.dropout(x, 0.5), "draws random numbers"),
         (lambda x: (x.detach() * 3).view(torch.int32), "reads the bits of a computed value"),
         (lambda x: x.topk(2, sorted=False).values, "which value gets which gradient"),

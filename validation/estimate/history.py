@@ -29,8 +29,9 @@ def history_of(step: Step, dtype: torch.dtype) -> History:
     """For a result of this type."""
     operands = [*step.operands]
     before = [operand.history for operand in operands]
+    summed = step.name in TERMS or any(history.summed for history in before)
     if not dtype.is_floating_point:
-        return History(certain=step.name in COPIES and before[-1].certain)
+        return History(certain=step.name in COPIES and before[-1].certain, summed=summed)
     if step.name in COPIES:
         roles = attrs.evolve(before[-1], cast_from=before[-1].cast_from or operands[-1])
     else:
@@ -40,7 +41,7 @@ def history_of(step: Step, dtype: torch.dtype) -> History:
         narrow=narrowest([dtype, *(history.narrow for history in before)]),
         certain=False,
         rounded=rounds(step) or any(history.rounded for history in before),
-        summed=step.name in TERMS or any(history.summed for history in before),
+        summed=summed,
     )
 
 

@@ -16,6 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from kernelproof.validation.estimate.tape import NoRule
+
 _Sizes = int | Sequence[int]
 
 
@@ -88,6 +90,7 @@ def _embedding_bag(
 
 
 _OF_AXES = {"amax": partial(_extreme, torch.max), "amin": partial(_extreme, torch.min)}
+_WAYS_OUT = ("numpy", "__array__", "__dlpack__", "data_ptr")
 _POOL_RANKS = {f"max_pool{rank}d": rank for rank in (1, 2, 3)}
 _POOL_SETTINGS = ("input", "kernel_size", "stride", "padding", "dilation")
 
@@ -101,6 +104,8 @@ class Rewriting(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        if name in _WAYS_OUT and args[0].is_floating_point():
+            raise NoRule(f"Tensor.{name}", "takes values to where their steps cannot be followed")
         if name in ("max", "min") and len(args) == 1 and not kwargs:
             name = f"a{name}"
         if name in _OF_AXES and kwargs.keys() <= {"dim", "keepdim"}:

@@ -56,6 +56,10 @@ class Spread:
     def of_integers(self, noise: Noise) -> Limits:
         slack, exact = noise.arithmetic.tolerance or 0, self.exact
         lo, hi = self.lowest - slack, self.highest + slack
+        if self.result.history.summed and self.dtype.itemsize >= 4:
+            # So few samples do not show the extremes of a sum of codes that may each be off by one.
+            reach = (_ELEMENT_LIMIT * self._deviation()).floor()
+            lo, hi = lo.minimum(exact - reach), hi.maximum(exact + reach)
         never, zeros = torch.zeros_like(self.doubt), torch.zeros_like(exact)
         parts = exact - lo, hi - exact, lo, hi, never, self.doubt, zeros + math.inf, zeros
         return Limits(*map(as_array, (self.given.to(self.dtype), *parts)))
@@ -63,7 +67,7 @@ class Spread:
     def of_floats(self, noise: Noise, nan_is_due: bool) -> Limits:
         exact, info = self.exact, torch.finfo(self.dtype)
         size = finite(exact).abs()
-        deviation = ((self.near + self.far) / SAMPLES).sqrt()
+        deviation = self._deviation()
         # Which of several products underflows, and what then scales it up, depends on their order.
         least = (noise.narrow(self.result) or noise.wide).smallest * _SCALED_UNDERFLOW
         slack = deviation.sign() * max(least, noise.wide.smallest_normal)
@@ -90,6 +94,9 @@ class Spread:
         rounding = size.clamp(min=info.smallest_normal).log2().floor().exp2() * (info.eps / 2)
         parts = exact, reach, reach, lo, hi, nan, free, typical, rounding
         return Limits(*map(as_array, parts))
+
+    def _deviation(self) -> Tensor:
+        return ((self.near + self.far) / SAMPLES).sqrt()
 
     def _floored(self, deviation: Tensor) -> Tensor:
         """A term that is zero in theory, as the mean of centred values, spreads a row's errors.
