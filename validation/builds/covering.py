@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from functools import reduce
 
 from kernelproof.case import Case
+from kernelproof.fixtures.sizes import LONG
 from kernelproof.fixtures.traits import traits_of
 
 _MOST_RANKED = 4000  # cases; each takes some tens of kilobytes meanwhile
@@ -26,7 +27,9 @@ def classes_of(case: Case) -> list[Hashable]:
     # A parameter that is a word, such as a kind, selects code, so it meets each of the op's traits.
     words = [value for value in case.op.arguments().values() if isinstance(value, str)]
     traits = traits_of(case, {str(axis): n for axis, n in extents.items()})
-    return [*traits, *magnitudes, *own, *itertools.product(own, words)]
+    # The few longest cases are made for faults that need their values too, as a run of -inf is.
+    longest = [(axis, case.values, case.dtype) for axis, n in extents.items() if n >= LONG]
+    return [*traits, *magnitudes, *longest, *own, *itertools.product(own, words)]
 
 
 class Cover:
