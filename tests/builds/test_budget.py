@@ -39,11 +39,10 @@ def test_ample_budget_leaves_nothing_out():
     assert {(r.case, r.outcome) for r in within} == {(r.case, r.outcome) for r in without}
 
 
-def test_kernel_that_gets_no_turn_fails_the_run():
+def test_each_kernel_meets_a_case_however_late():
     results = kp.check(slow("first"), slow("second"), tier="smoke", budget=0.01)
-    assert [r.kernel for r in results if r.outcome == "passed"] == ["first"]
-    assert not results.passed
-    assert "second on numpy was left out altogether" in repr(results)
+    assert [r.kernel for r in results if r.outcome == "passed"] == ["first", "second"]
+    assert f"2 checks passed, {len(results) - 2} left out" in repr(results)
 
 
 @pytest.mark.parametrize("given", [{"budget": 0}, {"budget": -1}, {"budget": 1, "fuzz": 1}])

@@ -16,25 +16,23 @@ class Clock:
         self._budget = budget or math.inf
         self._end_of_turn = math.inf
         self._turns_taken = 0
-        self._is_owed_a_case = False
+        self.owes_a_case = False
+        """Each kernel meets one however late it is, so that none goes unchecked."""
 
     @contextmanager
     def turn(self, turns: int) -> Iterator[None]:
-        """One of so many in the whole run. The first, and any that starts in time, gets a case."""
+        """One of so many in the whole run."""
         self.started = self.started or time.time()
         seconds = self.started + self._budget - time.time()
         sharing = max(1, math.ceil(turns / xdist_workers()) - self._turns_taken)
         self._end_of_turn = time.monotonic() + seconds / sharing
-        self._is_owed_a_case = seconds > 0 or not self._turns_taken
+        self.owes_a_case = True
         self._turns_taken += 1
         try:
             yield
         finally:
             self._end_of_turn = math.inf
 
-    def note_case(self) -> None:
-        self._is_owed_a_case = False
-
     @property
     def has_time(self) -> bool:
-        return self._is_owed_a_case or time.monotonic() < self._end_of_turn
+        return time.monotonic() < self._end_of_turn

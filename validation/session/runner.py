@@ -111,6 +111,7 @@ class Runner:
     def passes(self, kernel: Kernel, target: str, case: Case) -> bool:
         """A question about the kernel, whose answer is no result of the run."""
         worker, prepared = self._pool.worker(kernel, target), prepare(case, self.seed)
+        worker.choices = [self.options.config or (0,)]
         return check_case(kernel, worker, prepared, self.options.timeout).outcome is Outcome.PASSED
 
     def note(self, coverage: Coverage) -> None:
@@ -165,7 +166,7 @@ class Runner:
         )
         if not (kernel and prepared and result.outcome.ran):
             return result
-        self.clock.note_case()
+        self.clock.owes_a_case = False
         self._costly[kernel, target].add(result.outcome, worker.info.is_gpu and not worker.history)
         result = with_known_failures(result, case, self._known)
         if kernel not in self._explainers:
@@ -206,7 +207,9 @@ class Runner:
             return Verdict(Outcome.LEFT_OUT, why)
         if given_up := self._costly[kernel, target].reason_to_give_up:
             return Verdict(Outcome.UNAVAILABLE, given_up, skip=Skip.GIVEN_UP)
-        return None if self.clock.has_time else Verdict(Outcome.LEFT_OUT, self.clock.reason)
+        if not (self.clock.has_time or self.clock.owes_a_case):
+            return Verdict(Outcome.LEFT_OUT, self.clock.reason)
+        return None
 
 
 def _lack_of_memory(case: Case) -> str | None:

@@ -58,8 +58,6 @@ def _shortfall(results: Sequence[Result]) -> str | None:
         return "has no compiler"
     if skips[Skip.GIVEN_UP]:
         return "was given up on"
-    if not offered and any(result.outcome is Outcome.LEFT_OUT for result in results):
-        return "was left out altogether"
     if skips[Skip.DECLINED] and skips[Skip.DECLINED] >= _NEARLY_ALL * offered:
         return f"declined {skips[Skip.DECLINED]:,} of its {offered:,} cases"
     return None
