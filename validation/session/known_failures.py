@@ -8,7 +8,7 @@ import attrs
 
 from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, sanitizers_of
-from kernelproof.device_impl.backends.lengths import names_of
+from kernelproof.device_impl.lengths import names_of
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fields import FIELDS
