@@ -66,9 +66,10 @@ def build(tmp_path):
 
 @pytest.fixture
 def extension(tmp_path):
-    (tmp_path / "common.h").write_text(COMMON)
-    (tmp_path / "extension.cu").write_text("\ufeff" + EXTENSION, newline="\r\n")
-    return tmp_path / "extension.cu"
+    (folder := tmp_path / "meine Übung").mkdir()
+    (folder / "common.h").write_text(f"// Größe\n{COMMON}", encoding="latin-1")
+    (folder / "extension.cu").write_text(EXTENSION, encoding="utf-8-sig", newline="\r\n")
+    return folder / "extension.cu"
 
 
 def test_the_example_builds(build):
@@ -81,6 +82,11 @@ def test_the_example_builds(build):
 def test_a_starter_builds(build, op):
     text = starter_files(op, "cuda")[f"{op}_cuda.cu"]
     assert build(kp.Source(text), f"{op}_cuda").parameters
+
+
+def test_sources_are_one_unit(build):
+    sources = [kp.Source("typedef short T;"), kp.Source("__global__ void k(T x) {}")]
+    assert str(*build(sources).parameters) == "short"
 
 
 def test_host_code_is_left_out(build, extension):

@@ -8,6 +8,7 @@ from kernelproof.device_impl.backends import sanitizers_of
 from kernelproof.device_impl.declaration import Kernel
 
 _CASES = 16
+_TILES = (16, 32, 64, 128, 256, 512, 1024)
 _ELEMENTS = 30_000  # a checker slows a kernel down a hundredfold and more
 
 
@@ -25,13 +26,13 @@ def sanitized(checks: Iterable[tuple[Kernel, str, Case]]) -> Iterator[tuple[Kern
 
 
 def _sample(cases: Sequence[Case]) -> list[Case]:
-    """Small cases, of which each adds the most traits to those before it. The smallest is first."""
+    """Each is the smallest of those that add the most traits. They run from small to large."""
     by_size = sorted(cases, key=lambda case: case.size)
     most = max(_ELEMENTS, by_size[len(by_size) // 3].size)  # a kernel may take only large ones
     left = {case: set(_traits(case)) for case in by_size if case.size <= most}
     chosen: list[Case] = []
     while left and len(chosen) < _CASES:
-        chosen.append(max(left, key=lambda case: (len(left[case]), case.size)))
+        chosen.append(max(left, key=lambda case: len(left[case])))
         met = left.pop(chosen[-1])
         left = {case: traits - met for case, traits in left.items()}
     return sorted(chosen, key=lambda case: case.size)
@@ -44,4 +45,5 @@ def _traits(case: Case) -> Iterator[object]:
     for index, spec in enumerate(case.inputs):
         for axis, extent in enumerate(reversed(spec.shape)):
             yield index, axis, extent.bit_length()
+            yield from ((index, axis, "over", tile) for tile in _TILES if extent > tile)
             yield index, axis, "odd" if extent % 2 else "whole" if extent % 32 == 0 else "even"

@@ -130,18 +130,21 @@ class _Unit:
     def __init__(self, program: Program, folder: Path, inputs: Inputs) -> None:
         self._program, self._inputs = program, inputs
         self._stand_ins, self.output = folder / "include", folder / "cubin"
-        for name in set(headers.foreign_headers(program)):
-            headers.add_stand_in(self._stand_ins, name)
-        self._texts = {s.name: s.text for s in program.sources if isinstance(s, Source)}
-        """What the compiler gets in place of a file, by the name that its log uses."""
+        self._files: dict[str, str] = {}
+        """For each name in an #include, the file's name in the log."""
+        self._texts: dict[str, str] = {}
+        """What the compiler gets in place of a file."""
+        self._roots = [self._add(source) for source in program.sources]
+        for name, paths in headers.included(program).items():
+            if not paths:
+                headers.add_stand_in(self._stand_ins, name)
+            elif len(paths) == 1:
+                self._files[name] = str(*paths)
         self.left_out: dict[str, str] = {}
         """Each declaration that was left out, with the first error in it."""
 
     def compile(self, names: list[str], architecture: str) -> Any:
         program = self._program
-        files = [
-            s.name if isinstance(s, Source) else s for s in (headers.PRELUDE, *program.sources)
-        ]
         options = [option for option in program.options if not _OF_NVCC.fullmatch(option)]
         if not any(option.startswith(_ARCHITECTURE) for option in options):
             options.append(f"-arch={architecture}")
@@ -150,11 +153,11 @@ class _Unit:
         folders = [*program.includes, self._stand_ins, *headers.nvidia_folders()]
         request = {
             "library": str(library()),
-            "source": "".join(f'#include "{file}"\n' for file in files),
+            "source": "".join(f'#include "{file}"\n' for file in (headers.PRELUDE, *self._roots)),
             "headers": {
-                spelling: f'#line 1 "{name}"\n{text}'
-                for name, text in self._texts.items()
-                for spelling in self._spellings(name)
+                name: f'#line 1 "{file}"\n{self._texts[file]}'
+                for name, file in self._files.items()
+                if file in self._texts
             },
             "names": names,
             "options": [
@@ -184,14 +187,13 @@ class _Unit:
         """Whether any of the errors in this log could be removed in that way."""
         missing = _NOT_FOUND.search(log)
         changed = bool(missing and headers.add_stand_in(self._stand_ins, missing[1]))
-        own = {str(p): source_text(p) for p in self._inputs.users_files() if self._is_own(p)}
-        own |= self._texts
+        own = {file: self._text(file) for file in self._files.values()}
         defines = (f"#define {name} {body}" for name, body in self._program.defines)
         words = device_words([*own.values(), *defines])
-        errors = list(_ERROR.finditer(log))
+        errors = [(self._known_as(e[1]), int(e[2]), e[0]) for e in _ERROR.finditer(log)]
         for name, text in own.items():
             for part, lines in host_declarations(text, words):
-                causes = [e[0] for e in errors if e[1] == name and int(e[2]) in lines]
+                causes = [error for file, line, error in errors if file == name and line in lines]
                 # The compiler stops at each launch, so these are all taken out at once.
                 if causes or LAUNCH.search(text[part]):
                     self.left_out[text[part]] = next(iter(causes), "it launches a kernel")
@@ -199,19 +201,20 @@ class _Unit:
                     changed = True
         return changed
 
-    def _is_own(self, path: Path) -> bool:
-        foreign = (*headers.nvidia_folders(), library().parent)
-        return not any(map(path.is_relative_to, foreign)) and ".so" not in path.suffixes
+    def _add(self, source: Path | Source) -> str:
+        """Gives the name under which it is included."""
+        if isinstance(source, Path):
+            self._files[str(source)] = str(source.resolve())
+            return str(source)
+        name = f"{source.name} {len(self._files)}" if source.name in self._files else source.name
+        self._files[name], self._texts[name] = name, source.text
+        return name
 
-    def _spellings(self, name: str) -> set[str]:
-        """The names under which an #include finds this file."""
-        spellings = {name}
-        for folder in self._program.includes if Path(name).is_absolute() else ():
-            relative = os.path.relpath(name, folder)
-            first = next(f / relative for f in self._program.includes if (f / relative).exists())
-            if first.samefile(name):
-                spellings |= {relative, f"./{relative}"}
-        return spellings
+    def _text(self, file: str) -> str:
+        return self._texts[file] if file in self._texts else source_text(Path(file))
+
+    def _known_as(self, file: str) -> str:
+        return file if file in self._texts else os.path.realpath(file)
 
 
 def _library_path() -> str:

@@ -1,7 +1,6 @@
 """Finds NVIDIA's headers, and stands in for those of the host, which NVRTC cannot read."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from kernelproof.errors import MissingCompiler
 INSTALL = "`pip install 'kernelproof[cuda]'`"
 PRELUDE = Path(__file__).with_name("prelude.h")
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([\w./-]+)[>"]', re.MULTILINE)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
 _IN_LIBCUDACXX = re.compile(r"array|bit|complex|concepts|limits|tuple|type_traits|utility")
 _OF_THE_SYSTEM = re.compile(
     r"[a-z_]+|(sys|bits|arpa|netinet)/\w+\.h"
@@ -53,19 +52,22 @@ def add_stand_in(folder: Path, name: str) -> bool:
     return True
 
 
-def foreign_headers(program: Program) -> Iterator[str]:
-    """What the program's own files include from elsewhere, under any #if."""
+def included(program: Program) -> dict[str, set[Path]]:
+    """The names that the program's own files include, under any #if, with the files so named.
+
+    A header that is not the user's has none.
+    """
     named = (Path(option.removeprefix("-I")) for option in program.options if option[:2] == "-I")
     folders = [*program.includes, *named]
-    waiting, seen = list(program.sources), set()
+    files: dict[str, set[Path]] = {}
+    waiting = list(program.sources)
     while waiting:
         source = waiting.pop()
         beside = [source.parent] if isinstance(source, Path) else []
         for name in _INCLUDE.findall(source_text(source)):
             paths = (folder / name for folder in (*beside, *folders))
             found = next((path.resolve() for path in paths if path.is_file()), None)
-            if found is None and ".." not in name and not name.startswith("/"):
-                yield name
-            elif found and found not in seen:
-                seen.add(found)
+            if found not in files.setdefault(name, set()) and found:
+                files[name].add(found)
                 waiting.append(found)
+    return files
