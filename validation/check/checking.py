@@ -159,6 +159,7 @@ class _Check:
             return verdict
         if self._run(fences=1, poison=0).checksum != first.checksum:
             clue = "the result changes with the memory around its tensors or in its workspace"
+            clue += ", or in shared memory" * self._worker.info.guard_pages
         elif verdict.mismatch and np.any(verdict.mismatch.expected.untouched):
             return verdict
         else:
