@@ -28,7 +28,8 @@ def classes_of(case: Case) -> list[Hashable]:
     words = [value for value in case.op.arguments().values() if isinstance(value, str)]
     traits = traits_of(case, {str(axis): n for axis, n in extents.items()})
     # The few longest cases are made for faults that need their values too, as a run of -inf is.
-    longest = [(axis, case.values, case.dtype) for axis, n in extents.items() if n >= LONG]
+    values = case.values, case.dtype.is_float
+    longest = [(axis, *values) for axis, n in extents.items() if n >= LONG]
     return [*traits, *magnitudes, *longest, *own, *itertools.product(own, words)]
 
 
