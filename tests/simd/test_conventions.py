@@ -81,9 +81,13 @@ TEXT = TYPES + "".join(
 )
 
 
-def echoes(source):
+RISC_V = ("Pack2", "Tagged", "Complex", "Bits")  # near its rules for floats in structs
+
+
+def echoes(source, names=VALUES):
     def add(device, op, x, y, z):
-        for name, (fields, _, expected) in VALUES.items():
+        for name in names:
+            fields, _, expected = VALUES[name]
             value = device.struct(*fields) if isinstance(fields, tuple) else fields
             out = device.scratch(6, "F32")
             args = [out, value, 100, 20, *[0] * 17, value, 3]
@@ -102,6 +106,16 @@ def echoes(source):
 def test_types_by_value(target, check):
     result = check(echoes(kp.Source(TEXT, "types.cpp")), target)
     assert result.outcome == "passed", result.message
+
+
+def test_types_by_value_on_risc_v(available, check, check_add):
+    result = check(echoes(kp.Source(TEXT, "types.cpp"), RISC_V), available("simd:rvv128"))
+    assert result.outcome == "passed", result.message
+    mixed = (
+        "struct S { float f; int n : 12; }; void add(float *x, float *y, float *z, struct S s) {}"
+    )
+    result = check_add(kp.Source(mixed), "simd:rvv128", values=[(1.0, 2)])
+    assert (result.outcome, "needs a wrapper" in result.message) == ("adapter_error", True)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

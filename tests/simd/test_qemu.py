@@ -173,6 +173,6 @@ def test_a_host_runs_its_own_length_and_emulates_the_others(monkeypatch):
     monkeypatch.setattr(levels.platform, "machine", lambda: "aarch64")
     monkeypatch.setattr(levels, "host_features", lambda: {"asimd", "sve"})
     monkeypatch.setattr(levels, "_ask_for_length", lambda name, bits: min(bits, 256))
-    selectors = ("sve128", "sve256", "sve512", "sme256", "rvv256")
+    selectors = ("sve128", "sve256", "sve512", "sme256", "rvv256", "sve")
     emulated = [levels.select_level(selector).emulated for selector in selectors]
-    assert emulated == [False, False, True, True, True]
+    assert emulated == [False, False, True, True, True, False]

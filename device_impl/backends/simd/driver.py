@@ -1,4 +1,4 @@
-"""Builds C and C++ kernels and calls them, in ranges over several threads where they allow it."""
+"""Builds kernels and calls them, in ranges over several threads where they allow it."""
 
 import ctypes
 import math

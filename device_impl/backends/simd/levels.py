@@ -82,7 +82,7 @@ def beyond_processor() -> list[str]:
 def select_level(selector: str) -> Level:
     """The level with this name or, without one, the widest of fixed length that the host runs."""
     if (name := selector.rstrip(string.digits)) in _SCALABLE:
-        return _scalable(name, int(selector.removeprefix(name) or _COMMONEST_LENGTHS[name]))
+        return _scalable(name, int(selector.removeprefix(name) or 0))
     if selector == "neon" and platform.machine() == BASELINE.machine:
         return EMULATED_NEON
     candidates = [_NATIVE[selector]] if selector else list(_NATIVE.values())
@@ -98,11 +98,15 @@ def select_level(selector: str) -> Level:
     raise Unavailable(f"{host_name()} has no {level.title}: it lacks {', '.join(sorted(missing))}")
 
 
-def _scalable(name: str, bits: int) -> Level:
+def _scalable(name: str, asked: int) -> Level:
+    """Without a length, a host that has the instructions takes one of its own."""
     native, emulated = _SCALABLE[name]
-    is_here = native.machine == platform.machine() and native.features <= host_features()
-    level = native if is_here and _ask_for_length(name, bits) == bits else emulated
-    return attrs.evolve(level, vector_bits=bits)
+    bits = asked or _COMMONEST_LENGTHS[name]
+    if native.machine == platform.machine() and native.features <= host_features():
+        own = _ask_for_length(name, bits)
+        if own == bits or not asked:
+            return attrs.evolve(native, vector_bits=own)
+    return attrs.evolve(emulated, vector_bits=bits)
 
 
 def _ask_for_length(name: str, bits: int) -> int:
