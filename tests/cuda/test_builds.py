@@ -50,6 +50,8 @@ void launch(Tensor x) {
     fill<2><<<1, 1>>>(x.data_ptr<float>(), Size("3"));
 }
 }
+#define BIND(name) void name(Tensor x) {}
+BIND(first)
 __global__ void other(int *x) { x[0] = 1; }
 int main() { std::cout << 1'000; }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("launch", &ops::launch); }

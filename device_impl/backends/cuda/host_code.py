@@ -20,6 +20,8 @@ _SCOPE = re.compile(r"\bnamespace\b[\w\s:]*$|\bextern\s*$")
 _CLASS = re.compile(r"\b(struct|class|union|enum)\b[^()]*$")
 _FUNCTION = re.compile(r"\)[\w\s&*:<>,-]*$")
 _INITIALIZER = re.compile(r"\s*[{,]")  # follows the braces in `Point(): x{0} {}`
+_MACRO_CALL = re.compile(r"\s*[A-Z][A-Z_0-9]*\(")
+_NEW_LINE = re.compile(r"\s*\n\s*[\w}]")
 # Without one of these the device code might still compile, and mean something else.
 _INDISPENSABLE = re.compile(r"\b(static_assert|constexpr)\b|\b(struct|class)\s+[\w:]+\s*<")
 
@@ -77,10 +79,17 @@ def _declarations(code: str, low: int, high: int) -> Iterator[tuple[int, int, in
         if mark == "{" and depth == 0 and brace is None:
             brace = match.start()
         depth += (mark in "({") - (mark in ")}")
-        head = code[start:brace] if mark == "}" and depth == 0 else ""
-        is_block = _SCOPE.search(head) or (_FUNCTION.search(head) and not _CLASS.search(head))
-        goes_on = _INITIALIZER.match(code, match.end())
-        if depth == 0 and (mark == ";" or (is_block and not goes_on)):
+        if depth == 0 and _ends(code, start, brace, match.end()):
             start += len(code[start : match.end()]) - len(code[start : match.end()].lstrip())
             yield start, match.end() if brace is None else brace, match.end()
             start, brace = match.end(), None
+
+
+def _ends(code: str, start: int, brace: int | None, end: int) -> bool:
+    """Whether a declaration ends with this bracket or semicolon, which lies outside all others."""
+    if code[end - 1] == ")":  # a macro that defines a function needs no semicolon
+        return bool(_MACRO_CALL.match(code, start) and _NEW_LINE.match(code, end))
+    if code[end - 1] == "}" and not _INITIALIZER.match(code, end):
+        head = code[start:brace]
+        return bool(_SCOPE.search(head) or (_FUNCTION.search(head) and not _CLASS.search(head)))
+    return code[end - 1] == ";"
