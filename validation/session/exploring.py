@@ -3,7 +3,6 @@
 All budgets are counts and never seconds, so that a kernel meets the same cases on any machine.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
@@ -23,6 +22,7 @@ from kernelproof.fixtures.choices import pick
 from kernelproof.fixtures.completing import Completer
 from kernelproof.fixtures.history import history_cases, with_same_weights
 from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.rescaling import with_zero_points_by_channel
 from kernelproof.fixtures.traits import traits_of
 from kernelproof.fixtures.varying import Varier
 from kernelproof.outcomes import Outcome
@@ -30,7 +30,7 @@ from kernelproof.validation.builds.schedule import Batch
 from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.coverage import Coverage, exploration_name
 from kernelproof.validation.session.environment import short_name
-from kernelproof.validation.session.paths import OVERHEAD, Paths
+from kernelproof.validation.session.paths import OVERHEAD, Paths, limits_passed
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.source_constants import constants_of
@@ -88,7 +88,8 @@ class Exploration(Batch):
         if is_built_in(kernel) and runner.options.tier != "nightly":
             coverage = attrs.evolve(coverage, unmeasured=["it is explored in the nightly tier"])
         elif any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
-            explorer = _Explorer(self, probe := runner.probe(kernel, target), runner)
+            further = self._by_channel(runner)
+            explorer = _Explorer(self, further, probe := runner.probe(kernel, target), runner)
             with probe, suppress(Unavailable, _Stopped):
                 explorer.explore(BUDGETS[runner.options.tier])
             results += runner.results(self, explorer.found)
@@ -96,21 +97,37 @@ class Exploration(Batch):
         runner.note(attrs.evolve(coverage, cases=[result.case for result in results]))
         return results
 
+    def _by_channel(self, runner: Runner) -> list[Case]:
+        """No declaration says whether a kernel reads a zero point for each channel, so it is asked.
+
+        One that gets the plain cases wrong is taken to be meant for symmetric channels only.
+        """
+        plain = (c for c in self.cases if c.size < 2000 and not (c.data or c.view_kinds))
+        variants = (other for case in plain for other in with_zero_points_by_channel(case))
+        taken = (
+            case for case in islice(variants, 200) if not self.kernel.constraints.refusal(case)
+        )
+        cases = list(islice(taken, 12))
+        return cases if all(runner.passes(self.kernel, self.target, c) for c in cases) else []
+
 
 class _Stopped(Exception):
     """The branches cannot be measured."""
 
 
 class _Explorer:
-    def __init__(self, item: Exploration, probe: Probe, runner: Runner) -> None:
+    def __init__(
+        self, item: Exploration, further: list[Case], probe: Probe, runner: Runner
+    ) -> None:
         self._constraints, self._probe, self._runner = item.kernel.constraints, probe, runner
         self._planned = sorted(item.cases, key=lambda case: case.size)
-        self._tried = set(item.cases)
+        self._tried = {*item.cases, *further}
         cases = definition_of(self._constraints.op).cases
         self._completer = Completer(cases, self._constraints, seed=f"{cases.op.name} aimed")
+        self._axes_of = cases.axes_of
         self._paths = Paths(self._completer.random)
         self._constants: list[int] = []
-        self.found: list[Case] = []
+        self.found = list(further)
         """The new cases that are worth a check."""
         self._programs: Counter[Program] = Counter()
         """How many of the planned cases launch each."""
@@ -183,7 +200,7 @@ class _Explorer:
         self, varier: Varier, path: Hashable, is_search: bool
     ) -> tuple[Case | None, Case | None]:
         """A lead and what came of it. The dearer a path is, the more are drawn to choose from."""
-        random, axes_of = self._completer.random, self._completer.cases.axes_of
+        random, axes_of = self._completer.random, self._axes_of
         count = min(2 * self._paths.least_cost(path) // OVERHEAD, _MOST_DRAWN)
         changes = _CHANGES if count < 4 else _CHANGES[3:]
         leads = (self._paths.lead(path) for _ in range(count))
@@ -236,21 +253,8 @@ class _Explorer:
             self._stop(f"a measured run ended in {outcome}")
         probe.launches = probe.launches and not self._is_dear
         repeated = (("repeated", branch) for branch in sorted(probe.latest.repeated))
-        return ["any", *sorted(probe.latest.reached), *repeated, *self._limits_passed(case)]
-
-    def _limits_passed(self, case: Case) -> Iterator[Hashable]:
-        """Past a constant there may be a second block, and just short of it an overflow."""
-        largest, shape = max(spec.size for spec in case.tensors), case.inputs[0].shape
-        totals = [n for n in self._constants if n >= 1000][-3:]
-        yield from (("size", n) for n in totals if largest > n)
-        # An offset along an inner axis may pass it too.
-        for place in range(1, min(len(shape) - 1, 3)) if totals else ():
-            if shape[place] > 1 and math.prod(shape[place + 1 :]) > min(totals[-1], 1 << 16):
-                yield "stride", place
-        blocks = [n for n in self._constants if 32 <= n <= 8192][-3:]
-        for axis, extent in self._completer.cases.axes_of(case).sizes.items():
-            yield from ((axis, n) for n in blocks if extent > n)
-            yield from ((axis, "up to", n) for n in blocks if n >= 128 and n - 4 < extent <= n)
+        branches = [*sorted(probe.latest.reached), *repeated]
+        return ["any", *branches, *limits_passed(case, self._axes_of(case), self._constants)]
 
     @property
     def _is_dear(self) -> bool:

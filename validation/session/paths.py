@@ -1,14 +1,16 @@
 """Shares a budget among a kernel's paths, so that a rare one meets as many cases as any other."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 
 import attrs
 
 from kernelproof.case import Case
 from kernelproof.fixtures.choices import pick
+from kernelproof.signature import Axes
 
 OVERHEAD = 25_000
 """What any check costs, in elements."""
@@ -32,6 +34,21 @@ class _Path:
     def served(self) -> float:
         """A path that only large cases take gets fewer of them, but more elements."""
         return float((self.effort + 1) * (self.smallest + OVERHEAD) ** 0.75)
+
+
+def limits_passed(case: Case, axes: Axes, constants: Sequence[int]) -> Iterator[Hashable]:
+    """Paths that no branch need show: past a constant a second block, short of it an overflow."""
+    largest, shape = max(spec.size for spec in case.tensors), case.inputs[0].shape
+    totals = [n for n in constants if n >= 1000][-3:]
+    yield from (("size", n) for n in totals if largest > n)
+    for place in range(1, min(len(shape) - 1, 3)) if totals else ():
+        if shape[place] > 1 and math.prod(shape[place + 1 :]) > min(totals[-1], 1 << 16):
+            yield "stride", place
+    blocks = [n for n in constants if 32 <= n <= 8192][-3:]
+    for axis, extent in axes.sizes.items():
+        yield from ((axis, n) for n in blocks if extent > n)
+        yield from ((axis, "up to", n) for n in blocks if n >= 128 and n - 4 < extent <= n)
+    yield from (("channels", spec.dtype) for spec in case.tensors if spec.channel_axis is not None)
 
 
 def _ones(case: Case) -> float:
