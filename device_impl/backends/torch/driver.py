@@ -13,7 +13,7 @@ from kernelproof.dtypes import Array
 from kernelproof.errors import Unavailable
 
 # Triton's interpreter takes about a millisecond for each program of a launch.
-_MOST_PROGRAMS = 600
+_MOST_PROGRAMS = 300
 interpreter.import_triton()  # here, so that each worker need not
 
 

@@ -4,9 +4,10 @@ It keeps BF16 values as integers and multiplies those, truncates where a GPU rou
 arguments as Python's, and has none of libdevice's functions.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -33,9 +34,12 @@ def mends(interpreter: Any) -> Iterator[tuple[Any, str, Any]]:
     numpy_type, converted = interpreter._get_np_dtype, interpreter._implicit_cvt
     to_float, plain_sum = builder.create_fp_to_fp, interpreter.ReduceOps.sum
 
+    @cache
+    def element_storage(dtype: Any) -> Any:
+        return DType.BF16.storage if dtype == tl.bfloat16 else numpy_type(dtype)
+
     def storage(dtype: Any) -> Any:
-        is_bfloat = getattr(dtype, "scalar", dtype) == tl.bfloat16
-        return DType.BF16.storage if is_bfloat else numpy_type(dtype)
+        return np.dtype(np.uint64) if dtype.scalar.is_ptr() else element_storage(dtype.scalar)
 
     def cast(_self: Any, source: Any, dtype: Any) -> Any:
         return interpreter.TensorHandle(source.data.astype(storage(dtype)), dtype.scalar)
@@ -60,6 +64,10 @@ def mends(interpreter: Any) -> Iterator[tuple[Any, str, Any]]:
             data = np.add(*np.split(data, 2, self.axis))
         return self.to_tensor(data if self.keep_dims else data.squeeze(self.axis), values.dtype)
 
+    # Outside of debugging nothing reads the tests for overflow, which take a third of the time.
+    options = interpreter.interpreter_builder.options
+    options = dataclasses.replace(options, sanitize_overflow=options.debug)
+    yield interpreter.interpreter_builder, "options", options
     yield interpreter, "_get_np_dtype", storage
     yield interpreter, "_implicit_cvt", argument
     yield interpreter, "_interpreter", _Memory(interpreter._interpreter)
