@@ -18,6 +18,14 @@ def activated(calc: Calculator, activation: Activation | None, t: Interval) -> I
     return _FORMULAS[activation.name](calc, calc.within_ulp(t, 0.5), activation.a, activation.b)
 
 
+def _leaky_relu(calc: Calculator, t: Interval, a: float, _b: float) -> Interval:
+    """As max(t, 0) + a * min(t, 0) it gives 0 for NaN, where a kernel may ignore that in both."""
+    result = calc.by_sign(t, t, calc.mul(a, t))
+    if calc.arithmetic.nan == "propagate" or not np.any(t.may_be_nan):
+        return result
+    return result.or_else((Interval.point(0.0), t.may_be_nan))
+
+
 def _logistic(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
     return calc.div(1.0, calc.add(1.0, calc.exp(-t)))
 
@@ -68,7 +76,7 @@ _FORMULAS: dict[str, Callable[[Calculator, Interval, float, float], Interval]] =
     "relu": lambda calc, t, a, b: calc.maximum(t, 0.0),
     "bounded_relu": lambda calc, t, a, b: calc.clamp(t, 0.0, a),
     "lu_bounded_relu": lambda calc, t, a, b: calc.clamp(t, b, a),
-    "leaky_relu": lambda calc, t, a, b: calc.by_sign(t, t, calc.mul(a, t)),
+    "leaky_relu": _leaky_relu,
     "abs": lambda calc, t, a, b: abs(t),
     "square": lambda calc, t, a, b: calc.square(t),
     "sqrt": lambda calc, t, a, b: calc.sqrt(t),
