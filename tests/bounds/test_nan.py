@@ -21,6 +21,8 @@ WINDOW = "pooling shape=1x1x1x3 kind=max data=[4,nan,2]"
         (f"{FUSED}relu", "any", [NAN, 0], [1]),
         (f"{FUSED}lu_bounded_relu(6,-1)", "any", [NAN, -1, 6], [0]),
         (f"{FUSED}bounded_relu(6)", "ignore", [0, 6], [NAN, 3]),
+        (f"{FUSED}leaky_relu", "any", [NAN, 0], [1]),
+        (f"{FUSED}leaky_relu", "propagate", [NAN], [0]),
         (f"{FUSED}hard_swish", "any", [NAN], [0]),
         ("matmul shape=1+1 data=[nan]+[1] activation=relu", "any", [NAN, 0], [1]),
         (WINDOW, "any", [NAN, 4], [2, 5]),

@@ -32,16 +32,11 @@ def adder(sampler=CLAMPED, shift=0, channels=4, rows=3):
 
 
 @pytest.mark.parametrize("backend", ["opencl:embedded", "opencl:intel", "opencl:oclgrind"])
-def test_tensors_are_read_and_written_as_images(check, available, backend):
-    result = check(adder(), CASE, available(backend))
-    assert result.outcome == "passed", result.message
-
-
 @pytest.mark.parametrize(
-    "case", [CASE.replace("F32", "F16"), CASE + " memory_pad=none+1x2x3x0+0x0x1x2"]
+    "case", [CASE, CASE.replace("F32", "F16"), f"{CASE} memory_pad=0+1x2x3x0+0x0x1x2"]
 )
-def test_halves_and_views(check, available, case):
-    result = check(adder(), case.replace("none", "0"), available("opencl:intel"), strided=True)
+def test_tensors_are_read_and_written_as_images(check, available, backend, case):
+    result = check(adder(), case, available(backend), strided=True)
     assert result.outcome == "passed", result.message
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from kernelproof.device_impl.backends.opencl.loader import cl
 from kernelproof.device_impl.backends.opencl.signatures import Declared
+from kernelproof.device_impl.backends.opencl.sources import mentions
 from kernelproof.device_impl.runtime.device import DeviceTensor
 from kernelproof.device_impl.runtime.faults import AdapterError
+from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.errors import MissingFeature, Unsupported, unknown
 
 # For each type: its axes in numpy order, each with the property that holds a device's limit.
@@ -33,6 +35,7 @@ _CHANNEL_TYPES = {
     **{f"int{bits}": f"SIGNED_INT{bits}" for bits in (8, 16, 32)},
     **{f"uint{bits}": f"UNSIGNED_INT{bits}" for bits in (8, 16, 32)},
 }
+_NEEDS_HALVES = r"_imageh|get_image_channel_data_type"
 _ADDRESSING = ("NONE", "CLAMP_TO_EDGE", "CLAMP", "REPEAT", "MIRRORED_REPEAT")
 _SAMPLER_WORDS = {
     "CLK_NORMALIZED_COORDS_FALSE": (0, False),
@@ -47,22 +50,30 @@ class Image:
     """A tensor as the image of one launch."""
 
     def __init__(
-        self, queue: cl.CommandQueue, declared: Declared, tensor: Any, host_memory: bool
+        self,
+        queue: cl.CommandQueue,
+        program: Program,
+        declared: Declared,
+        tensor: Any,
+        host_memory: bool,
     ) -> None:
         self._queue, self._tensor = queue, tensor
         self.is_written = declared.access != cl.kernel_arg_access_qualifier.READ_ONLY
         self._extents, channels = _geometry(declared, tensor, queue.device)
         kind = _object_type(declared)
         access = cl.mem_flags.READ_WRITE if self.is_written else cl.mem_flags.READ_ONLY
-        pixel_format = _format(queue.context, tensor, channels, access, kind)
         pixels = tensor.read()  # waits for earlier launches, too
+        holding = cl.mem_flags.COPY_HOST_PTR
         # In the fenced memory itself, an access outside the image meets a canary or a guard page.
         # Intel's runtime crashes on pixels that are not aligned.
         aligned = tensor.address % (channels * pixels.itemsize) == 0
         if host_memory and aligned and tensor.host.flags.c_contiguous:
             pixels, holding = tensor.host, cl.mem_flags.USE_HOST_PTR
-        else:
-            holding = cl.mem_flags.COPY_HOST_PTR
+        elif self.is_written and tensor.dtype == "F16" and not mentions(program, _NEEDS_HALVES):
+            # A GPU may truncate the floats that it stores as halves, which is no kernel's fault.
+            pixels = pixels.astype(np.float32)
+        self._storage = pixels.dtype
+        pixel_format = _format(queue.context, pixels.dtype, channels, access, kind)
         context, stored = queue.context, {"hostbuf": pixels}
         if kind == cl.mem_object_type.IMAGE1D_BUFFER:
             self._buffer = cl.Buffer(context, holding, hostbuf=pixels)
@@ -73,7 +84,7 @@ class Image:
         )
 
     def write_back(self) -> None:
-        pixels = np.empty(self._tensor.shape, self._tensor.host.dtype)
+        pixels = np.empty(self._tensor.shape, self._storage)
         origin = (0,) * len(self._extents)
         cl.enqueue_copy(self._queue, pixels, self.handle, origin=origin, region=self._extents)
         self._tensor.write(pixels)
@@ -104,11 +115,11 @@ def _geometry(declared: Declared, tensor: Any, device: cl.Device) -> tuple[tuple
 
 
 def _format(
-    context: cl.Context, tensor: DeviceTensor, channels: int, access: int, kind: int
+    context: cl.Context, storage: np.dtype[Any], channels: int, access: int, kind: int
 ) -> cl.ImageFormat:
-    if tensor.host.dtype.name not in _CHANNEL_TYPES:
-        raise AdapterError(f"an image holds F32, F16 or integers of up to 32 bits: {tensor.dtype}")
-    order, element = _CHANNEL_ORDERS[channels], _CHANNEL_TYPES[tensor.host.dtype.name]
+    if storage.name not in _CHANNEL_TYPES:
+        raise AdapterError(f"an image holds F32, F16 or integers up to 32 bits, not {storage}")
+    order, element = _CHANNEL_ORDERS[channels], _CHANNEL_TYPES[storage.name]
     wanted = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, element))
     if wanted not in cl.get_supported_image_formats(context, access, kind):
         raise MissingFeature(

@@ -23,6 +23,7 @@ from kernelproof.device_impl.backends.opencl.memory import (
 )
 from kernelproof.device_impl.backends.opencl.pocl_cache import pocl_cache
 from kernelproof.device_impl.backends.opencl.programs import BuiltKernel, Programs
+from kernelproof.device_impl.backends.opencl.sources import mentions
 from kernelproof.device_impl.backends.opencl.structs import packed
 from kernelproof.device_impl.runtime.arguments import Parameter, converted
 from kernelproof.device_impl.runtime.copies import Copies, CopyingDriver, View
@@ -118,7 +119,7 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
 
     def _kernel(self, launch: Launch) -> BuiltKernel:
         size = self.subgroup_size
-        if size and "subgroups" in self.info.features and subgroups.are_used(launch.program):
+        if size and "subgroups" in self.info.features and mentions(launch.program, "sub_group"):
             return subgroups.kernel_with(size, launch, self._programs, self._device)
         return self._programs.kernel(launch.program, launch.entry)
 
@@ -147,7 +148,7 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
         values = converted(kernel.name, kernel.parameters, plain)
         for index, declared in opaque.items():
             values[index] = (
-                Image(self._queue, declared, args[index], self.info.host_memory)
+                Image(self._queue, kernel.program, declared, args[index], self.info.host_memory)
                 if declared.is_image
                 else sampler(self._context, declared, args[index])
             )

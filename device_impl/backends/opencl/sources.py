@@ -10,6 +10,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -144,6 +145,12 @@ class Sources:
         for folder in folders - {PYOPENCL_HEADERS}:
             for path in filter(os.path.isfile, (*folder.glob("*.h"), *(folder / n for n in names))):
                 self._read(path)
+
+
+@lru_cache(maxsize=64)
+def mentions(program: Program, pattern: str) -> bool:
+    """Whether a program's sources or headers hold this anywhere."""
+    return bool(re.search(pattern, str(Sources(program))))
 
 
 def with_real_paths(log: str) -> str:

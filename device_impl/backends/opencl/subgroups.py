@@ -1,16 +1,14 @@
 """Gives a kernel subgroups of the size that it was declared to need."""
 
 from contextlib import suppress
-from functools import lru_cache
 
 import attrs
 
 from kernelproof.device_impl.backends.opencl.features import INTEL_CPU
 from kernelproof.device_impl.backends.opencl.loader import cl
 from kernelproof.device_impl.backends.opencl.programs import BuiltKernel, Programs
-from kernelproof.device_impl.backends.opencl.sources import Sources
 from kernelproof.device_impl.runtime.faults import BuildError
-from kernelproof.device_impl.runtime.launch import Launch, Program, Source
+from kernelproof.device_impl.runtime.launch import Launch, Source
 from kernelproof.errors import MissingFeature
 
 # Only Intel's drivers can be asked for a size in numbers.
@@ -18,11 +16,6 @@ _REQUIRING = """
 #define __kernel __attribute__((intel_reqd_sub_group_size({}))) __kernel
 #define kernel __kernel
 """
-
-
-@lru_cache(maxsize=64)
-def are_used(program: Program) -> bool:
-    return "sub_group" in str(Sources(program))
 
 
 def kernel_with(size: int, launch: Launch, programs: Programs, device: cl.Device) -> BuiltKernel:
