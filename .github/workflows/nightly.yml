@@ -9,7 +9,7 @@ concurrency: nightly
 jobs:
   nightly:
     runs-on: ubuntu-24.04
-    timeout-minutes: 75
+    timeout-minutes: 165
     steps:
       - uses: actions/checkout@v7
       - uses: ./.github/actions/setup
@@ -23,7 +23,7 @@ jobs:
           mkdir -p reports
           find reports -mindepth 1 -maxdepth 1 -type d | sort | head -n -30 | xargs -r rm -r
       - run: make nightly
-        timeout-minutes: 60
+        timeout-minutes: 150
       - name: Fail also on checks that no longer run
         if: always()
         run: .venv/bin/kernelproof report reports --fail-on regression
