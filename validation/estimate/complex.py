@@ -16,7 +16,7 @@ def complex_formula(operation: Any) -> Formula | None:
     name = operation.overloadpacket.__name__
     if name in _PART_BY_PART:
         return partial(_part_by_part, operation)
-    return {"complex": _complex, "polar": _polar, "mul": _product, "_to_copy": _cast}.get(name)
+    return _FORMULAS.get(name)
 
 
 def _parts(z: Tensor | complex) -> tuple[Any, Any]:
@@ -52,3 +52,11 @@ def _product(z: Tensor, w: Tensor | complex) -> Tensor:
 def _cast(z: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
     real, imaginary = _parts(z)
     return _complex(real, imaginary) if dtype is None or dtype.is_complex else torch.clone(real)
+
+
+_FORMULAS: dict[str, Formula] = {
+    "complex": _complex,
+    "polar": _polar,
+    "mul": _product,
+    "_to_copy": _cast,
+}
