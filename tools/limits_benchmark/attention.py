@@ -185,7 +185,8 @@ CACHED_ATTENTION = Function(
 
 def _angles(x: Tensor, positions: Tensor) -> Tensor:
     half = x.shape[-1] // 2
-    rates = 1 / 10000 ** (torch.arange(half, device=x.device) / half)
+    wide = torch.promote_types(x.dtype, torch.float32)
+    rates = 1 / 10000 ** (torch.arange(half, dtype=wide, device=x.device) / half)
     return positions[:, None, :, None] * rates
 
 

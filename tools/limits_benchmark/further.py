@@ -1,4 +1,4 @@
-"""Functions of other kinds, on which nothing in the estimator was chosen."""
+"""Functions of other kinds, as a second test on what the estimator was not tuned for."""
 
 from typing import Any
 

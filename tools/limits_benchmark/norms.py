@@ -177,7 +177,7 @@ def _channels(vector: Tensor, x: Tensor) -> Tensor:
 
 
 def _group(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    groups = x.float().reshape(len(x), GROUPS, -1)
+    groups = x.to(torch.promote_types(x.dtype, torch.float32)).reshape(len(x), GROUPS, -1)
     variance, mean = torch.var_mean(groups, -1, correction=0, keepdim=True)
     unit = ((groups - mean) * (variance + EPS).rsqrt()).view(x.shape)
     return (unit * _channels(weight, x) + _channels(bias, x)).to(x.dtype)

@@ -1,6 +1,7 @@
 """Runs one function's kernels on its cases, and asks each rule for its verdict."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -22,11 +23,9 @@ class Result:
     kernel: Kernel
     actual: Tensor
     eager: Tensor
+    exact: Tensor
+    """What the reference gives on float64 copies of the inputs."""
     estimate: Estimate
-
-    @property
-    def exact(self) -> Tensor:
-        return torch.from_numpy(self.estimate.exact)
 
     def close_to(self, wanted: Tensor, rtol: float | None = None, atol: float = 1e-5) -> bool:
         """No rule is held to the elements where the reference itself gives NaN."""
@@ -77,6 +76,10 @@ def _results(run: Run, inputs: Sequence[Tensor], upstream: Sequence[Tensor | Non
     return [x.detach().cpu() for x in (*outputs, *torch.autograd.grad(roots, leaves, given))]
 
 
+def _doubled(tensors: Sequence[Any]) -> list[Any]:
+    return [x.double() if x is not None and x.is_floating_point() else x for x in tensors]
+
+
 def results_of(function: Function, dtype: str, seed: int, device: str) -> dict[str, list[Result]]:
     """By the case's name and the result's number."""
     draw = Draw(TYPES[dtype], device, torch.Generator().manual_seed(seed))
@@ -91,10 +94,11 @@ def results_of(function: Function, dtype: str, seed: int, device: str) -> dict[s
         found = estimate(function.reference, inputs, upstream, None, arithmetic, seed, device)
         estimates = [*found.outputs, *found.gradients.values()]
         eager = _results(function.reference, inputs, upstream)
+        exact = _results(function.reference, _doubled(inputs), _doubled(upstream))
         for kernel in function.kernels:
             if dtype in kernel.types:
                 actual = _results(kernel.run, inputs, upstream)
-                for number, parts in enumerate(zip(actual, eager, estimates, strict=True)):
+                for number, parts in enumerate(zip(actual, eager, exact, estimates, strict=True)):
                     results.setdefault(f"{name}, result {number}", []).append(
                         Result(kernel, *parts)
                     )

@@ -72,6 +72,11 @@ def _var(*args: Any, **kwargs: Any) -> Tensor:
     return _var_mean(*args, **kwargs)[0]
 
 
+@_formula("threshold")
+def _threshold(x: Tensor, threshold: float, value: float) -> Tensor:
+    return x.clamp(min=value) if value == threshold else torch.where(x <= threshold, value, x)
+
+
 @_formula("softplus")
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     scaled = x if beta == 1 else x * beta

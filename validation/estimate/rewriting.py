@@ -2,8 +2,8 @@
 
 Each way to take a maximum or a minimum becomes `max(dim)` or `min(dim)`. That gradient is scattered
 by an index, and the rules know which indices are tied. A kernel may then give the gradient to any
-of the tied elements, or share it among them. ReLU becomes `clamp`, whose gradient is decided by its
-input: ReLU's own is decided by its result, which is on the edge for all negative inputs.
+of the tied elements, or share it among them. ReLU becomes `threshold`, whose gradient is decided by
+its input: ReLU's own is decided by its result, which is on the edge for all negative inputs.
 """
 
 import math
@@ -111,8 +111,10 @@ class Rewriting(TorchFunctionMode):
         if name in _OF_AXES and kwargs.keys() <= {"dim", "keepdim"}:
             return _OF_AXES[name](*args, **kwargs)
         if name in ("relu", "relu_") and args:
-            in_place = name == "relu_" or kwargs.get("inplace")
-            return args[0].clamp_(min=0) if in_place else args[0].clamp(min=0)
+            rectified = torch.threshold(args[0].clone(), 0, 0)
+            return (
+                args[0].copy_(rectified) if name == "relu_" or kwargs.get("inplace") else rectified
+            )
         if name in _POOL_RANKS:
             settings = {key: kwargs[key] for key in _POOL_SETTINGS if key in kwargs}
             shape = self._shape_of(func, *args, **kwargs)
