@@ -55,6 +55,11 @@ BUDGETS = {
     ),
     "nightly": _Budget(builds=8, at_constants=200, elements=24_000_000, tries=350, variations=1200),
 }
+# A check with estimated limits costs about ten times as much as one with derived bounds.
+_BUDGETS_WITH_ESTIMATES = {
+    "precommit": _Budget(builds=6, at_constants=40, elements=1_000_000, tries=80, variations=100),
+    "nightly": BUDGETS["precommit"],
+}
 _CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
 _MOST_DRAWN = 24
 _MOST_PAIRS = 60
@@ -91,7 +96,8 @@ class Exploration(Batch):
             further = self._by_channel(runner)
             explorer = _Explorer(self, further, probe := runner.probe(kernel, target), runner)
             with probe, suppress(Unavailable, _Stopped):
-                explorer.explore(BUDGETS[runner.options.tier])
+                budgets = _BUDGETS_WITH_ESTIMATES if kernel.constraints.op.estimated else BUDGETS
+                explorer.explore(budgets[runner.options.tier])
             results += runner.results(self, explorer.found)
             coverage = explorer.measured(coverage)
         runner.note(attrs.evolve(coverage, cases=[result.case for result in results]))
