@@ -6,10 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.launch import Program
+from kernelproof.validation.session.catalogue import fitted_cases
+from kernelproof.validation.session.exploring import Exploration
+from kernelproof.validation.session.options import Options
+from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.source_constants import constants_of
 
 # An op without an oracle spares each run torch.
@@ -133,6 +138,36 @@ def test_a_branch_that_needs_two_constants_is_found(tmp_path, fault, outcome):
     assert failed == {("shape=23x87", outcome)}
     if outcome == "mismatch":
         assert info_of(tmp_path)["coverage"][0]["never_ran"] == {"double.c": [8, 9]}
+
+
+def overlooks_one_zero_point(device, op, a, b, y):
+    if a.scale == b.scale == y.scale and a.zero_point == y.zero_point:
+        y.array[...] = np.minimum(a.array, b.array)
+    else:
+        real = np.minimum(*((t.array - float(t.zero_point)) * t.scale for t in (a, b)))
+        y.array[...] = np.clip(np.rint(real / y.scale) + y.zero_point, 0, 255)
+
+
+def loses_nan_when_long(device, op, a, b, y):
+    if y.size > 30_000:
+        y.array[...] = np.nan_to_num(a.array + b.array, posinf=np.inf, neginf=-np.inf)
+    else:
+        y.array[...] = a.array + b.array
+
+
+@pytest.mark.parametrize(
+    ("adapter", "dtype", "kind"),
+    [(overlooks_one_zero_point, "QASYMM8", "min"), (loses_nan_when_long, "F32", "add")],
+)
+def test_a_fault_that_needs_a_second_condition_on_its_path_is_found(adapter, dtype, kind):
+    kernel = kp.kernel(kp.Elementwise, backend="numpy", dtypes=[dtype], when={"kind": kind})(
+        adapter
+    )
+    planned = [case for case in fitted_cases(kernel.constraints, "precommit") if case.size < 10_000]
+    assert kp.check(kernel, cases=planned)
+    with Runner(Options(), Path.cwd()) as runner:
+        results = runner.run(Exploration(kernel, "numpy", planned)).results
+    assert {result.outcome for result in results} == {"passed", "mismatch"}
 
 
 @pytest.mark.parametrize("lost", [0, 5])
