@@ -14,6 +14,7 @@ from kernelproof.validation.check.checking import placements
 
 _LARGEST_CASE = 20_000_000  # elements; even a dry run holds its tensors
 _MOST_RESTARTS = 3
+_TRITON_ALIGNMENT = 16  # bytes; it tells only addresses that are such multiples from the others
 
 
 @attrs.frozen
@@ -49,8 +50,9 @@ class Survey:
     def _found(self, case: Case) -> list[Trial]:
         needs: dict[str, set[Build]] = {}
         offers: list[Offer] = []
-        # A build may depend on the tensors' addresses.
-        for placement in placements(self._kernel, self._kernel.alignment):
+        # A build may depend on the tensors' addresses, though not a function's on aligned ones.
+        count = 1 if case.op.estimated and self._kernel.alignment >= _TRITON_ALIGNMENT else None
+        for placement in list(placements(self._kernel, self._kernel.alignment))[:count]:
             execution = self._worker.run(self._kernel, case, (), placement, self._timeout, dry=True)
             reply = execution.reply
             self._restarts += _MOST_RESTARTS if reply.outcome is Outcome.TIMED_OUT else reply.fatal
