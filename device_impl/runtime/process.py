@@ -104,6 +104,7 @@ class WorkerProcess:
                 if _fork_server(*key).is_dead:
                     _fork_server.cache_clear()
                 self._server = _fork_server(*key)
+        self._owns_server = bool(wrapper)
         self._log, self._used = memory_file(), memory_file()
         self._lifeline, their_lifeline = socket.socketpair()
         ours, theirs = socket.socketpair()
@@ -163,6 +164,8 @@ class WorkerProcess:
         self.exit_code()
         for resource in (self._lifeline, self.channel, self._log, self._used):
             resource.close()
+        if self._owns_server:
+            self._server.control.close()
 
     def printed(self) -> str:
         """The end of what the worker has printed since the last call."""

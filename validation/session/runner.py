@@ -167,8 +167,12 @@ class Runner:
         if not (kernel and prepared and result.outcome.ran):
             return result
         self.clock.owes_a_case = False
-        self._costly[kernel, target].add(result.outcome, worker.info.is_gpu and not worker.history)
         result = with_known_failures(result, case, self._known)
+        tally, lost_gpu = self._costly[kernel, target], worker.info.is_gpu and not worker.history
+        if not (lost_gpu and worker.info.sanitizer):
+            tally.add(verdict.outcome, lost_gpu)
+        elif result.outcome.failed:  # each further report would cost the checker's slow start
+            tally.reason_to_give_up = "not run, since the checker has reported a fault"
         if kernel not in self._explainers:
             self._explainers[kernel] = Explainer(kernel, self.options.timeout)
             loosened = loosening(kernel.facts, worker.info.arithmetic, kernel.constraints.dtypes)
