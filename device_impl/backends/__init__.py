@@ -66,8 +66,10 @@ def lacking_views(target: str) -> tuple[str, ...]:
 
 
 def sanitizers_of(target: str) -> list[str]:
+    """A stored result may name a backend that this release lacks, which then has none."""
     name, _, selector = target.partition(":")
-    return [f"{name}:{other}" for other in backends()[name].sanitizers(selector)]
+    others = backends()[name].sanitizers(selector) if name in backends() else ()
+    return [f"{name}:{other}" for other in others]
 
 
 def wrapper_of(target: str) -> list[str]:
