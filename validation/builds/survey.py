@@ -50,9 +50,9 @@ class Survey:
     def _found(self, case: Case) -> list[Trial]:
         needs: dict[str, set[Build]] = {}
         offers: list[Offer] = []
-        # A build may depend on the tensors' addresses, though not a function's on aligned ones.
-        count = 1 if case.op.estimated and self._kernel.alignment >= _TRITON_ALIGNMENT else None
-        for placement in list(placements(self._kernel, self._kernel.alignment))[:count]:
+        # A build may depend on whether the tensors are aligned, and so on how they are placed.
+        both = placements(self._kernel, self._kernel.alignment)
+        for placement in both[:1] if self._kernel.alignment >= _TRITON_ALIGNMENT else both:
             execution = self._worker.run(self._kernel, case, (), placement, self._timeout, dry=True)
             reply = execution.reply
             self._restarts += _MOST_RESTARTS if reply.outcome is Outcome.TIMED_OUT else reply.fatal
