@@ -87,6 +87,15 @@ def test_its_own_allocations_are_poisoned_and_fenced():
         kp.assert_matches(overruns, torch.clone, drawn(5))
 
 
+def test_a_custom_op_allocates_poisoned_memory_too():
+    @torch.library.custom_op("test::lazy", mutates_args=(), schema="(Tensor x) -> Tensor")
+    def lazy(x):
+        return torch.empty_like(x)
+
+    with pytest.raises(AssertionError, match="5 of 5 elements never written"):
+        kp.assert_matches(lazy, torch.clone, drawn(5))
+
+
 def test_tensors_in_lists_and_modules():
     kp.assert_matches(torch.hstack, lambda parts: torch.cat(parts, 1), [drawn(2, 3), drawn(2, 1)])
     layer = torch.nn.Linear(8, 3)

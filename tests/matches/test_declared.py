@@ -47,13 +47,19 @@ def test_a_right_function_passes_says_so_and_stays_callable():
 def test_a_pass_says_its_level_and_compute_demands_the_strict_one():
     (lenient,) = norm_checked(plain_norm, "dtype=BF16")
     assert (lenient.outcome, lenient.level) == ("passed", "lenient")
-    assert norm_checked(plain_norm, "dtype=BF16", compute="F32")[0].outcome == "mismatch"
 
     def wide(x, weight, eps):
         return plain_norm(x.float(), weight.float(), eps).to(x.dtype)
 
     (strict,) = norm_checked(wide, "dtype=BF16", compute="F32")
     assert (strict.outcome, strict.level) == ("passed", "strict")
+
+    def cancels(x):
+        return (x + 256) - 256
+
+    declared = {"fields": "shape=1x1 dtype=BF16 data=[1]", "dtypes": "BF16"}
+    assert checked(cancels, cancels, **declared).passed
+    assert checked(cancels, cancels, compute="F32", **declared)[0].outcome == "mismatch"
 
 
 def test_a_wrong_gradient_is_named_and_shrunk():
@@ -67,8 +73,10 @@ def test_a_wrong_gradient_is_named_and_shrunk():
 
 
 def test_the_path_without_gradients_runs_too():
-    (result,) = checked(lambda x: x * (2 if x.requires_grad else 3), backward=True)
-    assert result.message.startswith("the result under no_grad: 8 of 8 elements wrong")
+    (result,) = checked(
+        lambda x: x * (2 if x.requires_grad else 3), fields="shape=1x1", backward=True
+    )
+    assert result.message.startswith("the result under no_grad: 1 of 1 elements wrong")
 
 
 def test_a_backward_pass_meets_a_strided_gradient():
@@ -76,7 +84,7 @@ def test_a_backward_pass_meets_a_strided_gradient():
         forward = staticmethod(lambda _, x: x * 2)
         backward = staticmethod(lambda _, dy: dy.as_strided(dy.shape, (dy.shape[1], 1)) * 2)
 
-    transposed = "shape=3x8 memory_order=none+1x0+none+none"
+    transposed = "shape=2x2 memory_order=none+1x0+none+none"
     assert checked(lambda x: Double.apply(x), backward=True).passed
     (result,) = checked(lambda x: Double.apply(x), fields=transposed, backward=True)
     assert result.message.startswith("the gradient of x")
@@ -117,15 +125,6 @@ def test_a_broken_promise_fails(function, outcome, words):
     assert result.outcome == outcome
     assert words in result.message
     assert not result.slight
-
-
-def test_a_custom_op_allocates_poisoned_memory_too():
-    def through_a_library(x):
-        schema = "(Tensor x) -> Tensor"
-        op = torch.library.custom_op("test::skip", skips_a_column, mutates_args=(), schema=schema)
-        return op(x)
-
-    assert checked(through_a_library)[0].outcome == "unwritten"
 
 
 def test_a_table_that_a_function_keeps_outlives_its_case():

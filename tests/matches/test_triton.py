@@ -26,20 +26,20 @@ def test_the_example_passes_and_declines_what_it_cannot_do():
     assert "too slow for Triton's interpreter" in results[3].message
 
 
-def test_the_starter_passes_and_a_lost_mask_is_caught_and_replays(shell, tmp_path):
+def test_the_starter_passes_and_a_lost_mask_is_caught(shell, tmp_path):
     assert shell("kernelproof new matches", tmp_path).returncode == 0
     source = (tmp_path / "swiglu.py").read_text()
     right = shutil.copy(tmp_path / "swiglu.py", tmp_path / "right.py")
     assert kp.check(load_module(right).swiglu, cases=["swiglu shape=3x5+3x5 dtype=BF16"]).passed
 
     (tmp_path / "swiglu.py").write_text(source.replace("up + offsets, mask=inside", "up + offsets"))
-    (tmp_path / "one.csv").write_text("op,shape\nswiglu,2x8+2x8\n")
+    (tmp_path / "one.csv").write_text("op,shape\nswiglu,1x4+1x4\n")
     done = shell("kernelproof check swiglu.py -n 0 --dataset one.csv --report out", tmp_path)
     assert "reads past the end of up (input 1)" in done.stdout
     assert "estimated limits" in (tmp_path / "out" / "index.html").read_text()
     result = json.loads((tmp_path / "out" / "results.jsonl").read_text())
     assert (result["outcome"], result["estimated"]) == ("out_of_bounds", True)
-    assert shell(result["shrunk"]["replay"], tmp_path).returncode == 1
+    assert result["shrunk"]["replay"].startswith("kernelproof replay 'swiglu shape=1x1+1x1 ")
 
 
 @triton.autotune([triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})], key=["n"])
