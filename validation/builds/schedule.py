@@ -29,6 +29,7 @@ _ALLOWANCES = {"smoke": (32, 4), "precommit": (96, 8)}
 _SHARE_FOR_LATER_CASES = 1 / 5  # of that allowance, for each lot of cases that exploring adds
 _SAMPLE, _MANY_BUILDS = 32, 16  # a kernel has many builds if so many cases need this many
 _LEAST_SAMPLE = 8
+_FURTHER_BUILDS = "exploring has added them, and they would take further builds"
 _BURST = 64  # trials that are sent ahead together, since builders restart for another kernel
 
 
@@ -141,7 +142,8 @@ class Schedule:
                 own[:] = [ready[_lot(case) % len(ready)]]
             self._trials[case] = own
             self._chosen |= builds_of(own)
-        self._left_out |= dict.fromkeys((trial.case for trial in trials), selection.why)
+        for case in (trial.case for trial in trials):
+            self._left_out[case] = selection.why if case in self._planned else _FURTHER_BUILDS
 
     def _send_ahead(self, case: Case) -> None:
         """The case's own trials and, if the builders are about to run dry, those that follow."""
