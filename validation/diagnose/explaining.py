@@ -30,6 +30,7 @@ from kernelproof.validation.session.results import NOT_FINITE, Recurs, Result
 
 _MOST_SHRUNK = 8  # kinds of failure, for one kernel
 _MOST_SHRUNK_ELEMENTS = 20_000_000
+_PATIENCE_SECONDS = 20  # for shrinking with slow checks, over all failures of one kernel
 _HANG_SECONDS = 1.5  # enough once the kernel is built, for cases smaller than one that has hung
 _SECONDS_ON_SORTING = 10  # for telling which failures of a kernel with a memory stand alone
 
@@ -52,6 +53,7 @@ class Explainer:
         self._shrunk: set[tuple[Outcome, object]] = set()
         self._not_alone: dict[Outcome, Recurs] = {}
         self._seconds_left = float(_SECONDS_ON_SORTING)
+        self._patience = float(_PATIENCE_SECONDS)
 
     def explained(
         self,
@@ -152,7 +154,9 @@ class Explainer:
         hangs = result.outcome is Outcome.TIMED_OUT
         brief = min(self._timeout, _HANG_SECONDS) if hangs else self._timeout
         with worker.twin() as spare:
-            smallest = shrink(prepared, result.seed, partial(fails_alike, spare, brief))
+            until = time.monotonic() + self._patience
+            smallest = shrink(prepared, result.seed, partial(fails_alike, spare, brief), until)
+            self._patience = until - time.monotonic()
             spare.stop()  # the last word has a new process, and the whole deadline
             verdict = smallest and fails_alike(spare, self._timeout, smallest[0])
         if not (smallest and verdict):

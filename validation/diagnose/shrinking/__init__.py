@@ -14,7 +14,7 @@ from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.diagnose.shrinking import shapes, values
 
 _SECONDS_ON_SHAPES, _SECONDS_ON_VALUES = 5, 3
-_LEAST_TRIES, _SLOWEST = 60, 5  # slow checks get so many tries, in up to so many times as long
+_LEAST_TRIES = 60  # slow checks get so many, for as long as the caller has patience
 _MOST_LITERALS = 600  # what a replay line can hold and stay readable
 _MOST_PLAIN_LITERALS = 10_000  # where no generator gives a failure; most of these become 0
 
@@ -22,7 +22,8 @@ _MOST_PLAIN_LITERALS = 10_000  # where no generator gives a failure; most of the
 class _Deadline:
     """Its clock starts after the first try, which may have to start a worker."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, patient_until: float) -> None:
+        self._patient_until = patient_until
         self._seconds, self._tries, self._start = seconds, 0, time.monotonic()
 
     def count(self, tries: int) -> None:
@@ -31,15 +32,19 @@ class _Deadline:
 
     @property
     def has_passed(self) -> bool:
-        limit = self._seconds * (_SLOWEST if self._tries < _LEAST_TRIES else 1)
-        return time.monotonic() - self._start > limit
+        now = time.monotonic()
+        may_go_on = self._tries < _LEAST_TRIES and now < self._patient_until
+        return now - self._start > self._seconds and not may_go_on
 
 
 def shrink(
-    prepared: PreparedCase, seed: int, fails_alike: Callable[[PreparedCase], Verdict | None]
+    prepared: PreparedCase,
+    seed: int,
+    fails_alike: Callable[[PreparedCase], Verdict | None],
+    patient_until: float,
 ) -> tuple[PreparedCase, Verdict] | None:
     """A smaller case that its id and the seed reproduce, with its verdict."""
-    deadline = _Deadline(_SECONDS_ON_SHAPES)
+    deadline = _Deadline(_SECONDS_ON_SHAPES, patient_until)
     tried: set[object] = set()
 
     def is_new_failure(candidate: PreparedCase) -> bool:
@@ -78,7 +83,7 @@ def shrink(
         return found
     if count > _MOST_PLAIN_LITERALS:
         return None
-    deadline = _Deadline(_SECONDS_ON_VALUES)
+    deadline = _Deadline(_SECONDS_ON_VALUES, patient_until)
     counted = next(filter(is_new_failure, values.counted(smallest)), None)
     smallest = counted or values.plainest(smallest, is_new_failure)
     data = tuple(format_numbers(tensor.array.ravel()) for tensor in smallest.whole.inputs)
