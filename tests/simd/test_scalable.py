@@ -161,6 +161,7 @@ void streaming(PRODUCT, long lanes) __arm_streaming __arm_inout("za") {
         }
 }
 __arm_new("za") void ordinary(PRODUCT, long lanes) { streaming(a, b, c, m, k, n, lanes); }
+long bits(_Bool streaming) { return 8 * (streaming ? svcntsb() : svcntb()); }
 """,
     "matmul.c",
 )
@@ -172,6 +173,9 @@ __arm_new("za") void ordinary(PRODUCT, long lanes) { streaming(a, b, c, m, k, n,
 def test_an_sme_matmul(available, entry, lanes, failing):
     @kp.kernel(kp.MatMul, backend=available("simd:sme"))
     def matmul(device, op, a, b, c):
+        outside, within = (device.launch(SME, "bits", args=[mode]) for mode in (False, True))
+        assert within == device.info.vector_bits
+        assert outside != within or not device.info.emulated
         (m, k), n = a.shape, b.shape[1]
         device.launch(SME, entry, args=[device.tensor(a.read().T), b, c, m, k, n, lanes])
 

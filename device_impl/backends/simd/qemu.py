@@ -47,7 +47,7 @@ _STUBS, _STUB_BYTES = 256, 8
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _MAP_FIXED, _MAP_FIXED_NOREPLACE = 0x10, 0x100000
 _MESSAGE = struct.Struct("19Q")
-_ARCHITECTURES = {"aarch64": "armv8-a", "riscv64": "rv64gc"}
+_SCALAR_ARCHITECTURES = {"aarch64": "armv8-a", "riscv64": "rv64gc"}
 
 _mmap = libc["mmap"]
 _mmap.argtypes = (Word, Word, ctypes.c_int, ctypes.c_int, ctypes.c_int, Word)
@@ -223,8 +223,8 @@ def _guest_program(level: Level, compiler: Compiler) -> Path:
         "STUBS": _STUBS,
         "HAS_SME": int(level.title == SME.title),
     }
-    options = ("-g0", "-ffreestanding", "-fno-math-errno", "-fno-jump-tables")
-    options += (f"-march={_ARCHITECTURES[level.machine]}",)
+    scalar = f"-march={_SCALAR_ARCHITECTURES[level.machine]}"
+    options = (scalar, "-g0", "-ffreestanding", "-fno-math-errno", "-fno-jump-tables")
     defines = tuple((name, str(value)) for name, value in values.items())
     try:
         return built(compiler, Program(sources, defines, options=options))
