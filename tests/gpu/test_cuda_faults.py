@@ -113,7 +113,8 @@ def test_a_discarded_read_of_unwritten_global_memory_names_tensor_and_line(examp
 
 def test_an_overread_within_a_vector_is_left_to_memcheck(example, run):
     """A float4 must be aligned, so it cannot straddle a guard page."""
-    stray = "    if (blockIdx.x == 0 && __ldcv((const float4 *)x).w == 12345) y[0] = 0;\n"
+    load = "{ .reg .f32 a, b, c, d; ld.volatile.global.v4.f32 {a, b, c, d}, [%0]; }"
+    stray = f'    asm volatile("{load}" ::"l"(x));\n'
     folder = example("softmax.cu", (MAXIMUM, stray + MAXIMUM))
     replay = "kernelproof replay 'softmax shape=3' cuda_kernels.py --kernel softmax --backend cuda"
     run(replay, folder, 0)
