@@ -113,11 +113,11 @@ class Op:
         return tuple(TensorSpec(s, dtype) if dtype else main.with_shape(s) for s, dtype in shapes)
 
     def _check_types(self, axes: Axes, inputs: Sequence[TensorSpec], dtype: DType) -> None:
-        for index, spec in enumerate(inputs):
-            own = axes.signature.operand(index).dtype
-            if spec.dtype != (own or dtype):
-                name = axes.signature.name(index)
-                rule = f"{name} must be {own}" if own else "the inputs must have one type"
+        types = self.input_types(dtype, len(inputs))
+        for index, (spec, wanted) in enumerate(zip(inputs, types, strict=True)):
+            if spec.dtype != wanted:
+                name, own = axes.signature.name(index), axes.signature.operand(index).dtype
+                rule = f"{name} must be {wanted}" if own else "the inputs must have one type"
                 raise InvalidConfiguration(f"{rule} (dtype={dtype}, {name}={spec.dtype})")
 
     @classmethod

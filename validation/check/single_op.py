@@ -35,6 +35,7 @@ def run(
     tensors = [given if isinstance(given, Tensor) else Tensor(given) for given in inputs]
     specs = tuple(tensor.spec for tensor in tensors)
     case = Case(op, specs, op.infer(specs, out.spec if isinstance(out, Tensor) else out))
+    _check_indices(case, tensors)
     before = [np.zeros(spec.shape, spec.dtype.storage) for spec in case.outputs]
     if isinstance(out, Tensor):
         before[0][...] = out.array
@@ -44,6 +45,17 @@ def run(
         arrays = _on_device(case, as_target(backend), [t.array for t in tensors] + before)
     results = tuple(map(Tensor.of, arrays, case.outputs))
     return results[0] if len(results) == 1 else results
+
+
+def _check_indices(case: Case, tensors: Sequence[Tensor]) -> None:
+    """A kernel would read out of bounds. As in numpy, a negative index counts from the end."""
+    for index, tensor in enumerate(tensors):
+        if case.axes and (operand := case.axes.signature.operand(index)).below:
+            values, extent = tensor.array, case.axes.sizes[operand.below]
+            outside = ((values < -extent) | (values >= extent)) & ~np.isin(values, operand.also)
+            if outside.any():
+                name = case.axes.signature.name(index)
+                raise UsageError(f"{name} holds {values[outside][0]}, but its axis has {extent}")
 
 
 def _by_definition(
