@@ -124,6 +124,7 @@ def kernel(
         quantized_pad: "code_0", if padding stands for code 0 and not for the zero point.
         round_before_requantizing: a pooled mean is first rounded to a code of the input.
         max_start: "lowest", if a maximum starts at the lowest finite value and not at -inf.
+        ties: "first" or "last", if argmax and argmin always give that one of several tied indices.
         border: the elements that it may read around its first input, written as a pad is, or
             "pad" for as far as the windows reach. A dict gives them by input.
         border_holds: "any", "zero", "lowest", "edge" or a stored value. Like a border's width,

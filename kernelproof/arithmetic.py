@@ -39,6 +39,7 @@ _Requantization = Literal["float", "fixed"]
 _Divisor = Literal["padded", "window"]
 _QuantizedPad = Literal["zero_point", "code_0"]
 _MaxStart = Literal["-inf", "lowest"]
+_Ties = Literal["any", "first", "last"]
 CHOICES: Mapping[str, tuple[str, ...]] = {
     "nan": get_args(_Nan),
     "accumulate": tuple(map(str, COMPUTE_TYPES)),
@@ -48,6 +49,7 @@ CHOICES: Mapping[str, tuple[str, ...]] = {
     "divisor": get_args(_Divisor),
     "quantized_pad": get_args(_QuantizedPad),
     "max_start": get_args(_MaxStart),
+    "ties": get_args(_Ties),
 }
 
 
@@ -92,6 +94,7 @@ class Arithmetic:
     quantized_pad: _QuantizedPad = "zero_point"
     round_before_requantizing: bool = False
     max_start: _MaxStart = "-inf"
+    ties: _Ties = "any"
 
     def limit(self, function: str, float_type: str) -> float:
         """The error that a function may make when it is computed in this type, in its ULP."""

@@ -26,7 +26,8 @@ class _Any(Enum):
 ANY = _Any.ANY
 """In `when`: every value of a parameter that is otherwise off, such as `activation`."""
 
-_OPT_IN = ("indices", "only", "activation")  # these keep their default unless `when` names them
+# These keep their default unless `when` names them.
+_OPT_IN = ("indices", "only", "activation", "index_type")
 KEEPING_WINDOWS = ("pooling", "im2col")
 """The ops whose `ceil_mode` may be "all"."""
 _SWITCHES = ("square", "symmetric_pad", "same_quantization")
