@@ -9,7 +9,6 @@ import numpy as np
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Op
-from kernelproof.ops.quantize import quantized_among
 from kernelproof.tensors import TensorSpec
 
 
@@ -34,7 +33,10 @@ class ProductOp(Op):
     @classmethod
     def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
         own = first if first.itemsize == 1 else DType.QSYMM8
-        return [own, *quantized_among(listed)] if first.is_quantized else []
+        quantized = [dtype for dtype in listed if dtype.is_quantized]
+        # A kernel that takes a scale for each channel of its weights also takes one for all.
+        per_tensor = [DType.QSYMM8] * (DType.QSYMM8_PER_CHANNEL in listed)
+        return [own, *quantized, *per_tensor] if first.is_quantized else []
 
     def operation_count(self, *tensors: TensorSpec) -> int:
         return 2 * tensors[-1].size * self.terms(*tensors[:2])

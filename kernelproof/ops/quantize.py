@@ -11,12 +11,6 @@ from kernelproof.op import Op
 from kernelproof.tensors import TensorInfo, TensorSpec
 
 
-def quantized_among(listed: Sequence[DType]) -> list[DType]:
-    """A kernel that takes a scale for each channel also takes one for all."""
-    quantized = [dtype for dtype in listed if dtype.is_quantized]
-    return quantized + [DType.QSYMM8] * (DType.QSYMM8_PER_CHANNEL in listed)
-
-
 @attrs.frozen(cache_hash=True)
 class Quantize(Op):
     """`clamp(round_half_even(x / scale) + zero_point)`, from any float to any quantized type.
@@ -30,7 +24,7 @@ class Quantize(Op):
 
     @classmethod
     def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
-        return quantized_among(listed) or [DType.QASYMM8]
+        return [dtype for dtype in listed if dtype.is_quantized] or [DType.QASYMM8]
 
     def outputs(self, x: TensorSpec) -> TensorSpec:
         require(x.dtype.is_float, "quantize needs a float input", dtype=x.dtype)
