@@ -22,6 +22,9 @@ from kernelproof.validation.diagnose.known_bugs import numeric
 from kernelproof.validation.diagnose.known_bugs.wrong_output import WrongOutput
 
 _CHEAP_ELEMENTS = 20_000
+_WIDEST = Arithmetic(
+    accumulate="BF16", dequantize_first=True, requantization="fixed", fast_math=True
+)
 # A bug's score falls by one for each failure that contradicts it.
 _WEIGHT_OF_A_MATCH, _RETIRED, _ESTABLISHED = 3, -12, 60
 
@@ -73,9 +76,12 @@ def reproduces(
 
 
 @lru_cache(maxsize=5_000)
-def would_fail(bug: str, case_id: str, seed: int) -> bool:
-    """Whether every form of a bug gives a wrong output here. False where that cannot be told."""
-    arithmetic = Arithmetic()
+def would_fail(bug: str, case_id: str, seed: int, loosened: bool = False) -> bool:
+    """Whether every form of a bug gives a wrong output here. False where that cannot be told.
+
+    For a kernel whose facts have `loosened` its bounds, it must be wrong under any such facts.
+    """
+    arithmetic = _WIDEST if loosened else Arithmetic()
     # A stored run may speak of an op, a generator or a file that is not at hand.
     with np.errstate(all="ignore"), suppress(UsageError, OSError):
         case = Case.parse(case_id)
