@@ -23,8 +23,9 @@ from kernelproof.fixtures.quantization import Scales
 from kernelproof.op import Op, built_in_classes, signature_of
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.signature import Axes, Signature, implied_signature
+from kernelproof.signature import Axes, Signature
 from kernelproof.validation.check.calling import DefinitionError, by_reference, guarded_oracle
+from kernelproof.validation.check.implied import implied_signature
 from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.oracle import built_in_oracle
 from kernelproof.validation.session.options import TIERS
