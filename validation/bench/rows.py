@@ -1,7 +1,8 @@
 """What is timed: the standard rows, sized for a device's cache.
 
 They are in `ops/NAME.toml`, as `[standard]`, with {N} for the batch. An op that has none there may
-list `typical` layers instead, from which a user's kernel gets a row of its own.
+list `typical` layers instead, from which a user's kernel gets a row of its own. With
+`has_target = false`, its rows count in no mean of the built-in kernels.
 """
 
 import math
@@ -22,7 +23,13 @@ _STANDARD = {
     for op in _FILES
     for name, fields in _FILES[op].get("standard", {}).items()
 }
-MEMORY_BOUND = tuple(name for name, template in _STANDARD.items() if "{N}" in template)
+WITHOUT_TARGET = {
+    name
+    for file in _FILES.values()
+    if not file.get("has_target", True)
+    for name in file["standard"]
+}
+MEMORY_BOUND = tuple(n for n, row in _STANDARD.items() if "{N}" in row and n not in WITHOUT_TARGET)
 
 
 @attrs.frozen

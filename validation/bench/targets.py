@@ -9,7 +9,7 @@ import attrs
 from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.validation.bench.results import Timing
-from kernelproof.validation.bench.rows import MEMORY_BOUND
+from kernelproof.validation.bench.rows import MEMORY_BOUND, WITHOUT_TARGET
 
 SHARE, FASTER_PEER = "share of copy bandwidth", "the faster peer"
 
@@ -37,6 +37,8 @@ def means(
 ) -> list[Mean]:
     groups: dict[tuple[str, str | None, str], list[tuple[float, Timing]]] = defaultdict(list)
     for timing in timings:
+        if built_in and timing.name in WITHOUT_TARGET:
+            continue
         if timing.operations is None and not timing.untimed_host_work:
             for measure, value in _measures(timing).items():
                 kernel = None if built_in else timing.kernel
