@@ -1,5 +1,6 @@
 """What a worker sees of a kernel's code while it runs."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import attrs
@@ -28,7 +29,8 @@ class Seen:
     """Those that one run went through more than once."""
     constants: set[int] = attrs.field(factory=set)
     """Those of the Python code."""
-    programs: dict[Program, None] = attrs.field(factory=dict)
+    programs: Counter[Program] = attrs.field(factory=Counter)
+    """How often each was launched."""
     unmeasured: set[str] = attrs.field(factory=set)
     """Why the branches of some programs are missing."""
 

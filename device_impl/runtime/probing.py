@@ -49,7 +49,7 @@ class _Watcher:
     def _measured(self, launch: Launch) -> BoundLaunch:
         """A launch that would tell nothing is left out."""
         program = launch.program
-        self._seen.programs[program] = None
+        self._seen.programs[program] += 1
         if not self._coverage:
             self._seen.unmeasured.add(f"{backend_of(self._target)} drivers report no coverage")
         elif self.launches:

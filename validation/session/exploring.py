@@ -61,6 +61,7 @@ _BUDGETS_WITH_ESTIMATES = {
     "nightly": BUDGETS["precommit"],
 }
 _CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
+_LAUNCH = 2_000  # what one costs, in elements; an adapter may make one for each row
 _MOST_DRAWN = 24
 _MOST_PAIRS = 60
 _SURVEYED = 40  # cases that show a kernel's programs before any is built
@@ -185,7 +186,7 @@ class _Explorer:
                 is_kept = False
             paths.add(case, taken)
             paths.count(wanted, taken if is_kept or is_search else ())
-            cost = case.size + OVERHEAD
+            cost = case.size + OVERHEAD + _LAUNCH * self._probe.latest.programs.total()
             left -= cost if is_kept else cost // 4
             if not is_kept:
                 self.found.pop()
