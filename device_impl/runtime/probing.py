@@ -90,7 +90,7 @@ class Probe(Worker):
         self.launches = False
         """Whether launches are built and run, or only noted."""
         self._probed = kernel
-        code = getattr(kernel.adapter, "__code__", None)
+        code = getattr(kernel.function, "__code__", None)
         self._files = (code.co_filename,) if code else ()
         self._informed: bool | None = None
 

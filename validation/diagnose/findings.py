@@ -194,6 +194,9 @@ def _differ(graver: list[Result], lesser: list[Result], passes: Sequence[Result]
     both_grave = not lesser[0].slight and lesser[0].output == graver[0].output
     if both_grave and conditions(graver + lesser, passes):
         return False
+    # So few failures show no conditions, and would hide the many of another output behind them.
+    if lesser[0].output != graver[0].output and len(graver) < _LEAST_FAILURES <= len(lesser):
+        return True
     apart = conditions(graver, lesser, by_values=False)
     if len(meeting(lesser, apart)) <= len(lesser) / 2:
         return True
