@@ -38,6 +38,7 @@ class Finding:
     """The failure to show: one that was shrunk, if any was."""
     statements: list[str]
     conditions: list[str]
+    bug: Clue | None = None
 
     @property
     def kernel(self) -> str:
@@ -210,7 +211,8 @@ def _is_contradicted(bug: Clue, traits: Sequence[Trait], passes: Sequence[Result
     """Whether the bug would fail a case that has these traits and passed."""
     alike = meeting(passes, traits)
     spread = alike[:: len(alike) // _MOST_PASSES_TRIED + 1]
-    return any(would_fail(bug.bug, r.case, r.seed) for r in spread if not r.tolerance)
+    loosened = any(result.loosened_by for result in passes)
+    return any(would_fail(bug.bug, r.case, r.seed, loosened) for r in spread if not r.tolerance)
 
 
 def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result]) -> Finding:
@@ -225,7 +227,7 @@ def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result])
     traits = conditions(failures, passes)
     if bug and _is_contradicted(bug, traits, passes):
         statements[0] += ", but on some paths only: other cases pass that this would fail"
-    return Finding(failures, example, statements, [trait.words for trait in traits])
+    return Finding(failures, example, statements, [trait.words for trait in traits], bug)
 
 
 def _statements(failures: Sequence[Result], bug: Clue | None, example: Result) -> Iterator[str]:
@@ -255,6 +257,9 @@ def _merged(found: Sequence[Finding]) -> list[Finding]:
         larger = merged.get(key)
         if larger is None or finding.outcome in {f.outcome for f in larger.failures}:
             merged[index if larger else key] = finding
-        else:
-            merged[key] = attrs.evolve(larger, failures=larger.failures + finding.failures)
+            continue
+        failures = larger.failures + finding.failures
+        if finding.bug and not larger.bug:  # a known cause must not get lost
+            larger = attrs.evolve(finding, statements=finding.statements + larger.statements)
+        merged[key] = attrs.evolve(larger, failures=failures)
     return list(merged.values())
