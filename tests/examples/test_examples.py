@@ -65,7 +65,7 @@ def test_readme_shows_what_the_failing_example_prints(shell, tmp_path):
     folder = shutil.copytree(EXAMPLES / "max_pool", tmp_path / "example")
     readme = (ROOT / "README.md").read_text()
     assert (folder / "max_pool.py").read_text() in readme
-    # In one process, since each process saves the smallest case that it has found itself.
+    # In one process, so that the first failure is always the same.
     done = shell("kernelproof check max_pool.py -n 0 --report out --save found.toml", folder)
     assert done.returncode == 1
     shown = re.search(r"```text\n(FAILED.*?)```", readme, re.DOTALL)[1]

@@ -25,6 +25,13 @@ def test_an_open_bug_is_no_regression_under_the_next_seed(project):
     assert report(project, "out", "--fail-on=regression")[0] == 0
 
 
+def test_one_bug_is_saved_once_however_many_processes_meet_it(project):
+    project.write("kernels.py", project.read("kernels.py") + CHANCY)
+    project.write_cases(60)
+    assert project.check("-n2", "--kernel=chancy", "--save=found.toml")[0] == 1
+    assert project.read("found.toml").count("[[cases]]") == 1
+
+
 def test_a_damaged_newest_run_fails_the_gate(project):
     for _ in range(2):
         assert project.check("--history=out")[0] == 0
