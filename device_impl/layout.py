@@ -91,7 +91,7 @@ def _width(given: Any) -> Any:
         raise UsageError(f"a border is {forms}, none negative, not {given!r}") from None
 
 
-def _contents(given: Any) -> str | float:
+def _contents(given: Any) -> Any:
     return given if isinstance(given, Real) else choice("border_holds", given, CONTENTS)
 
 

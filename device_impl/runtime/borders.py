@@ -1,6 +1,7 @@
 """Lays a declared border around an input. To fences and drivers it is part of the tensor."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class _Bordered:
     def __init__(self, name: str, whole: DeviceTensor, spec: TensorSpec, border: Border) -> None:
         self._name, self._whole, self._border = name, whole, border
         pairs = zip(border.widths, spec.shape, strict=True)
-        self._inside = (*(slice(before, before + n) for (before, _), n in pairs), ...)
+        self._inside: Any = (*(slice(before, before + n) for (before, _), n in pairs), ...)
         self.tensor = DeviceTensor(whole._driver, whole.allocation, whole.host[self._inside], spec)
 
     def fill(self) -> None:

@@ -88,3 +88,9 @@ def test_too_much_local_memory(pocl, check_add, adder):
     result = check_add(adder(body), backend=pocl)
     assert (result.outcome, result.skip) == ("unsupported", None)
     assert "local memory" in result.message
+
+
+def test_a_macro_that_stands_for_itself_can_still_be_asked_about(check_add, adder):
+    before = "#define fmax fmax\n#define ON ON\n#ifndef ON\n#error it is lost\n#endif\n"
+    result = check_add(adder("if (i < n) z[i] = fmax(x[i], x[i]) + y[i];", before=before))
+    assert result.outcome == "passed", result.message

@@ -204,3 +204,48 @@ def test_generated_cases_hold_windows_that_start_past_the_input():
 def test_bad_declarations(op, facts, words):
     with pytest.raises(kp.UsageError, match=words):
         kp.kernel(op, backend="numpy", **facts)
+
+
+def shifted_maximum(lanes):
+    """Clamps the start of each load of so many columns, where it should mask the columns."""
+
+    @kp.kernel(kp.Pooling, backend="numpy")
+    def pool(device, op, src, dst):
+        width = src.shape[3]
+        for x in range(dst.shape[3]):
+            start, end = x - op.pad.left, min(x - op.pad.left + op.kernel.width, width)
+            loads = range(start, end - lanes + 1, lanes)
+            cells = [max(at, 0) + lane for at in loads for lane in range(lanes)]
+            cells += [max(at, 0) for at in range(start + len(cells), end)]
+            dst.array[..., x] = src.array[..., cells].max(axis=-1)
+
+    return pool
+
+
+@pytest.mark.parametrize(
+    ("window", "lanes", "words"),
+    [("1x2 pad=0x0x1x0", 2, "shifts a window"), ("1x9 pad=0x4", 8, "each load of 8 columns")],
+)
+def test_a_shifted_load_is_no_convention(window, lanes, words):
+    given = cases(f"pooling kind=max kernel={window}")
+    given = [case.replace("shape=1x2x", "shape=3x5x") + "0" for case in given]
+    said = diagnosis(kp.check(shifted_maximum(lanes), cases=given))
+    assert words in said
+    assert "declare `" not in said
+
+
+def test_a_divisor_that_is_bounded_by_the_wrong_pad_is_no_convention():
+    given = cases("pooling kind=avg kernel=3 pad=0x0x1x2")
+    said = diagnosis(kp.check(pooling({}, {}, fault=True), cases=given))
+    assert "bounds the divisor by the left and top pads" in said
+
+
+def test_signed_codes_that_are_taken_for_unsigned_are_named():
+    @kp.kernel(kp.Concatenate, backend="numpy", dtypes=["QASYMM8_SIGNED"])
+    def concatenate(device, op, src, dst):
+        real = (src.array.view(np.uint8) - float(src.zero_point)) * src.scale
+        codes = np.clip(np.rint(real / dst.scale) + dst.zero_point, 0, 255)
+        dst.array.view(np.uint8)[...] = codes
+
+    given = cases("concatenate dtype=QASYMM8_SIGNED out_scale=0.06")
+    assert "takes signed codes for unsigned" in diagnosis(kp.check(concatenate, cases=given))

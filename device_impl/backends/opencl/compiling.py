@@ -43,10 +43,11 @@ def _from_source(queue: cl.CommandQueue, given: CompilerInput) -> cl.Program:
     program = cl.Program(queue.context, given.text)
     try:
         with captured_stderr():
-            return program.build(given.options)
+            program.build(given.options)
     except cl.Error as error:
         log = str(program.get_build_info(queue.device, cl.program_build_info.LOG))
         raise BuildError(_readable(given.located(log)) or str(error)) from None
+    return program
 
 
 def _from_cached_binary(queue: cl.CommandQueue, given: CompilerInput) -> Compiled:

@@ -63,7 +63,7 @@ class Image:
         kind = _object_type(declared)
         access = cl.mem_flags.READ_WRITE if self.is_written else cl.mem_flags.READ_ONLY
         pixels = tensor.read()  # waits for earlier launches, too
-        holding = cl.mem_flags.COPY_HOST_PTR
+        holding: Any = cl.mem_flags.COPY_HOST_PTR
         # In the fenced memory itself, an access outside the image meets a canary or a guard page.
         # Intel's runtime crashes on pixels that are not aligned.
         aligned = tensor.address % (channels * pixels.itemsize) == 0
@@ -115,7 +115,7 @@ def _geometry(declared: Declared, tensor: Any, device: cl.Device) -> tuple[tuple
 
 
 def _format(
-    context: cl.Context, storage: np.dtype[Any], channels: int, access: int, kind: int
+    context: cl.Context, storage: np.dtype[Any], channels: int, access: Any, kind: Any
 ) -> cl.ImageFormat:
     if storage.name not in _CHANNEL_TYPES:
         raise AdapterError(f"an image holds F32, F16 or integers up to 32 bits, not {storage}")

@@ -1,7 +1,7 @@
 """A kernel's parameters, as its driver describes them."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,8 @@ class Declared(NamedTuple):
 
 
 def signature_of(kernel: cl.Kernel) -> list[Declared]:
-    info, about = cl.kernel_arg_info, kernel.get_arg_info
+    info = cl.kernel_arg_info
+    about: Any = kernel.get_arg_info
     return [
         Declared(
             str(about(index, info.NAME)),

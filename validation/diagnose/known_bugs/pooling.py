@@ -26,10 +26,10 @@ def _with_exclusion(exclude_padding: bool, op: Any, image: Tensor) -> Arguments:
 def _ends_the_divisor_by_the_first_pad(
     calc: Calculator, op: Any, image: Tensor, *outputs: TensorSpec
 ) -> Any:
-    if op.kind == "max" or op.exclude_padding:
+    mirrored = op.pad._replace(bottom=op.pad.top, right=op.pad.left)
+    if op.kind == "max" or op.exclude_padding or mirrored == op.pad:
         return None
-    counted = cells_within(op, image, op.pad._replace(bottom=op.pad.top, right=op.pad.left))
-    return mean_pooling(calc, op, image, outputs[0], counted)
+    return mean_pooling(calc, op, image, outputs[0], cells_within(op, image, mirrored))
 
 
 def _shifts_into_the_image(
@@ -48,7 +48,7 @@ def _shifts_into_the_image(
     columns = np.maximum(starts + taps - lane, 0) + lane
     gathered = image.array.take(np.minimum(columns, width - 1).ravel(), op.layout.index("W"))
     stride, pad = op.stride._replace(width=window.width), op.pad._replace(left=0, right=0)
-    bent = windows.Bent(op, image, stride=stride, pad=pad, kernel=window)
+    bent: Any = windows.Bent(op, image, stride=stride, pad=pad, kernel=window)
     values, *indices = pooling(calc, bent, with_values(image, gathered), *outputs)
     # Such a kernel may also load past the row's end, and what lies there is not known.
     past_the_end = (columns >= width).any(axis=1).reshape(from_nchw((1, 1, 1, -1), op.layout))
