@@ -150,7 +150,13 @@ class Calculator:
         )
 
     def add(self, x: Operand, y: Operand) -> Interval:
-        return self._step("add", image(np.add, *map(self._addend, self._operands(x, y))))
+        x, y = map(self._addend, self._operands(x, y))
+        total = image(np.add, x, y)
+        if not (total.is_point or F64 in self.formats):
+            # A fused product may be a tie, which an addend too small for float64 still breaks.
+            lost = (total.exact - x.exact != y.exact) | (total.exact - y.exact != x.exact)
+            total = total.widened(lost * F64.ulp(total.exact)) if lost.any() else total
+        return self._step("add", total)
 
     def sub(self, x: Operand, y: Operand) -> Interval:
         x, y = self._operands(x, y)
