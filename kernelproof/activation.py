@@ -30,6 +30,8 @@ ACTIVATIONS: Mapping[str, tuple[float, ...]] = {
     "gelu": (),
     "swish": (1.0,),
 }
+# F32's largest value as ids print it, which is a little above the value itself.
+_LARGEST = float(str(np.finfo(np.float32).max))
 
 
 @attrs.frozen(init=False)
@@ -46,7 +48,7 @@ class Activation:
         for index, default in enumerate(ACTIVATIONS[name]):
             given = (a, b)[index]
             value = default if given is None else given
-            finite = isinstance(value, Real) and abs(value) <= DType.F32.limits[1]
+            finite = isinstance(value, Real) and abs(value) <= _LARGEST
             require(finite, "activation parameters are finite numbers", a=a, b=b)
             values[index] = float(np.float32(value))
         if name.endswith("bounded_relu"):
