@@ -19,7 +19,7 @@ def test_each_row_has_the_least_batch_that_moves_enough():
 
 
 def test_the_matmul_keeps_its_size():
-    (case,) = [row.case for row in standard_rows(LEAST) if row.name not in MEMORY_BOUND]
+    (case,) = [row.case for row in standard_rows(LEAST) if row.name == "matmul_f32"]
     assert operations(case) == 2 * 1024**3
 
 
@@ -76,6 +76,11 @@ def test_one_slow_row_misses_the_target_whatever_the_mean(worst, met):
 def test_no_target_is_met_without_every_row(flaw):
     timings = [timing(MEMORY_BOUND[0], **flaw), *map(timing, MEMORY_BOUND[1:])]
     assert mean_of(SHARE, timings).met is None
+
+
+def test_a_row_without_a_target_leaves_the_mean_alone():
+    mean = mean_of(SHARE, [timing("argmax_f32", 0.01), *map(timing, MEMORY_BOUND)])
+    assert (mean.rows, mean.met) == (12, True)
 
 
 def test_the_faster_peer_counts_and_the_matmul_does_not():

@@ -11,7 +11,6 @@ import kernelproof as kp
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.loading import built_in_kernels
 from kernelproof.validation.check.checking import check_case
-from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.check.preparing import PreparedCase
 
 TARGETS = ["opencl", "simd:avx2", "simd:avx512", "simd:neon", "gles"]
@@ -71,7 +70,7 @@ def read(folder):
     return cases
 
 
-@pytest.fixture(params=built_in_ops())
+@pytest.fixture(params=[*OPS, "depthwise_im2col"])
 def cases(request):
     folder = request.config.getoption("--golden")
     if folder is None:

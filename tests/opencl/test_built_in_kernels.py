@@ -20,6 +20,10 @@ VARIANTS = {
     "matmul": PRODUCT,
     "conv2d": PRODUCT | {"1x1", "3x3", "generic", "nhwc_3x3", "nhwc_generic"},
     "softmax": {"inner", "outer"},
+    "activate": {"float"},
+    "norm": {"layer", "rms"},
+    "reduce": {"inner", "outer"},
+    "gather": {"slices", "elements"},
     "quantize": {"per_tensor", "per_channel", "convert"},
     "dequantize": {"per_tensor", "per_channel", "convert"},
 }
@@ -36,6 +40,9 @@ GPU_FORMS = [
     "concatenate shape=2x16+2x32 dtype=QASYMM8 scale=0.5+0.25 zero_point=3+7",
     "matmul shape=9x19+19x66 dtype=F32",
     "softmax shape=2x600 dtype=F32",
+    "norm shape=2x600+600+600 dtype=F32 kind=layer",
+    "reduce shape=2x601 dtype=F32 kind=argmin values=tied_peaks",
+    "gather shape=5x16+3 dtype=F16",
     "softmax shape=3x5 dtype=F16 memory_order=1x0 memory_step=-1x2+-1",
 ]
 

@@ -29,6 +29,10 @@ VARIANTS = {
     "matmul": PRODUCTS,
     "conv2d": {"nchw", "nchw_3x3", "nhwc", "strided_copy", *PRODUCTS},
     "softmax": {"softmax_along", "softmax_across"},
+    "activate": {"activate"},
+    "norm": {"layer", "rms"},
+    "reduce": {"reduce_along", "reduce_across"},
+    "gather": {"gather_slices", "gather_elements"},
     "quantize": {"per_tensor", "per_channel"},
     "dequantize": {"per_tensor", "per_channel"},
 }
@@ -67,6 +71,9 @@ def vector_instructions_in_loops(library):
         ("pooling shape=1x9x9x9 dtype=U8 kind=max kernel=3 layout=NHWC", {"umax"}),
         ("matmul shape=9x9+9x9 dtype=F32", {"fmla"}),
         ("softmax shape=9 dtype=F32", {"fmax", "fmla"}),
+        ("activate shape=9 dtype=F16 activation=relu", {"fcvtl", "fmax", "fcvtn"}),
+        ("norm shape=9 dtype=F32 kind=layer", {"fadd", "fmla"}),
+        ("reduce shape=9 dtype=F32 kind=argmax", {"fadd", "fcmge"}),
     ],
 )
 def test_neon_loops_hold_vector_instructions(emulator, dry_run, fields, instructions):

@@ -1,0 +1,27 @@
+from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
+from kernelproof.device_impl.declaration import kernel
+from kernelproof.device_impl.runtime.adapter_helpers import row_and_outer
+from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.device_impl.runtime.gather import gathering_strides
+from kernelproof.ops.gather import Gather
+
+
+@kernel(
+    Gather, backend=c.LEVELS, dtypes=c.FLOATS, when={"index_type": ANY}, strided="any", empty=True
+)
+@packing_views
+def simd_gather(
+    device: Device, op: Gather, data: DeviceTensor, indices: DeviceTensor, out: DeviceTensor
+) -> None:
+    strides = (*gathering_strides(op, data, indices), out.strides)
+    row, _ = row_and_outer(out.shape, *strides)
+    sizes = out.dtype.itemsize, indices.dtype.itemsize
+    job = device.struct(data, indices, out, *sizes, data.shape[op.axis], data.strides[op.axis])
+    device.launch(
+        "gather.c",
+        "gather_elements" if row.strides[1] else "gather_slices",
+        args=[job, device.struct(*c.axes_fields(out.shape, *strides))],
+        **c.work(device, out.size, out.size),
+    )
