@@ -9,7 +9,7 @@ import kernelproof as kp
 onnx = pytest.importorskip("onnx")
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 NETWORKS = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet"
-NEVER_MAPPED = {"BatchNormalization", "ConstantOfShape", "Dropout", "LRN", "Relu", "Reshape"}
+NEVER_MAPPED = {"BatchNormalization", "ConstantOfShape", "Dropout", "LRN", "Reshape"}
 
 
 @pytest.fixture
@@ -32,9 +32,10 @@ def test_each_light_network(network, cli, listed):
     model = LIGHT / f"light_{network}.onnx"
     run = cli("import", model, "-o", "cases.toml")
     unmapped = {line.split()[2].rstrip(",") for line in run.out.splitlines() if " x " in line}
-    assert "Relu" in unmapped
+    assert "ConstantOfShape" in unmapped
     assert unmapped <= NEVER_MAPPED | {"Transpose", "Unsqueeze"}
     cases = list(map(kp.Case.parse, listed("cases.toml")))
+    assert kp.Activate("relu") in {case.op for case in cases}
     graph = onnx.shape_inference.infer_shapes(onnx.load(model), data_prop=True).graph
     shapes = {
         v.name: tuple(d.dim_value for d in v.type.tensor_type.shape.dim) for v in graph.value_info
@@ -328,3 +329,37 @@ def test_a_malformed_layer_is_named(layer, named, imported):
 def test_a_model_that_git_has_not_fetched(cli):
     Path("model.onnx").write_text("version https://git-lfs.github.com/spec/v1\nsize 1\n")
     assert "git lfs pull" in cli("import", "model.onnx", "-o", "cases.toml").err
+
+
+def test_the_layers_of_a_transformer(imported):
+    ids, run = imported(
+        """g (float[11,8] table, int32[2,5] tokens, float[8] w, float[5,8] v) => (float[] e) {
+        e = Gather(table, tokens)
+        a = RMSNormalization<epsilon=1e-6>(e, w)
+        b = LayerNormalization<axis=1>(e, v, v)
+        c = Gelu(e)
+        d = Gelu<approximate="tanh">(e)
+        zero = Constant<value_float=0.0>()
+        f = Clip(e, zero)
+        h = Clip(e, , zero)
+        i = Elu<alpha=0.5>(e)
+        axes = Constant<value_ints=[1,2]>()
+        j = ReduceSum<keepdims=0>(e, axes)
+        k = ArgMin<axis=1>(e)
+        l = ReduceMean(e)
+    }""".replace("float[] e", "float[?,?,?] e"),
+        opset=23,
+    )
+    assert [case_id.replace(" dtype=F32 ", " ") for case_id in ids] == [
+        "gather shape=11x8+2x5 dtype=F32+S32 index_type=S32",
+        "norm shape=2x5x8+8 kind=rms epsilon=1e-06",
+        "norm shape=2x40+40+40 kind=layer",
+        "activate shape=2x5x8 activation=gelu",
+        "activate shape=2x5x8 activation=relu",
+        "activate shape=2x5x8 activation=lu_bounded_relu(0,-3.4028235e+38)",
+        "activate shape=2x5x8 activation=elu(0.5)",
+        "reduce shape=2x40 kind=sum",
+        "reduce shape=2x5x8 kind=argmin axis=1 keepdims=true out_dtype=S64",
+        "reduce shape=80 kind=mean keepdims=true",
+    ]
+    assert "1 x Gelu, such as d: it is the tanh approximation of GELU" in run.out

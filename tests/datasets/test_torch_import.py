@@ -27,10 +27,11 @@ def test_a_program_with_a_symbolic_batch(cli, listed):
     torch.export.save(program, "net.pt2")
     assert "(at x.0)" in cli("import", "net.pt2", "-o", "net.toml").err
     run = cli("import", "net.pt2", "-o", "net.toml", "--dim", "x.0=6")
-    assert "1 x aten.relu" in run.out
+    assert "1 x aten.flatten" in run.out
     assert [re.sub(r" name=\S+| dtype=F32", "", case_id) for case_id in listed("net.toml")] == [
         "conv2d shape=6x3x9x9+4x3x3x5+4 stride=2x2 pad=1x1x2x2",
         "im2col shape=6x3x9x9 kernel=3x5 stride=2x2 pad=1x1x2x2",
+        "activate shape=6x4x5x5 activation=relu",
         "conv2d shape=6x4x5x5+4x1x3x3 pad=1x1x1x1 groups=4",
         "depthwise_im2col shape=6x4x5x5 kernel=3x3 pad=1x1x1x1",
         "elementwise shape=6x4x5x5+() kind=mul",
@@ -40,6 +41,48 @@ def test_a_program_with_a_symbolic_batch(cli, listed):
         "pooling shape=6x8x3x3 kind=avg",
         "matmul shape=6x8+8x5+5",
         "softmax shape=6x5",
+    ]
+
+
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.first, self.second = (
+            nn.Embedding(11, 8),
+            nn.RMSNorm(8, 1e-6),
+            nn.LayerNorm([5, 8]),
+        )
+
+    def forward(self, tokens):
+        x = self.second(functional.silu(self.first(self.table(tokens))))
+        y = functional.gelu(x, approximate="tanh").clamp(0, 3)[:, tokens[0].int()]
+        return (
+            x.argmax(-1),
+            y.sum((0, 2), keepdim=True),
+            y.max(1).values,
+            functional.leaky_relu(y, 0.25).mean(),
+        )
+
+
+def test_the_layers_of_a_transformer(cli, listed):
+    program = torch.export.export(Decoder(), (torch.ones(2, 5, dtype=torch.int64),))
+    torch.export.save(program, "net.pt2")
+    run = cli("import", "net.pt2", "-o", "net.toml")
+    assert "tanh approximation" in run.out
+    assert [re.sub(r" name=\S+| dtype=F32(?!\+)", "", case) for case in listed("net.toml")] == [
+        "gather shape=11x8+2x5 dtype=F32+S64",
+        "norm shape=2x5x8+8 kind=rms epsilon=1e-06",
+        "activate shape=2x5x8 activation=swish(1)",
+        "norm shape=2x40+40+40 kind=layer",
+        "activate shape=2x5x8 activation=bounded_relu(3)",
+        "gather shape=2x5x8+5 dtype=F32+S32 axis=1 index_type=S32",
+        "reduce shape=2x5x8 kind=argmax out_dtype=S64",
+        "reduce shape=2x5x8 kind=sum keepdims=true",
+        "reduce shape=2x5x1 kind=sum axis=0 keepdims=true",
+        "reduce shape=2x5x8 kind=max axis=1",
+        "reduce shape=2x5x8 kind=argmax axis=1 out_dtype=S64",
+        "activate shape=2x5x8 activation=leaky_relu(0.25)",
+        "reduce shape=80 kind=mean",
     ]
 
 
@@ -68,5 +111,6 @@ def test_nested_graphs_converted_types_and_the_range_of_a_size(cli, listed):
     assert {re.sub(r" name=\S+", "", case_id) for case_id in listed("net.toml")} == {
         "matmul shape=7x4+4x4 dtype=F32",
         "softmax shape=7x4 dtype=F32 axis=0",
+        "reduce shape=28 dtype=F32 kind=sum",
         "matmul shape=7x4+4x4 dtype=BF16",
     }
