@@ -149,7 +149,7 @@ def file_of(package: str, op_name: str) -> dict[str, Any]:
 
 def _define_from_files(op: type[Op]) -> None:
     given = file_of("fixtures.ops", op.name) | file_of("validation.diagnose.known_bugs", op.name)
-    optional = ("CASES", "CHOICES", "SIZES", "SCALES", "INVALID", "KNOWN_BUGS")
+    optional = ("CASES", "CHOICES", "SIZES", "SCALES", "INVALID", "KNOWN_BUGS", "AFFORDABLE")
     define_op(
         op,
         reference=file_of("reference.ops", op.name)[op.name],
