@@ -32,11 +32,11 @@ OUT_OF_LINE vfloat rarely_activated(enum activation_name name, float a, float b,
     case SQUARE: return t * t;
     case SQRT: return square_root(t);
     case LOGISTIC: return 1 / (1 + exponential(-t));
-    case TANH: return a * each_lane(tanhf, b * t);
-    case SOFT_RELU: return each_lane(logf, 1 + exponential(t));
+    case TANH: return a * hyperbolic_tangent(b * t);
+    case SOFT_RELU: return logarithm(1 + exponential(t));
     case ELU: return select_float(t >= 0, t, a * (exponential(t) - 1));
     case HARD_SWISH: return t * clamp(t + 3, splat(0), splat(6)) / 6;
-    case GELU: return 0.5f * t * (1 + each_lane(erff, t / 1.41421356f));
+    case GELU: return 0.5f * t * (1 + error_function(t / 1.41421356f));
     default: return t / (1 + exponential(-a * t));
     }
 }
