@@ -114,6 +114,7 @@ def test_a_wholly_masked_row_may_hold_anything(fill, given):
     assert not admitted(torch.tensor([[0.5, 0.5], [given, given]]), reference, x)
 
 
+@pytest.mark.filterwarnings("ignore:.* were not judged")
 def test_a_step_may_overflow_only_where_the_reference_does():
     def length(x):
         return x.square().sum().sqrt()

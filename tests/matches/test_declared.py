@@ -257,3 +257,10 @@ def test_a_reference_that_fails_for_one_parameter_is_an_error():
 def test_a_bad_declaration_is_refused(declared, words):
     with pytest.raises(kp.UsageError, match=words):
         kp.matches(double, **{"inputs": ROWS} | declared)(double)
+
+
+def test_minus_infinity_is_no_mask_to_a_pointwise_function():
+    fields = "shape=2x4 values=masked_start"
+    assert checked(lambda x: x - 0.1 * x, lambda x: x * 0.9, fields).passed
+    logarithm = lambda x: x.log_softmax(-1)  # noqa: E731
+    assert not checked(lambda x: logarithm(x) + 0 * x, logarithm, fields).passed

@@ -152,6 +152,17 @@ def _all(x: Tensor, dim: _Axes = None, keepdim: bool = False) -> Tensor:
     return (x == 0).sum(dim, keepdim=keepdim) == 0
 
 
+@_formula("histc")
+def _histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Any:
+    if min == max:
+        return NotImplemented
+    # A division would put whole numbers, such as experts' indices, in doubt on the bins' edges.
+    scaled = (x.reshape(-1, 1) - min if min else x.reshape(-1, 1)) * bins
+    edges = torch.arange(bins, device=x.device) * (max - min)
+    reached = ((scaled >= edges) & (x.reshape(-1, 1) <= max)).sum(0)
+    return (reached - torch.cat([reached[1:], reached.new_zeros(1)])).to(x.dtype)
+
+
 @_formula("nonzero")
 def _nonzero(x: Tensor) -> Tensor:
     return (x != 0).nonzero()

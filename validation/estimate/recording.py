@@ -1,6 +1,7 @@
 """Runs a reference in its own types, forward and backward, and records its steps."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -20,12 +21,25 @@ def record(
     wrt: Sequence[int],
 ) -> Tape:
     """The tape's results are the outputs, and then the gradients of the inputs in `wrt`."""
+    # The reference may need a real number, as for `round`. Any other error comes again.
+    with suppress(Exception):
+        return _record(reference, inputs, upstream, wrt, follows_items=True)
+    return _record(reference, inputs, upstream, wrt, follows_items=False)
+
+
+def _record(
+    reference: Callable[..., Any],
+    inputs: Sequence[Tensor],
+    upstream: Sequence[Tensor | None] | None,
+    wrt: Sequence[int],
+    follows_items: bool,
+) -> Tape:
     recorder = Recorder()
     with torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
         leaves = [x.detach().clone().requires_grad_(i in wrt) for i, x in enumerate(inputs)]
         copies = [leaf.clone() for leaf in leaves]  # a leaf cannot be changed in place
         with recorder:
-            with Rewriting(recorder.shape_of):
+            with Rewriting(recorder.shape_of, follows_items):
                 outputs = _tensors(reference(*copies))
             results = [output.detach().clone() for output in outputs]
             if upstream is not None and wrt:

@@ -89,6 +89,32 @@ def _embedding_bag(
     return sums / sizes.clamp(min=1) if mode == "mean" else sums
 
 
+def _batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    x = input.movedim(1, -1).to(torch.promote_types(input.dtype, torch.float32))
+    if training or running_mean is None or running_var is None:
+        variance, mean = torch.var_mean(x.flatten(0, -2), 0, correction=0)
+        if running_mean is not None and running_var is not None:
+            count = x.numel() // len(mean)
+            unbiased = variance.detach() * (count / (count - 1))
+            running_mean.copy_(running_mean.to(x.dtype).lerp(mean.detach(), momentum))
+            running_var.copy_(running_var.to(x.dtype).lerp(unbiased, momentum))
+    else:
+        variance, mean = running_var.to(x.dtype), running_mean.to(x.dtype)
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    # Kernels fold the mean into the bias, which is the less accurate formula.
+    shift = (0 if bias is None else bias) - mean * scale
+    return (x * scale + shift).movedim(-1, 1).to(input.dtype)
+
+
 _OF_AXES = {"amax": partial(_extreme, torch.max), "amin": partial(_extreme, torch.min)}
 _WAYS_OUT = ("numpy", "__array__", "__dlpack__", "data_ptr")
 _POOL_RANKS = {f"max_pool{rank}d": rank for rank in (1, 2, 3)}
@@ -96,16 +122,24 @@ _POOL_SETTINGS = ("input", "kernel_size", "stride", "padding", "dilation")
 
 
 class Rewriting(TorchFunctionMode):
-    """`shape_of` runs a function unrecorded, and gives the shape of its result."""
+    """`shape_of` runs a function unrecorded, and gives the shape of its result.
 
-    def __init__(self, shape_of: Callable[..., Sequence[int]]) -> None:
+    With `follows_items`, `item()` gives a tensor, so that the number keeps its errors.
+    """
+
+    def __init__(self, shape_of: Callable[..., Sequence[int]], follows_items: bool) -> None:
         super().__init__()
-        self._shape_of = shape_of
+        self._shape_of, self._follows_items = shape_of, follows_items
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if name in _WAYS_OUT and args[0].is_floating_point():
             raise NoRule(f"Tensor.{name}", "takes values to where their steps cannot be followed")
+        if name == "item" and self._follows_items and args[0].is_floating_point():
+            wide = torch.promote_types(args[0].dtype, torch.float32)
+            return args[0].detach().reshape(()).to(wide, copy=True)
+        if func is functional.batch_norm:
+            return _batch_norm(*args, **kwargs)
         if name in ("max", "min") and len(args) == 1 and not kwargs:
             name = f"a{name}"
         if name in _OF_AXES and kwargs.keys() <= {"dim", "keepdim"}:

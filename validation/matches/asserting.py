@@ -1,14 +1,13 @@
 """`assert_matches`: one call of a function on the caller's own tensors, in the caller's process."""
 
-import inspect
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
 import attrs
 import torch
-from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.case import Case
@@ -16,7 +15,6 @@ from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.faults import Breach, Fault
 from kernelproof.device_impl.runtime.fences import Role
 from kernelproof.dtypes import Array, DType, as_dtype
-from kernelproof.errors import UsageError, unknown
 from kernelproof.facts import read_facts
 from kernelproof.notation import format_shape
 from kernelproof.op import Op
@@ -29,8 +27,9 @@ from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.matches.allocations import FencedAllocations
+from kernelproof.validation.matches.arguments import Arguments
 from kernelproof.validation.matches.binding import name_of
-from kernelproof.validation.matches.contract import Contract, MayModify
+from kernelproof.validation.matches.contract import Contract
 from kernelproof.validation.matches.expecting import expected_outputs, is_strict
 from kernelproof.validation.matches.running import Call
 from kernelproof.validation.oracle.storage import as_numpy
@@ -52,8 +51,8 @@ def assert_matches(
 ) -> None:
     """Raise an AssertionError unless `function` gives what `reference` does on these arguments.
 
-    The limits are estimated. The gradient of each tensor that requires one is judged too. The
-    tensors and their `grad` are left as they were.
+    The limits are estimated. The gradient of each tensor that requires one is judged too, and with
+    it those of two modules' parameters. The tensors and their `grad` are left as they were.
 
     Args:
         compute: "F32" demands the strict level of the limits.
@@ -61,12 +60,12 @@ def assert_matches(
         facts: about its arithmetic, as for `kernel`: {"multiply": "TF32"}.
     """
     __tracebackhide__ = True
-    arguments = _Arguments(reference, args, kwargs)
-    inputs, device = arguments.tensors, arguments.tensors[0].device
-    wrt = [i for i, tensor in enumerate(inputs) if tensor.requires_grad and torch.is_grad_enabled()]
+    arguments = Arguments(function, reference, args, kwargs)
+    inputs, device, wrt = arguments.tensors, arguments.tensors[0].device, arguments.wrt
     plain = partial(arguments.call, reference)
     arithmetic = Arithmetic(fast_math=device.type != "cpu").overridden(read_facts(facts or {}, ()))
-    with torch.inference_mode(False):  # in that mode torch would not tell what is written
+    arguments.require_all_weights(reference)
+    with torch.inference_mode(False):  # in that mode torch records no graph
         contract = Contract.of(plain, inputs, arguments.names, [True] * len(inputs), wrt)
         contract = attrs.evolve(contract, may_modify=arguments.marked(may_modify, contract.written))
         expected = expected_outputs(plain, contract, inputs, arithmetic, is_strict(compute))
@@ -79,41 +78,13 @@ def assert_matches(
     if verdict.outcome.failed:
         target = f"torch:{device.type}"
         raise AssertionError(_as_finding(name_of(function), target, prepared, verdict))
-
-
-class _Arguments:
-    """The tensors among a call's arguments, also those in lists, by the reference's names."""
-
-    def __init__(self, reference: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        found, self._structure = tree_flatten_with_path((args, kwargs))
-        self._leaves = [leaf for _, leaf in found]
-        self._places = [i for i, leaf in enumerate(self._leaves) if isinstance(leaf, torch.Tensor)]
-        self.tensors = [self._leaves[place] for place in self._places]
-        if not (self.tensors and callable(reference)):
-            raise UsageError("assert_matches takes the function, its reference, then their tensors")
-        known: dict[Any, str] = {}
-        with suppress(ValueError):  # most of torch's own functions do not tell
-            own = inspect.signature(reference).parameters.values()
-            known = dict(enumerate(p.name for p in own if p.kind is p.POSITIONAL_OR_KEYWORD))
-        self.names = []
-        for _, argument, *within in (found[place][0] for place in self._places):
-            number = getattr(argument, "idx", None)
-            name = getattr(argument, "key", None) or known.get(number, f"argument {number}")
-            self.names.append(f"{name}{keystr(tuple(within))}")
-
-    def call(self, function: Callable[..., Any], *tensors: torch.Tensor) -> Any:
-        given = dict(zip(self._places, tensors, strict=True))
-        leaves = [given.get(place, leaf) for place, leaf in enumerate(self._leaves)]
-        args, kwargs = tree_unflatten(leaves, self._structure)
-        return function(*args, **kwargs)
-
-    def marked(self, names: str | Sequence[str], written: Sequence[int]) -> tuple[MayModify, ...]:
-        """For each tensor, whether it is named or written by the reference."""
-        listed = [names] if isinstance(names, str) else names
-        for name in listed:
-            if name not in self.names:
-                raise UsageError(unknown("tensor in `may_modify`", name, self.names))
-        return tuple(name in listed or i in written for i, name in enumerate(self.names))
+    for name, own in zip(contract.judged_names, expected, strict=False):
+        if own.free is not None and 2 * (count := int(own.free.sum())) > own.free.size:
+            warnings.warn(
+                f"{count} of {own.free.size} elements of {name} were not judged: there the "
+                "reference gives NaN, overflows, or rests on a tie, an edge or a wholly masked row",
+                stacklevel=2,
+            )
 
 
 class _Named(Op):

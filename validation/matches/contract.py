@@ -1,22 +1,25 @@
 """What a function owes its caller, as one run of its reference shows it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import keystr, tree_flatten_with_path
 
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.tensors import Shape, TensorSpec
 from kernelproof.validation.check.calling import DefinitionError
+from kernelproof.validation.matches.writes import Writes, storage_of
 from kernelproof.validation.oracle.storage import torch_type
 
 Function: TypeAlias = Callable[..., Any]
 """Takes the input tensors in order. Any other arguments are already bound."""
 MayModify: TypeAlias = bool | Literal["backward"]
+_BARE = str.maketrans("[", ".", "]'")  # torch writes a path as ['loss'][0]
 _ODD = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, which spreads small numbers over all bits
 
 
@@ -29,6 +32,12 @@ class Contract:
     """For each input, the description of its gradient if that is wanted."""
     may_modify: tuple[MayModify, ...]
     results: tuple[TensorSpec, ...]
+    forms: tuple[tuple[Shape, torch.dtype], ...]
+    """Of the results as they are given; `results` describes them as they are judged."""
+    labels: tuple[str, ...]
+    """The key, field or position of each tensor that is returned."""
+    blanks: tuple[str, ...]
+    """Those of each None that is returned."""
     written: tuple[int, ...]
     differentiable: tuple[bool, ...]
     """For each result, whether gradients flow back from it."""
@@ -44,18 +53,33 @@ class Contract:
         """The reference runs on copies. `wrt` are the inputs whose gradients are wanted."""
         with torch.enable_grad():
             copies = [t.detach().requires_grad_(i in wrt).clone() for i, t in enumerate(inputs)]
-            versions = [copy._version for copy in copies]
-            returned = tensors_in(reference(*copies))
-        changed = (i for i, copy in enumerate(copies) if copy._version != versions[i])
-        written = tuple(index for index in changed if may_modify[index] is True)
-        results = [*returned, *(copies[index] for index in written)]
+            storages, writes = [*map(storage_of, copies)], Writes()
+            with writes if True in may_modify else nullcontext():
+                given = labelled(reference(*copies))
+        returned = {label: leaf for label, leaf in given.items() if leaf is not None}
+        written = tuple(
+            index
+            for index, (copy, storage) in enumerate(zip(copies, storages, strict=True))
+            if may_modify[index] is True
+            and (storage in writes.storages or storage != storage_of(copy))
+        )
+        results = [*returned.values(), *(copies[index] for index in written)]
+        for result in results:
+            if not isinstance(result, torch.Tensor):
+                kinds = "tensors, alone or in a tuple, a list or a dict"
+                raise DefinitionError(
+                    f"the reference must give {kinds}, not {type(result).__name__}"
+                )
         if not results:
             raise DefinitionError("the reference returns no tensor, and writes no `may_modify` one")
         return Contract(
             tuple(names),
             tuple(_spec_of(t) if index in wrt else None for index, t in enumerate(inputs)),
             tuple(may_modify),
-            tuple(map(_spec_of, results)),
+            tuple(_spec_of(as_judged(result)) for result in results),
+            tuple((tuple(result.shape), result.dtype) for result in results),
+            tuple(returned),
+            tuple(label for label in given if label not in returned),
             written,
             tuple(bool(wrt) and result.requires_grad for result in results),
         )
@@ -66,7 +90,7 @@ class Contract:
 
     @property
     def returned(self) -> int:
-        return len(self.results) - len(self.written)
+        return len(self.labels)
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
@@ -76,18 +100,25 @@ class Contract:
 
     @property
     def result_names(self) -> list[str]:
-        numbered = [f"result {number}" for number in range(self.returned)]
-        returned = ["the result"] if self.returned == 1 else numbered
+        several = [f"result {label}" for label in self.labels]
+        returned = ["the result"] if self.returned == 1 else several
         return returned + [f"the new {self.names[index]}" for index in self.written]
 
     @property
+    def judged_names(self) -> list[str]:
+        return self.result_names + [f"the gradient of {self.names[index]}" for index in self.wrt]
+
+    @property
     def output_names(self) -> list[str]:
-        gradients = [f"the gradient of {self.names[index]}" for index in self.wrt]
-        plain = [f"{name} under no_grad" for name in self.result_names if gradients]
-        return self.result_names + gradients + plain
+        plain = [f"{name} under no_grad" for name in self.result_names if self.wrt]
+        return self.judged_names + plain
 
     def results_of(self, reference: Function, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return *tensors_in(reference(*inputs)), *(inputs[index] for index in self.written)
+        """As they are judged."""
+        returned = [leaf for leaf in labelled(reference(*inputs)).values() if leaf is not None]
+        results = zip([*returned, *(inputs[i] for i in self.written)], self.forms, strict=True)
+        # An estimate takes `item()` for a tensor, which can widen the type of a result.
+        return tuple(as_judged(result.to(dtype)) for result, (_, dtype) in results)
 
     def upstream(self, device: torch.device | str) -> list[torch.Tensor | None]:
         """For each result that has gradients, the one that flows back into it."""
@@ -99,14 +130,20 @@ class Contract:
         ]
 
 
-def tensors_in(returned: Any) -> list[Any]:
-    """What a function has returned, as a flat list. Libraries give None for what is turned off."""
-    return [leaf for leaf in tree_leaves(returned) if leaf is not None]
+def labelled(returned: Any) -> dict[str, Any]:
+    """What a function has returned, flat, by key, field or position."""
+    leaves, _ = tree_flatten_with_path(returned)
+    return {keystr(path).translate(_BARE).lstrip("."): leaf for path, leaf in leaves}
 
 
-def _spec_of(tensor: Any) -> TensorSpec:
-    if not isinstance(tensor, torch.Tensor):
-        raise DefinitionError(f"the reference must give tensors, not {type(tensor).__name__}")
+def as_judged(result: torch.Tensor) -> torch.Tensor:
+    """Complex numbers as pairs of reals, and 8-bit floats in F32, which holds them exactly."""
+    if result.is_complex():
+        return torch.view_as_real(result.resolve_conj())
+    return result.float() if result.is_floating_point() and result.itemsize == 1 else result
+
+
+def _spec_of(tensor: torch.Tensor) -> TensorSpec:
     try:
         return TensorSpec(tensor.shape, as_dtype(tensor.dtype))
     except InvalidConfiguration:

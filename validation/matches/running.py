@@ -1,6 +1,6 @@
 """Calls a function without gradients and with them, and holds it to its contract."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +10,7 @@ import torch
 from kernelproof.device_impl.runtime.faults import Fault
 from kernelproof.notation import format_shape
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.matches.contract import Contract, Function, tensors_in
-from kernelproof.validation.oracle.storage import torch_type
+from kernelproof.validation.matches.contract import Contract, Function, as_judged, labelled
 
 
 class BrokenContract(Fault):
@@ -59,7 +58,7 @@ class Call:
                 results = self._results(self.function(*arguments), arguments)
                 self._check_forms(results)
                 # A result may lie in an input's memory, which a backward pass may overwrite.
-                outputs = [result.detach().clone() for result in results]
+                outputs = [as_judged(result.detach()).clone() for result in results]
                 if backward:
                     outputs += [gradient.clone() for gradient in self._gradients(results, leaves)]
             self._check_inputs(before, backward)
@@ -90,7 +89,17 @@ class Call:
     def _results(self, given: Any, arguments: Sequence[torch.Tensor]) -> list[Any]:
         contract = self.contract
         written = [arguments[index] for index in contract.written]
-        returned = tensors_in(given)
+        leaves = labelled(given)
+        tensors = {label: leaf for label, leaf in leaves.items() if leaf is not None}
+        if tensors.keys() == {*contract.labels} and tensors:
+            return [tensors[label] for label in contract.labels] + written
+        # Other results are paired in order, since libraries add None for what is turned off.
+        is_alike = leaves.keys() == {*contract.labels, *contract.blanks}
+        if len(tensors) == contract.returned > 0 and (is_alike or isinstance(given, Mapping)):
+            own, plain = (", ".join(labels) for labels in (tensors, contract.labels))
+            message = f"gives tensors at ({own}), but the reference at ({plain})"
+            raise BrokenContract(Outcome.MISMATCH, "the places of the results", message)
+        returned = list(tensors.values())
         if not returned:  # it has worked in place
             returned = [a for a, may in zip(arguments, contract.may_modify, strict=True) if may]
         if len(returned) > contract.returned:
@@ -104,14 +113,14 @@ class Call:
             message = f"gives {count} result(s), but the reference {contract.returned}"
             hint = "; if it writes them in place, declare `may_modify`" * (not count)
             raise BrokenContract(Outcome.MISMATCH, "the number of results", message + hint)
-        named = zip(contract.result_names, results, contract.results, strict=True)
-        for name, result, spec in named:
+        named = zip(contract.result_names, results, contract.forms, strict=True)
+        for name, result, (shape, dtype) in named:
             if not isinstance(result, torch.Tensor):
                 message = f"{name} is a {type(result).__name__}, not a tensor"
                 raise BrokenContract(Outcome.MISMATCH, f"the class of {name}", message)
             forms = {
-                "shape": (format_shape(result.shape), format_shape(spec.shape)),
-                "type": (result.dtype, torch_type(spec)),
+                "shape": (format_shape(result.shape), format_shape(shape)),
+                "type": (result.dtype, dtype),
                 "device": (result.device, device),
             }
             for aspect, (actual, expected) in forms.items():
@@ -122,7 +131,7 @@ class Call:
     def _gradients(
         self, results: Sequence[torch.Tensor], leaves: Sequence[torch.Tensor]
     ) -> Sequence[torch.Tensor]:
-        pairs = zip(results, self.upstream, strict=True)
+        pairs = zip(map(as_judged, results), self.upstream, strict=True)
         flowing = [(result, dy) for result, dy in pairs if dy is not None and result.requires_grad]
         if not flowing and any(self.contract.differentiable):
             message = "gives no gradients: its results do not require any, unlike the reference's"

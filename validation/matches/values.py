@@ -101,19 +101,28 @@ def _masked_start(random: Random, case: Case, index: int) -> Array:
 
 @lru_cache(maxsize=1)
 def _maskable_input(op: Op, specs: tuple[TensorSpec, ...]) -> int | None:
-    """The first in which a leading -inf leaves the result free of NaN, and some of it finite."""
+    """The first in which a leading -inf is a mask, rather than a value that means nothing."""
     if not isinstance(op, FunctionOp):
         return None
     contract, reference = op.contract(*specs), op.bound(op.matched.reference)
     for index, spec in enumerate(specs):
         if spec.dtype.is_float and spec.shape and spec.size:
             inputs = plain_inputs(op, specs, "cpu")
-            inputs[index][..., :-1] = -torch.inf
+            masked = [tensor.clone() for tensor in inputs]
+            masked[index][..., :-1] = -torch.inf
             with suppress(Exception), torch.no_grad():  # the user's own code
-                result = contract.results_of(reference, *inputs)[0]
-                if result.isfinite().any() and not result.isnan().any():
+                plain, result = (contract.results_of(reference, *x)[0] for x in (inputs, masked))
+                is_borne = result.isfinite().any() and not result.isnan().any()
+                if is_borne and not _stays_in_place(result != plain, spec.shape[-1]):
                     return index
     return None
+
+
+def _stays_in_place(changed: torch.Tensor, length: int) -> bool:
+    """Whether -inf changes its own places and no other, as in an activation or an optimizer."""
+    if changed.shape[-1:] != (length,):
+        return False
+    return bool(changed[..., :-1].any() and not changed[..., -1].any())
 
 
 @value_generator("unused_nan")
