@@ -13,13 +13,12 @@ import attrs
 
 from kernelproof.constraints import (
     Constraints,
-    read_ceil_windows,
     read_sizes,
-    read_when,
     read_within,
 )
 from kernelproof.device_impl.backends import as_target, lacking_views
 from kernelproof.device_impl.layout import Layout
+from kernelproof.device_impl.when import read_ceil_windows, read_when
 from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.facts import read_facts
