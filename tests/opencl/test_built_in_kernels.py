@@ -24,6 +24,8 @@ VARIANTS = {
     "norm": {"layer", "rms"},
     "reduce": {"inner", "outer"},
     "gather": {"slices", "elements"},
+    "rope": {"halves", "interleaved"},
+    "attention": {"online"},
     "quantize": {"per_tensor", "per_channel", "convert"},
     "dequantize": {"per_tensor", "per_channel", "convert"},
 }
@@ -43,6 +45,8 @@ GPU_FORMS = [
     "norm shape=2x600+600+600 dtype=F32 kind=layer",
     "reduce shape=2x601 dtype=F32 kind=argmin values=tied_peaks",
     "gather shape=5x16+3 dtype=F16",
+    "rope shape=2x2x3x21+3x9+3x9 dtype=F16 interleaved=true",
+    "attention shape=1x2x5x6+1x1x11x6+1x1x11x5+5x11 dtype=F32 causal=bottom_right window=9",
     "softmax shape=3x5 dtype=F16 memory_order=1x0 memory_step=-1x2+-1",
 ]
 

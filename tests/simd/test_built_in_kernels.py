@@ -33,6 +33,8 @@ VARIANTS = {
     "norm": {"layer", "rms"},
     "reduce": {"reduce_along", "reduce_across"},
     "gather": {"gather_slices", "gather_elements"},
+    "rope": {"rope"},
+    "attention": {"attention"},
     "quantize": {"per_tensor", "per_channel"},
     "dequantize": {"per_tensor", "per_channel"},
 }
@@ -70,6 +72,8 @@ def vector_instructions_in_loops(library):
         ("pooling shape=1x1x9x9 dtype=F32 kind=max kernel=3", {"fmax", "fadd", "uzp1"}),
         ("pooling shape=1x9x9x9 dtype=U8 kind=max kernel=3 layout=NHWC", {"umax"}),
         ("matmul shape=9x9+9x9 dtype=F32", {"fmla"}),
+        ("rope shape=1x1x1x18+1x9+1x9 dtype=F32", {"fmul", "fsub", "fadd"}),
+        ("attention shape=1x1x2x9+1x1x9x9+1x1x9x9 dtype=F32", {"fmla"}),
         ("softmax shape=9 dtype=F32", {"fmax", "fmla"}),
         ("activate shape=9 dtype=F16 activation=relu", {"fcvtl", "fmax", "fcvtn"}),
         ("norm shape=9 dtype=F32 kind=layer", {"fadd", "fmla"}),
