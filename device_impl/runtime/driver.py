@@ -28,7 +28,7 @@ class DeviceInfo:
     host_memory: bool = True
     """Whether kernels work on the fenced memory itself, so that guard pages catch them."""
     guard_pages: bool = False
-    """Whether its own memory has guard pages. A fault on one tells no address and ends the worker."""
+    """Whether its memory has guard pages. A fault on one tells no address and ends the worker."""
     sanitizer: bool = False
     """Whether it only watches a kernel's accesses. Outputs get no poison, and are not judged."""
     buffer_alignment: int = 1
