@@ -21,6 +21,7 @@ from kernelproof.fixtures.combinators import zip as zip
 from kernelproof.fixtures.values import value_generator as value_generator
 from kernelproof.op import Op as Op
 from kernelproof.ops.activate import Activate as Activate
+from kernelproof.ops.attention import Attention as Attention
 from kernelproof.ops.concatenate import Concatenate as Concatenate
 from kernelproof.ops.conv2d import Conv2d as Conv2d
 from kernelproof.ops.depthwise_im2col import DepthwiseIm2Col as DepthwiseIm2Col
@@ -33,6 +34,7 @@ from kernelproof.ops.norm import Norm as Norm
 from kernelproof.ops.pooling import Pooling as Pooling
 from kernelproof.ops.quantize import Quantize as Quantize
 from kernelproof.ops.reduce import Reduce as Reduce
+from kernelproof.ops.rope import RoPE as RoPE
 from kernelproof.ops.softmax import Softmax as Softmax
 from kernelproof.outcomes import Outcome as Outcome
 from kernelproof.reference.bounds.calculator import Calculator as Calculator
