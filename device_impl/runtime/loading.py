@@ -216,6 +216,8 @@ def portable(kernel: Kernel) -> bytes:
     # A worker may not be able to import the module around a kernel declared in a function.
     # Nor can it find one that was loaded by hand.
     home = sys.modules.get(getattr(_function_of(kernel), "__module__", ""))
+    if (home_file := getattr(home, "__file__", None)) and not is_users(home_file):
+        home = users_modules().get(str(kernel.file))  # the function is a library's
     by_hand = (m for m in _modules_used_by(kernel) if not _is_importable(m))
     by_value = {*filter(None, [home]), *by_hand}
     for module in by_value:

@@ -251,6 +251,8 @@ def test_a_reference_that_fails_for_one_parameter_is_an_error():
         ({"params": {"act": torch.relu}}, "a case id can spell"),
         ({"compute": "F16"}, 'compute is "F32"'),
         ({"dtypes": "QASYMM8"}, "torch has no QASYMM8"),
+        ({"rtol": 1e-3}, "takes no rtol: it estimates"),
+        ({"may_modify": ["x"]}, "say so in `inputs`"),
         ({"fastmath": True}, "did you mean 'fast_math'"),
     ],
 )
@@ -264,3 +266,12 @@ def test_minus_infinity_is_no_mask_to_a_pointwise_function():
     assert checked(lambda x: x - 0.1 * x, lambda x: x * 0.9, fields).passed
     logarithm = lambda x: x.log_softmax(-1)  # noqa: E731
     assert not checked(lambda x: logarithm(x) + 0 * x, logarithm, fields).passed
+
+
+def plain_sigmoid(x):
+    return 1 / (1 + (-x).exp())
+
+
+@pytest.mark.parametrize("function", [torch.sigmoid, functional.sigmoid, torch.nn.Sigmoid()])
+def test_a_function_of_a_library_can_be_declared_inside_a_test(function):
+    assert checked(function, plain_sigmoid).passed

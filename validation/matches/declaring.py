@@ -27,6 +27,10 @@ from kernelproof.validation.matches.function_op import FunctionOp, Matched
 # torch's own tensors start at least this aligned, and Triton builds anew for any that does not.
 _ALIGNMENT = 16
 _SPELLABLE = (int, float, str, NoneType, tuple, Enum, torch.dtype)
+_MISTAKEN = {
+    **dict.fromkeys(("rtol", "atol"), "it estimates each element's limits"),
+    "may_modify": 'say so in `inputs`, as in kp.Operand("rows n", may_modify=True)',
+}
 
 
 def matches(
@@ -64,6 +68,8 @@ def matches(
         str(n).lstrip("*").isidentifier() for n in inputs
     ):
         raise UsageError(f'`inputs` names each tensor\'s axes, as in {{"x": "rows n"}}: {inputs!r}')
+    for mistaken in facts.keys() & _MISTAKEN:
+        raise UsageError(f"matches takes no {mistaken}: {_MISTAKEN[mistaken]}")
     signature = Signature.read(inputs, computed_axes or {})
     values = _listed_values(params or {}, signature)
     types = _types(dtypes, signature)
