@@ -1,21 +1,9 @@
 """What the built-in adapters of `Reduce` work out in the same way."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kernelproof.constraints import ANY
 from kernelproof.device_impl.runtime.device import DeviceTensor
-from kernelproof.ops.reduce import Reduce
 from kernelproof.tensors import Shape
-
-DECLARED: dict[str, Any] = {
-    "dtypes": ["F32", "F16", "BF16"],
-    "when": {"index_type": ANY},
-    "where": lambda op, x, out: not op.gives_indices or x.shape[op.axis] < 2**31,  # 32-bit lanes
-    "strided": "any",
-    "empty": True,
-    "nan": "propagate",
-    "ties": "first",
-}
 
 
 class Lines(NamedTuple):
@@ -28,12 +16,12 @@ class Lines(NamedTuple):
     dst_strides: Shape
 
     @classmethod
-    def of(cls, op: Reduce, src: DeviceTensor, dst: DeviceTensor) -> "Lines":
-        axis = op.axis % len(src.shape)
+    def of(cls, axis: int, src: DeviceTensor, dst: DeviceTensor) -> "Lines":
+        axis %= len(src.shape)
         shape, strides, kept = (
             (*s[:axis], *s[axis + 1 :]) for s in (src.shape, src.strides, dst.strides)
         )
-        dst_strides = kept if op.keepdims else dst.strides
+        dst_strides = kept if len(dst.shape) == len(src.shape) else dst.strides
         return cls(src.shape[axis], src.strides[axis], shape, strides, dst_strides)
 
     @property
@@ -41,9 +29,9 @@ class Lines(NamedTuple):
         return self.stride == 1 and self.length > 1
 
 
-def reduction_fields(op: Reduce, lines: Lines, dst: DeviceTensor) -> tuple[int, int, float, float]:
+def reduction_fields(kind: str, lines: Lines, dst: DeviceTensor) -> tuple[int, int, float, float]:
     """The kernels' `reduction`: whether it sums, the size of an index, a sign and a divisor."""
-    index_bytes = dst.dtype.itemsize if op.gives_indices else 0
-    sign = -1.0 if op.kind.endswith("min") else 1.0
-    divisor = float(lines.length) if op.kind == "mean" else 1.0
-    return int(op.kind in ("sum", "mean")), index_bytes, sign, divisor
+    index_bytes = dst.dtype.itemsize if kind.startswith("arg") else 0
+    sign = -1.0 if kind.endswith("min") else 1.0
+    divisor = float(lines.length) if kind == "mean" else 1.0
+    return int(kind in ("sum", "mean")), index_bytes, sign, divisor

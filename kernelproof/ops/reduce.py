@@ -1,6 +1,5 @@
 """Reductions along one axis."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import attrs
@@ -20,6 +19,10 @@ def _as_kind(value: str) -> str:
     return choice("kind", value, KINDS)
 
 
+def _as_keepdims(value: bool) -> bool:
+    return flag("keepdims", value)
+
+
 @attrs.frozen(cache_hash=True)
 class Reduce(Op):
     """One value for each line along `axis`. With `keepdims` that axis stays, with extent 1.
@@ -33,7 +36,7 @@ class Reduce(Op):
 
     kind: str = attrs.field(converter=_as_kind)
     axis: int = attrs.field(default=-1, converter=as_axis)
-    keepdims: bool = attrs.field(default=False, converter=partial(flag, "keepdims"))
+    keepdims: bool = attrs.field(default=False, converter=_as_keepdims)
     index_type: str = attrs.field(default="S64", converter=as_index_type, kw_only=True)
 
     @property

@@ -34,11 +34,10 @@ def _sum(calc: Calculator, x: Interval, axis: int, keepdims: bool) -> Interval:
 
 def _of_integers(op: Reduce, x: Tensor) -> Array:
     least, greatest = x.dtype.limits
-    fold, start = {"sum": (np.add, 0), "max": (np.maximum, least), "min": (np.minimum, greatest)}[
-        op.kind
-    ]
-    folded = fold.reduce(x.array, op.axis, x.array.dtype, keepdims=op.keepdims, initial=start)
-    return np.asarray(folded)
+    if op.kind == "sum":
+        return np.asarray(np.sum(x.array, op.axis, x.array.dtype, keepdims=op.keepdims))
+    fold, start = (np.max, least) if op.kind == "max" else (np.min, greatest)
+    return np.asarray(fold(x.array, op.axis, keepdims=op.keepdims, initial=start))
 
 
 def places(arithmetic: Arithmetic, op: Reduce, x: Tensor, output: TensorSpec) -> Places:

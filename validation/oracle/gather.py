@@ -6,5 +6,5 @@ from kernelproof.ops.gather import Gather
 def gather(op: Gather, data: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     # torch cannot index every unsigned type, and the bits are all that moves.
     bits = data.view(getattr(torch, f"int{8 * data.element_size()}"))
-    whole_axes = (slice(None),) * (op.axis % data.dim())
-    return bits[(*whole_axes, indices)].view(data.dtype)
+    picked: tuple[slice | torch.Tensor, ...] = (*[slice(None)] * (op.axis % data.dim()), indices)
+    return bits[picked].view(data.dtype)

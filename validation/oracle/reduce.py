@@ -1,11 +1,12 @@
 import math
+from collections.abc import Callable
 
 import torch
 
 from kernelproof.ops.reduce import Reduce
 from kernelproof.validation.oracle import integers
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "sum": torch.sum,
     "mean": torch.mean,
     "max": torch.amax,

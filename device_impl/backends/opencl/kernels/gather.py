@@ -24,7 +24,7 @@ def opencl_gather(
     if not dst.size:
         return
     launcher, lanes = host.Launcher(device, src, indices, dst), host.lanes_for(device, dst.dtype)
-    row, outer = row_and_outer(dst.shape, *gathering_strides(op, src, indices), dst.strides)
+    row, outer = row_and_outer(dst.shape, *gathering_strides(op.axis, src, indices), dst.strides)
     walk = Walk(launcher, lanes, row, outer)
     extent, stride, by_element = src.shape[op.axis], src.strides[op.axis], row.strides[1]
     strides = [step for axis in outer for step in axis.strides[::2]]

@@ -15,7 +15,7 @@ from kernelproof.ops.gather import Gather
 def simd_gather(
     device: Device, op: Gather, data: DeviceTensor, indices: DeviceTensor, out: DeviceTensor
 ) -> None:
-    strides = (*gathering_strides(op, data, indices), out.strides)
+    strides = (*gathering_strides(op.axis, data, indices), out.strides)
     row, _ = row_and_outer(out.shape, *strides)
     sizes = out.dtype.itemsize, indices.dtype.itemsize
     job = device.struct(data, indices, out, *sizes, data.shape[op.axis], data.strides[op.axis])
