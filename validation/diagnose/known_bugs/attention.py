@@ -8,6 +8,7 @@ import numpy as np
 from kernelproof.dtypes import Array
 from kernelproof.ops.attention import CORNERS, Attention
 from kernelproof.reference.bounds.calculator import Calculator
+from kernelproof.reference.bounds.interval import where
 from kernelproof.reference.ops.attention import attention
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.diagnose.known_bugs.variants import (
@@ -104,26 +105,47 @@ Weights = Callable[[Array, Array], tuple[Array, Array] | None]
 """From the logits and the queries' maxima: the weights of the values, and those of the divisor."""
 
 
-def _weighing(weights: Weights, calc: Calculator, op: Attention, *tensors: Any) -> Any:
-    """A wrong softmax, in float64, with about the errors that the right one may have."""
-    q, k, v, *mask, output = tensors
+def _logits_and_values(
+    op: Attention, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor
+) -> tuple[Array, Array] | None:
     (b, h, s, d), (_, g, t, _) = q.shape, k.shape
     if not 0 < b * h * s * t <= _MOST_SCORES:
         return None
     keys, values = (x.array.astype(float).repeat(h // g, 1) for x in (k, v))
     scores = q.array.astype(float) @ keys.swapaxes(-1, -2) * op.scale_for(d)
     scores = op.softcap * np.tanh(scores / op.softcap) if op.softcap else scores
-    logits = scores + _bias(op.visible(s, t), tuple(mask))
+    return scores + _bias(op.visible(s, t), mask), values
+
+
+def _weighing(weights: Weights, calc: Calculator, op: Attention, *tensors: Any) -> Any:
+    """A wrong softmax. Where it changes a result, that has about the errors of the right one."""
+    if not (given := _logits_and_values(op, *tensors[:-1])):
+        return None
+    logits, values = given
     if not (pair := weights(logits, logits.max(-1, keepdims=True))):
         return None
     total = pair[1].sum(-1, keepdims=True)
-    wrong, right = (
-        pair[0] @ values / np.where(total == 0, 1, total),
-        attention(calc, op, *tensors),
-    )
-    assert right.real
-    error = right.real.hi - right.real.lo + 4 * calc.unit_roundoff * np.abs(wrong)
-    return calc.store(calc.exact(wrong).widened(error).freed(right.free), output)
+    wrong = pair[0] @ values / np.where(total == 0, 1, total)
+    right: Any = attention(calc, op, *tensors).real
+    error = (right.hi - right.lo) / 2 + 4 * calc.unit_roundoff * np.abs(wrong - right.exact)
+    unchanged = (right.lo <= wrong) & (wrong <= right.hi) | right.free
+    return where(unchanged, right, calc.exact(wrong).widened(error))
+
+
+def _narrows_the_sums(block: int, calc: Calculator, op: Attention, *tensors: Any) -> Any:
+    """The bounds under `accumulate` admit anything on a long cache, so they cannot name this."""
+    given = tensors[0].dtype.itemsize == 2 and _logits_and_values(op, *tensors[:-1])
+    if not given or given[0].shape[-1] < 4 * block:
+        return None
+    (logits, values), narrowed = given, calc.narrowest.round
+    peak, total, sums = np.array(-np.inf), np.array(0.0), np.array(0.0)
+    for start in range(0, logits.shape[-1], block):
+        own = logits[..., start : start + block]
+        higher = np.maximum(peak, own.max(-1, keepdims=True))
+        fading, powers = _powers(peak, higher), _powers(own, higher)
+        sums = narrowed(sums * fading + narrowed(powers) @ values[..., start : start + block, :])
+        peak, total = higher, total * fading + powers.sum(-1, keepdims=True)
+    return calc.within_ulp(sums / np.where(total == 0, 1, total), 1)
 
 
 def _powers(logits: Array, peak: Array) -> Array:
@@ -189,6 +211,9 @@ KNOWN_BUGS = {
         partial(_weighing, partial(_hidden_start, block)) for block in (1, *_BLOCKS)
     ],
     "does not subtract the maximum": partial(_weighing, _unshifted),
+    "rounds the sum of values to the tensors' type after each block (see `accumulate`)": [
+        partial(_narrows_the_sums, block) for block in _BLOCKS[2:]
+    ],
     "does not rescale the sum of values when the maximum rises": [
         partial(_weighing, partial(_not_rescaled, block)) for block in (1, *_BLOCKS)
     ],

@@ -58,10 +58,6 @@ INLINE void read_keys(float *to, struct rows from, const struct job *job, struct
     }
 }
 
-INLINE vfloat capped(vfloat score, float cap) {
-    return cap * (1 - 2 / (exponential(score * (2 / cap)) + 1));
-}
-
 INLINE void attend(const struct job *job, struct tile tile) {
     const int64_t depth = job->depth, width = job->width;
     vfloat q[depth], sums[width], bias[KEYS] = {0}, peak = splat(-INFINITY), total = {0};
@@ -89,7 +85,7 @@ INLINE void attend(const struct job *job, struct tile tile) {
             read_columns(bias, job->mask, job, tile, key, min(KEYS, job->keys - key));
         for (int j = 0; j < KEYS; j++) {
             vfloat score = scores[j] * job->scale;
-            if (job->cap) score = capped(score, job->cap);
+            if (job->cap) score = job->cap * hyperbolic_tangent(score / job->cap);
             vint seen = (first <= (int32_t)(key + j)) & (last >= (int32_t)(key + j));
             scores[j] = select_float(seen, score + bias[j], splat(-INFINITY));
             higher = maximum(higher, scores[j]);
