@@ -17,7 +17,7 @@ from kernelproof.tensors import TensorSpec
 CORNERS = ("top_left", "bottom_right")
 
 
-def _as_corner(value: str | None) -> str | None:
+def _as_corner(value: Any) -> str | None:
     require(value is not True, f"causal names a corner: {' or '.join(CORNERS)}")
     return None if value in (None, False) else choice("causal", value, CORNERS)
 

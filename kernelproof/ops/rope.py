@@ -1,6 +1,5 @@
 """Rotary position embedding."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import attrs
@@ -11,6 +10,10 @@ from kernelproof.errors import require
 from kernelproof.op import Op
 from kernelproof.parameters import flag
 from kernelproof.tensors import TensorSpec
+
+
+def _as_interleaved(value: bool) -> bool:
+    return flag("interleaved", value)
 
 
 @attrs.frozen(cache_hash=True)
@@ -24,7 +27,7 @@ class RoPE(Op):
     name: ClassVar[str] = "rope"
     inputs: ClassVar[Any] = {"x": "b h s d", "cos": "s r", "sin": "s r"}
 
-    interleaved: bool = attrs.field(default=False, converter=partial(flag, "interleaved"))
+    interleaved: bool = attrs.field(default=False, converter=_as_interleaved)
 
     def check_inputs(self, *inputs: TensorSpec) -> None:
         x, cos, _ = inputs

@@ -152,7 +152,7 @@ def _powers(logits: Array, peak: Array) -> Array:
     return np.asarray(np.exp(logits - np.where(peak == -np.inf, 0, peak)))
 
 
-def _nan_where(rows: Array, logits: Array, peak: Array) -> tuple[Array, Array] | None:
+def _nan_where(rows: Any, logits: Array, peak: Array) -> tuple[Array, Array] | None:
     powers = np.where(rows, np.nan, _powers(logits, peak))
     return (powers, powers) if rows.any() else None
 
