@@ -65,6 +65,16 @@ def test_ignored_stride_is_caught(kernel, request):
     assert (verdict.outcome, case.view_kinds) == ("mismatch", kernel.constraints.strided)
 
 
+def test_a_norm_that_centres_its_input_in_place_is_caught():
+    @kp.kernel(kp.Norm, backend="numpy", when={"kind": "layer"})
+    def centring(device, op, x, out):
+        out.array[...] = rows.layer_norm(rows.two_passes, op, x.array)
+        x.array[...] -= x.array.mean(-1, keepdims=True)
+
+    (result,) = kp.check(centring, cases=fitted_cases(centring.constraints, "smoke")[:1])
+    assert result.outcome == "input_modified", result.message
+
+
 def test_torch_passes_as_a_users_kernel(examples):
     for kernel in kernels_of(load_module(examples / "torch_transformer_ops.py")):
         assert kp.check(kernel, cases=fitted_cases(kernel.constraints, "smoke")[::4])
