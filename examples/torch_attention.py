@@ -11,6 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 import kernelproof as kp
 
 FLOATS = ["F32", "F16", "BF16"]
+BATCHES = range(1, 65536)  # on a GPU, torch 2.11 cannot launch attention on a larger one
 
 
 @kp.kernel(kp.RoPE, backend="torch", dtypes=FLOATS, strided=["padded", "permuted"])
@@ -26,6 +27,8 @@ def torch_rope(device, op, x, cos, sin, out):
     dtypes=FLOATS,
     when={"causal": [None, "top_left"], "window": None, "softcap": None},
     where=lambda op, *tensors: not (op.causal and len(tensors) == 5),  # a mask, or is_causal
+    sizes={"b": BATCHES},
+    alignment=16,  # on a GPU, it crashes on some masked cases whose tensors are less aligned
 )
 def torch_attention(device, op, *tensors):
     *inputs, out = (tensor.array for tensor in tensors)
@@ -38,7 +41,7 @@ def torch_attention(device, op, *tensors):
     backend="torch",
     dtypes=["F16", "BF16"],
     when={"causal": [None, "top_left"], "window": None, "softcap": None},
-    sizes={"d": range(8, 257, 8), "b": range(1, 65536)},
+    sizes={"d": range(8, 257, 8), "b": BATCHES},
     where=lambda op, q, k, v, out: (
         k.shape == v.shape and (not op.causal or q.shape[2] == k.shape[2])
     ),
