@@ -1,5 +1,6 @@
 """A worker that tells which of a kernel's branches ran. Its outputs are never judged."""
 
+import inspect
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -90,7 +91,7 @@ class Probe(Worker):
         self.launches = False
         """Whether launches are built and run, or only noted."""
         self._probed = kernel
-        code = getattr(kernel.function, "__code__", None)
+        code = getattr(inspect.unwrap(kernel.function), "__code__", None)
         self._files = (code.co_filename,) if code else ()
         self._informed: bool | None = None
 

@@ -24,6 +24,7 @@ def _few_builds(monkeypatch, available):
     available("simd:avx2")
     monkeypatch.setitem(schedule._ALLOWANCES, "smoke", (MOST, 0))
     monkeypatch.setattr(schedule, "_MANY_BUILDS", 8)
+    monkeypatch.setattr(builders, "xdist_workers", lambda: 1)  # others would share the cores
 
 
 def adding(wrong_rest=4, log=os.devnull):

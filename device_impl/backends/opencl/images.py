@@ -85,6 +85,8 @@ class Image:
 
     def write_back(self) -> None:
         pixels = np.empty(self._tensor.shape, self._storage)
+        # Reading an image waits with Python's lock held, which a fault on a guard page needs too.
+        self._queue.finish()
         origin = (0,) * len(self._extents)
         cl.enqueue_copy(self._queue, pixels, self.handle, origin=origin, region=self._extents)
         self._tensor.write(pixels)

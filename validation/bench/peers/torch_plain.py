@@ -18,7 +18,6 @@ ORACLE = "the op's oracle"
 
 torch.backends.cuda.matmul.allow_tf32 = False
 torch.backends.cudnn.allow_tf32 = False
-torch.set_grad_enabled(False)
 
 
 def on_device(case: Case, inputs: Sequence[Array], device: str) -> list[torch.Tensor]:
