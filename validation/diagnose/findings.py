@@ -244,6 +244,9 @@ def _statements(failures: Sequence[Result], bug: Clue | None, example: Result) -
         if clue.kind in (ClueKind.CAUSE, ClueKind.OBSERVATION):
             if agreed >= len(failures) / (2 if bug else 10) or (not bug and clue in example.clues):
                 yield counted(clue, agreed)
+        elif clue.kind is ClueKind.CONVENTION:
+            if 2 * agreed > len(failures):  # else the advice would hide a real fault's symptom
+                yield counted(clue, agreed)
         elif clue.kind not in (ClueKind.BUG, *said) and agreed >= _LEAST_FAILURES:
             said |= {clue.kind} & {*_TAILS}
             yield clue.statement

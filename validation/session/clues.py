@@ -19,6 +19,8 @@ class ClueKind(StrEnum):
     TENSOR_TAIL = "tensor_tail"
     """Regions that come in several widths."""
     OBSERVATION = "observation"
+    CONVENTION = "convention"
+    """The case passes under a declaration that the kernel lacks, as a few may by chance."""
 
 
 @attrs.frozen

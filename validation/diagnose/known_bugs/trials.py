@@ -47,7 +47,7 @@ class ConventionTrials:
                 words = trial(prepared, verdict, passes)
                 if words:
                     self._misses[trial.__name__] = 0
-                    yield Clue(ClueKind.OBSERVATION, words)
+                    yield Clue(ClueKind.CONVENTION, words)
                 elif words is not None:
                     self._misses[trial.__name__] += 1
 
