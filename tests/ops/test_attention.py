@@ -12,7 +12,7 @@ from kernelproof.device_impl.runtime.loading import kernels_of, load_module
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.diagnose.known_bugs.matching import reproduces
-from kernelproof.validation.session.catalogue import fitted_cases
+from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 plain = load_module(Path(__file__).with_name("attention_kernels.py"))
 FUNCTIONS = {kp.Attention: plain.attention, kp.RoPE: plain.rope}
@@ -59,7 +59,10 @@ def fails(options, case, **facts):
     ],
 )
 def test_right_kernel_is_admitted(op, dtype, options, facts):
-    cases = planned(op, dtype)[:: 1 if dtype == "BF16" and not facts else 6]
+    if dtype == "BF16":
+        cases = planned(op, dtype)[:: 6 if facts else 1]
+    else:
+        cases = [case for case in shared_cases(op.name, "precommit") if case.dtype == dtype][::3]
     assert [case.id for case in cases if fails(options, case, **facts)] == []
 
 
@@ -102,14 +105,14 @@ def test_the_default_tier_catches_a_fault_in_bf16_and_its_known_bug_fits(op, fau
     assert len(fitting) == bool(cause), case.id
 
 
-def test_a_check_names_a_narrow_sum_over_a_long_cache():
-    case = "attention shape=1x2x1x4+1x1x8200x4+1x1x8200x8 dtype=BF16 values=even_weights"
-    results = kp.check(declared(kp.Attention, "BF16", {"fault": "narrow sums"}), cases=[case])
-    assert "see `accumulate`" in " ".join(results.findings[0].diagnosis)
+def test_a_check_names_the_cause():
+    case = "attention shape=1x1x3x2+1x1x6x2+1x1x6x2 dtype=F32 causal=bottom_right window=2"
+    results = kp.check(declared(kp.Attention, "F32", {"fault": "long window"}), cases=[case])
+    assert "a window that is one key too long" in results.findings[0].diagnosis[0]
 
 
 def test_a_hidden_slot_past_the_cache_may_not_be_multiplied_by_zero():
-    @kp.kernel(kp.Attention, backend="numpy", dtypes=["F32"], strided=True)
+    @kp.kernel(kp.Attention, backend="numpy", dtypes=["F32", "F16", "BF16"], strided=True)
     def kernel(device, op, q, k, v, out):
         unused = 0
         if v.strides[1] > v.shape[2] * v.strides[2]:  # the cache has room for another key
@@ -118,15 +121,14 @@ def test_a_hidden_slot_past_the_cache_may_not_be_multiplied_by_zero():
             unused = 0 * slots[:1, :1, -1:] if v.shape[0] * v.shape[1] > 1 else 0
         out.array[...] = plain.attention(op, q.array, k.array, v.array) + unused
 
-    cases = [case for case in fitted_cases(kernel.constraints, "precommit") if case.memory_pad]
-    assert {failure.outcome for failure in kp.check(kernel, cases=cases[:8]).failures} == {
-        "mismatch"
-    }
+    padded = (case for case in shared_cases("attention", "precommit") if case.memory_pad)
+    cases = [case for case in padded if not kernel.constraints.refusal(case)]
+    assert {failure.outcome for failure in kp.check(kernel, cases=cases).failures} == {"mismatch"}
 
 
 @pytest.mark.parametrize(("op", "stepped"), [(kp.RoPE, 0), (kp.Attention, 1), (kp.Attention, 3)])
 def test_the_default_tier_has_an_inner_stride_and_an_expanded_operand(op, stepped):
-    cases = fitted_cases(declared(op, "F32", {}, strided="any").constraints, "precommit")
+    cases = shared_cases(op.name, "precommit")
     steps = [c.views[stepped].steps for c in cases if stepped < len(c.inputs)]
     assert any(own[-1:] in ((2,), (3,)) for own in steps)
     assert any(0 in own for own in steps)
@@ -151,6 +153,8 @@ def test_which_keys_a_query_sees(backend, parameters, s, means):
 
 
 def test_torchs_own_kernels_pass(examples):
-    for kernel in kernels_of(load_module(examples / "torch_attention.py")):
-        results = kp.check(kernel, cases=fitted_cases(kernel.constraints, "smoke")[::5])
-        assert results, results
+    cases = [*shared_cases("rope", "smoke")[::4], *shared_cases("attention", "smoke")[::2]]
+    cases += ["attention shape=1x4x70x16+1x2x70x16+1x2x70x16 dtype=BF16 causal=top_left"]
+    results = kp.check(*kernels_of(load_module(examples / "torch_attention.py")), cases=cases)
+    assert not results.failures
+    assert len({result.kernel for result in results if result.outcome == "passed"}) == 3
