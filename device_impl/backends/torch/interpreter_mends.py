@@ -22,7 +22,10 @@ _LIBDEVICE: Mapping[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("abs", "fmod", "hypot", "copysign")},
     **{name: getattr(np, f"arc{name[1:]}") for name in ("asin", "acos", "atan", "atan2")},
     **{name: np.vectorize(getattr(math, name), [float]) for name in ("erf", "erfc")},
-    "fast_expf": np.exp, "fast_logf": np.log, "fast_dividef": np.divide, "div_rn": np.divide,
+    "fast_expf": np.exp,
+    "fast_logf": np.log,
+    "fast_dividef": np.divide,
+    "div_rn": np.divide,
     "pow": np.power,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
