@@ -55,6 +55,8 @@ class Exploration(Batch):
         # Exploring the built-in kernels on every device takes longer than a commit can wait.
         if is_built_in(kernel) and runner.options.tier != "nightly":
             coverage = attrs.evolve(coverage, unmeasured=["it is explored in the nightly tier"])
+        elif 2 * sum(result.outcome.failed for result in results) > len(results):
+            coverage = attrs.evolve(coverage, unmeasured=["it fails most of the plain cases"])
         elif any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
             further = self._by_channel(runner)
             explorer = Explorer(self, further, probe := runner.probe(kernel, target), runner)
