@@ -140,6 +140,16 @@ def _shorter_with_new_values(prepared: PreparedCase) -> Iterator[PreparedCase | 
                 yield PreparedCase(case, inputs_of(case, seed))
 
 
+def _shorter_with_one_value(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
+    """A tail may have to hold the same values as the body, which a cut would separate."""
+    inputs = prepared.whole.inputs
+    for row in (0, -1) if all(tensor.size for tensor in inputs) else ():
+        lasts = (np.atleast_1d(t.array)[..., -1].flat[row] for t in inputs)
+        filled = (np.full_like(t.array, last) for t, last in zip(inputs, lasts, strict=True))
+        flat = _varied(prepared, list(map(Tensor.of, filled, prepared.case.inputs)))
+        yield from _capped(flat) if flat else ()
+
+
 def _fewer_inputs_and_axes(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
     inputs, axes = prepared.whole.inputs, axes_of(prepared.case)
     if len(inputs) > prepared.case.op.arity[0]:
@@ -179,4 +189,5 @@ STEPS: tuple[Step, ...] = (
     _fewer_inputs_and_axes,
     _plainer_quantization,
     _shorter_with_new_values,
+    _shorter_with_one_value,
 )
