@@ -29,6 +29,7 @@ from kernelproof.validation.session.source_constants import constants_of
 
 _CHANGES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 6)  # in one variation
 _LAUNCH = 2_000  # what one costs, in elements; an adapter may make one for each row
+_SWEPT = 5  # cases on rare paths, on which each constant is tried
 _MOST_DRAWN = 24
 _MOST_PAIRS = 60
 _SURVEYED = 40  # cases that show a kernel's programs before any is built
@@ -92,9 +93,24 @@ class Explorer:
             self._programs.update(self._probe.latest.programs.keys())
         if self._paths and self._completer.admitted:
             varier = Varier(self._completer, self._planned, self._constants)
+            self._sweep(varier, budget.tries // 2)
             self._vary(varier, budget.tries, is_search=True)
             self._vary(varier, budget.variations, is_search=False)
         self._stopped = ""
+
+    def _sweep(self, varier: Varier, tries: int) -> None:
+        """A case that has met half of a condition may lack only another constant."""
+        seen, paths = self._probe.seen, self._paths
+        for lead in paths.rarest_leads(_SWEPT):
+            for case in islice(varier.at_each_constant(lead), tries // _SWEPT):
+                if seen.branches <= seen.reached:
+                    return
+                if case.size <= 4 * OVERHEAD and self._is_new(case):
+                    self.found.append(case)  # first, since a hang ends the search
+                    crashes, taken = self._crashes, self._try(case)
+                    if paths.are_known(taken) and self._crashes == crashes:
+                        self.found.pop()
+                    paths.add(case, taken)
 
     def _vary(self, varier: Varier, cases: int, is_search: bool) -> None:
         """A search keeps the cases that take a new path. Else those that stay on theirs count."""

@@ -9,6 +9,7 @@ from random import Random
 import attrs
 
 from kernelproof.case import Case
+from kernelproof.device_impl.runtime.branches import Branch
 from kernelproof.fixtures.choices import pick
 from kernelproof.signature import Axes
 
@@ -78,6 +79,13 @@ class Paths:
 
     def neediest(self) -> Hashable:
         return min(self._paths, key=lambda name: self._paths[name].served)
+
+    def rarest_leads(self, count: int) -> list[Case]:
+        """The smallest case of each of the branches that fewest cases reach."""
+        branches = self._distinct(name for name in self._paths if isinstance(name, Branch))
+        rarest = sorted(branches, key=lambda path: len(path.leads))
+        leads = dict.fromkeys(min(path.leads, key=lambda case: case.size) for path in rarest)
+        return [lead for lead in leads if 0 < lead.size <= OVERHEAD][:count]
 
     def least_cost(self, name: Hashable) -> int:
         return self._paths[name].smallest + OVERHEAD
