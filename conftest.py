@@ -11,6 +11,14 @@ def pytest_configure():
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The built-in kernels' tier takes longer under the emulator than on any other device."""
+    for item in items:
+        if hasattr(item, "run_without_setup") and "[simd:neon " in item.name:
+            item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item, nextitem):
     """Our checks have nothing to set up. A file's last one goes the usual way, for its teardown."""
     if hasattr(item, "run_without_setup") and nextitem and nextitem.parent is item.parent:

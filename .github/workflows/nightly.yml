@@ -9,7 +9,7 @@ concurrency: nightly
 jobs:
   nightly:
     runs-on: ubuntu-24.04
-    timeout-minutes: 165
+    timeout-minutes: 195
     steps:
       - uses: actions/checkout@v7
       - uses: ./.github/actions/setup
@@ -22,7 +22,10 @@ jobs:
         run: |
           mkdir -p reports
           find reports -mindepth 1 -maxdepth 1 -type d | sort | head -n -30 | xargs -r rm -r
+      - run: make test ARGS="-q -m slow"
+        timeout-minutes: 30
       - run: make nightly
+        if: always()
         timeout-minutes: 150
       - name: Fail also on checks that no longer run
         if: always()

@@ -5,8 +5,10 @@ from kernelproof.device_impl.runtime.loading import kernels_of, load_module
 from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.starters import starter_files
 
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "gles", "torch")]
 
-@pytest.mark.parametrize("backend", ["opencl", "simd", "gles", "numpy", "torch"])
+
+@pytest.mark.parametrize("backend", ["simd", "numpy", *SLOW])
 def test_every_ops_starter_passes(backend, tmp_path):
     kernels = []
     for op in built_in_ops():

@@ -8,7 +8,7 @@ import kernelproof as kp
 from kernelproof.device_impl.runtime.loading import load_module
 from kernelproof.validation.session.catalogue import fitted_cases
 
-SEEDS = 20
+SEEDS = [range(2), pytest.param(range(2, 20), marks=pytest.mark.slow)]
 CASES_PER_SEED = 25
 
 
@@ -16,10 +16,10 @@ CASES_PER_SEED = 25
 ALIKE = [list(kernels) for _, kernels in groupby(styles.RIGHT, lambda kernel: kernel.constraints)]
 
 
-def assert_pass_under_all_seeds(*kernels):
+def assert_pass(seeds, *kernels):
     """Each seed takes another slice of the default tier."""
     cases = [c for c in fitted_cases(kernels[0].constraints, "precommit") if c.size < 20_000]
-    for seed in range(SEEDS):
+    for seed in seeds:
         some = cases[seed :: len(cases) // CASES_PER_SEED]
         results = kp.check(*kernels, cases=some, seed=seed)
         assert results.passed, results
@@ -32,15 +32,18 @@ def torch_kernels():
 
 
 @pytest.mark.parametrize("kernels", ALIKE, ids=lambda kernels: kernels[0].name)
-def test_right_kernels_pass(kernels):
-    assert_pass_under_all_seeds(*kernels)
+@pytest.mark.parametrize("seeds", SEEDS, ids=str)
+def test_right_kernels_pass(kernels, seeds):
+    assert_pass(seeds, *kernels)
 
 
 @pytest.mark.parametrize("name", ["float_elementwise", "float_cat", "float_unfold", "float_pool"])
-def test_torchs_float_kernel_passes(torch_kernels, name):
-    assert_pass_under_all_seeds(getattr(torch_kernels, name))
+@pytest.mark.parametrize("seeds", SEEDS, ids=str)
+def test_torchs_float_kernel_passes(torch_kernels, name, seeds):
+    assert_pass(seeds, getattr(torch_kernels, name))
 
 
+@pytest.mark.slow
 def test_torchs_quantized_add_rounds_its_body_and_tail_differently(torch_kernels):
     (finding,) = kp.check(torch_kernels.quantized_add).findings
     assert finding.diagnosis[0] == "equal operands give different codes"

@@ -37,6 +37,7 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     assert (again.outcome, again.message) == (finding.outcome, finding.detail.message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
     worker = Worker("numpy")

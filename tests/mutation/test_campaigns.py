@@ -103,6 +103,7 @@ def test_c_kernel_with_a_header(shell, project):
     assert set(added_lines(again["kills"])) == {"if (n / 3999) *out = n;"}
 
 
+@pytest.mark.slow
 def test_a_mutant_that_turns_a_path_off_hides_no_fault_in_that_path(shell, project):
     (project / "k/add.c").write_text(TWO_PATHS)
     with (project / "short.csv").open("a") as cases:

@@ -98,6 +98,7 @@ def test_a_gather_gets_valid_indices_along_every_axis():
         assert_varied([case.inputs[index].shape[axis] for case in cases])
 
 
+@pytest.mark.slow
 def test_an_attention_gets_valid_cases_along_every_axis():
     results = kp.check(attending())
     assert results, results

@@ -128,7 +128,10 @@ def test_lines_that_never_ran_are_listed(in_python):
     assert told in (folder / "run/index.html").read_text()
 
 
-@pytest.mark.parametrize(("fault", "outcome"), [("y[0] += 1", "mismatch"), ("abort()", "crashed")])
+@pytest.mark.parametrize(
+    ("fault", "outcome"),
+    [("y[0] += 1", "mismatch"), pytest.param("abort()", "crashed", marks=pytest.mark.slow)],
+)
 def test_a_branch_that_needs_two_constants_is_found(tmp_path, fault, outcome):
     (tmp_path / "kernels.py").write_text(OP + IN_C)
     (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", fault))
@@ -157,7 +160,10 @@ def loses_nan_when_long(device, op, a, b, y):
 
 @pytest.mark.parametrize(
     ("adapter", "dtype", "kind"),
-    [(overlooks_one_zero_point, "QASYMM8", "min"), (loses_nan_when_long, "F32", "add")],
+    [
+        (overlooks_one_zero_point, "QASYMM8", "min"),
+        pytest.param(loses_nan_when_long, "F32", "add", marks=pytest.mark.slow),
+    ],
 )
 def test_a_fault_that_needs_a_second_condition_on_its_path_is_found(adapter, dtype, kind):
     kernel = kp.kernel(kp.Elementwise, backend="numpy", dtypes=[dtype], when={"kind": kind})(
@@ -170,7 +176,7 @@ def test_a_fault_that_needs_a_second_condition_on_its_path_is_found(adapter, dty
     assert {result.outcome for result in results} == {"passed", "mismatch"}
 
 
-@pytest.mark.parametrize("lost", [0, 5])
+@pytest.mark.parametrize("lost", [pytest.param(0, marks=pytest.mark.slow), 5])
 def test_a_resumed_run_has_each_case_once(tmp_path, lost):
     (tmp_path / "kernels.py").write_text(OP + IN_PYTHON)
     _, results = check(tmp_path, "--kernel=right")
