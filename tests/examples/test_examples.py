@@ -42,6 +42,7 @@ def test_prebuilt_library(shell, tmp_path):
     assert_passes(folder / "mul.py", "smoke")
 
 
+@pytest.mark.slow
 def test_script(shell):
     done = shell("python from_python.py", EXAMPLES)
     assert done.returncode == 0, done.stdout

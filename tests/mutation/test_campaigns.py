@@ -119,6 +119,7 @@ def test_a_mutant_that_turns_a_path_off_hides_no_fault_in_that_path(shell, proje
     assert [mutant["diff"] for mutant in found["kills"]] == [fault]
 
 
+@pytest.mark.slow
 def test_opencl_kernel_given_as_text(shell, project):
     source = f"kp.Source({OPENCL_SOURCE!r}, 'inline.cl')"
     (project / "k/add.py").write_text(ADAPTER.format(backend="opencl:cpu", source=source))

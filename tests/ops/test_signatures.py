@@ -89,6 +89,7 @@ def assert_varied(extents):
     assert max(extents) > 65535
 
 
+@pytest.mark.slow
 def test_a_gather_gets_valid_indices_along_every_axis():
     results = kp.check(looking_up(dtypes=["F32", "F16"]))
     assert results, results
@@ -135,6 +136,7 @@ def test_an_attention_is_shrunk_along_every_axis():
     assert shapes == [(1, 1, 1, 1), (1, 1, 21, 1), (1, 1, 21, 1)]
 
 
+@pytest.mark.slow
 def test_conditions_speak_of_named_axes():
     def wrong_on_whole_blocks(out, lse, keys):
         out += keys % 16 == 0

@@ -176,7 +176,8 @@ def test_a_fault_that_needs_a_second_condition_on_its_path_is_found(adapter, dty
     assert {result.outcome for result in results} == {"passed", "mismatch"}
 
 
-@pytest.mark.parametrize("lost", [pytest.param(0, marks=pytest.mark.slow), 5])
+@pytest.mark.parametrize("lost", [0, 5])
+@pytest.mark.slow
 def test_a_resumed_run_has_each_case_once(tmp_path, lost):
     (tmp_path / "kernels.py").write_text(OP + IN_PYTHON)
     _, results = check(tmp_path, "--kernel=right")

@@ -209,6 +209,7 @@ def test_users_text_stays_text(opened, record, result):
         assert page.locator("#list .replay code").text_content().endswith(f" && {replay}")
 
 
+@pytest.mark.slow
 def test_100000_results_take_under_10_mb(opened, result, tmp_path):
     draw = random.Random(0)
     entries = [
