@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from kernelproof.validation.session.gc_tuning import collect_rarely
@@ -12,9 +14,9 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The built-in kernels' tier takes longer under the emulator than on any other device."""
+    """The built-in kernels' longest checks: those under the emulator, and their histories."""
     for item in items:
-        if hasattr(item, "run_without_setup") and "[simd:neon " in item.name:
+        if hasattr(item, "run_without_setup") and re.search(r"\[simd:neon | paths]$", item.name):
             item.add_marker("slow")
 
 

@@ -127,7 +127,7 @@ def test_parameters_are_checked_and_survive_a_case_id():
     ("name", "annotations", "words"),
     [
         ("Softmax", {}, "softmax is a built-in op"),
-        ("Attention", {"shape": int}, "every case already has a `shape`"),
+        ("Reshape", {"shape": int}, "every case already has a `shape`"),
         ("Lookup", {"table": np.ndarray}, "annotate it as int"),
     ],
 )
