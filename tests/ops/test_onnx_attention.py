@@ -1,7 +1,5 @@
 """ONNX's own tests of RotaryEmbedding and Attention, from the onnx package."""
 
-import importlib
-
 import numpy as np
 import pytest
 
@@ -65,17 +63,6 @@ def attend(run, given, offset, q, k, v, mask):
 
 
 OPERATORS = {"RotaryEmbedding": rotary_embedding, "Attention": attention}
-
-
-@pytest.fixture(scope="module")
-def node_tests():
-    """Importing an operator's module makes its tests."""
-    package = importlib.import_module("onnx.backend.test.case.node")
-    for kind in OPERATORS:
-        with np.errstate(all="ignore"):
-            importlib.import_module(f"{package.__name__}.{kind.lower()}")
-    tests = (t for t in package._NodeTestCases if "expanded" not in t.name)
-    return [t for t in tests if t.model.graph.node[0].op_type in OPERATORS]
 
 
 @pytest.mark.parametrize("backend", ["reference", "oracle", "opencl", "simd:avx2", "simd:neon"])

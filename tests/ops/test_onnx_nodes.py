@@ -1,7 +1,5 @@
 """ONNX's own tests of its activations, norms, reductions and Gather, from the onnx package."""
 
-import importlib
-
 import numpy as np
 import pytest
 
@@ -58,17 +56,6 @@ def gather(run, kind, given, data, indices):
 OPERATORS = {"Gather": gather}
 for function, kinds in ((activate, ACTIVATIONS), (norm, NORMS), (reduce, REDUCTIONS)):
     OPERATORS |= dict.fromkeys(kinds, function)
-
-
-@pytest.fixture(scope="module")
-def node_tests():
-    """Importing an operator's module makes its tests. Those of one node are the operator's own."""
-    package = importlib.import_module("onnx.backend.test.case.node")
-    for kind in OPERATORS:
-        with np.errstate(all="ignore"):
-            importlib.import_module(f"{package.__name__}.{kind.lower()}")
-    tests = (t for t in package._NodeTestCases if "expanded" not in t.name)
-    return [t for t in tests if t.model.graph.node[0].op_type in OPERATORS]
 
 
 @pytest.mark.parametrize("backend", ["reference", "oracle", "opencl", "simd:avx2", "simd:neon"])
