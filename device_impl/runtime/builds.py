@@ -1,6 +1,7 @@
 """In a worker: times a driver's builds, or in a dry run only notes which a case would need."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 from kernelproof.device_impl.runtime import progress
@@ -17,8 +18,8 @@ _MOST_DRY_LAUNCHES = 1000  # an adapter may be waiting for a result that now nev
 
 needs: Needs | None = None
 """None, unless this is a dry run."""
-probing = False
-"""Whether the worker only measures branches, so that launches that report none can be left out."""
+tracer: AbstractContextManager[None] | None = None
+"""Set in a worker that only measures branches, where launches that report none can be left out."""
 _noted = 0
 
 

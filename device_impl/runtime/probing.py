@@ -36,7 +36,7 @@ class _Watcher:
         self._launched: dict[Any, None] = {}
         self._seen = Seen()
         self.launches = False
-        worker_builds.probing = True
+        worker_builds.tracer = self._tracer
         if type(driver).bind is not Driver.bind:
             driver.bind = self.bind  # type: ignore[method-assign]
 

@@ -31,15 +31,23 @@ class _Function:
 
 
 class PythonTracer:
+    """Traces only within a `with` block, since tracing slows all Python code down."""
+
     def __init__(self, files: Collection[str], caller: CodeType) -> None:
         """It follows what `caller` calls, in the user's files and in these."""
         self._files, self._caller = files, caller
         self._functions: dict[CodeType, _Function] = {}
+        self._foreign: set[str] = set()
         self._read: set[CodeType] = set()
         self._seen = Seen()
         self.is_paused = False
+
+    def __enter__(self) -> None:
         sys._getframe().f_trace_opcodes = True  # Python 3.12 wants it set before tracing starts
         sys.settrace(self._on_call)
+
+    def __exit__(self, *_error: object) -> None:
+        sys.settrace(None)
 
     def take(self) -> Seen:
         """What has run since the last call."""
@@ -57,10 +65,13 @@ class PythonTracer:
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         code = frame.f_code
-        if self.is_paused:
+        if self.is_paused or code.co_filename in self._foreign:
             return None
         if not (function := self._functions.get(code)):
-            if not (self._is_own(code.co_filename) and self._is_called_by_adapter(frame)):
+            if not self._is_own(code.co_filename):
+                self._foreign.add(code.co_filename)
+                return None
+            if not self._is_called_by_adapter(frame):
                 return None
             function = self._functions[code] = _Function(code)
             self._seen.branches.update(function.branches.values())

@@ -6,7 +6,7 @@ import socket
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -201,7 +201,8 @@ class Server:
         self._trap.arm()
         with _users_code():
             try:
-                kernel.adapter(device, op, *tensors)
+                with builds.tracer or nullcontext():
+                    kernel.adapter(device, op, *tensors)
             except Unsupported as declined:
                 refusal = declined
             finally:

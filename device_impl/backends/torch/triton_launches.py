@@ -38,7 +38,7 @@ def watch(compiled: bool) -> None:
 def _launch(function: Any, run: Any, compiled: bool, /, *args: Any, **kwargs: Any) -> Any:
     if builds.needs is not None:
         return builds.note(_build_of(function, args, kwargs), _dry_configuration)
-    if builds.probing and compiled:
+    if builds.tracer and compiled:
         return None
     progress.note_launch()
     return run(function, *args, **kwargs)
