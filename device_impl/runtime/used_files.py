@@ -117,13 +117,19 @@ def note_used(files: Iterable[Path]) -> None:
             _log.note(os.path.abspath(file))  # noqa: PTH100
 
 
+def note_absent(paths: Iterable[Path]) -> None:
+    """Those of them that are no file, since a file there would change what the kernel is."""
+    for path in paths:
+        if _log and not os.path.isfile(path):  # noqa: PTH113
+            _log.note_absent(os.path.abspath(path))  # noqa: PTH100
+
+
 def first_file(paths: Iterable[Path]) -> Path | None:
     """The first that exists. Those before it are noted, since a file there would take its place."""
     for path in paths:
         if os.path.isfile(path):  # noqa: PTH113 (pathlib raises for a name that is too long)
             return path
-        if _log:
-            _log.note_absent(os.path.abspath(path))  # noqa: PTH100
+        note_absent([path])
     return None
 
 

@@ -16,7 +16,7 @@ from typing import IO, TypeAlias
 import platformdirs
 
 from kernelproof.device_impl.runtime.faults import BuildError
-from kernelproof.device_impl.runtime.used_files import first_file, note_used
+from kernelproof.device_impl.runtime.used_files import note_absent, note_used
 from kernelproof.device_impl.toolchain.inputs import Inputs, digest_of
 from kernelproof.errors import CacheError
 
@@ -138,8 +138,8 @@ def _read(record: IO[bytes], name: str) -> tuple[str, Inputs]:
 def _note_used(inputs: Inputs, folder: Path) -> None:
     note_used(used := [path for path in inputs.users_files() if not _is_cached(path, folder)])
     names = {path.name for path in used}
-    for path in map(Path, inputs.states):
-        first_file([path] if path.name in names else [])
+    # A header of the same name in an earlier folder would take the place of the one that was read.
+    note_absent(path for path in map(Path, inputs.states) if path.name in names)
 
 
 def _is_cached(path: Path, folder: Path) -> bool:

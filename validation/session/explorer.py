@@ -11,6 +11,7 @@ import numpy as np
 from kernelproof.case import Case
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.device_impl.runtime.probing import Probe
+from kernelproof.errors import Unavailable
 from kernelproof.fixtures.aiming import MOST_ELEMENTS, Aimer, possible_sizes
 from kernelproof.fixtures.choices import pick
 from kernelproof.fixtures.completing import Completer
@@ -106,11 +107,8 @@ class Explorer:
                 if seen.branches <= seen.reached:
                     return
                 if case.size <= 4 * OVERHEAD and self._is_new(case):
-                    self.found.append(case)  # first, since a hang ends the search
-                    crashes, taken = self._crashes, self._try(case)
-                    if paths.are_known(taken) and self._crashes == crashes:
-                        self.found.pop()
-                    paths.add(case, taken)
+                    _, is_news = self._follow(case)
+                    self.found += [case] * is_news
 
     def _vary(self, varier: Varier, cases: int, is_search: bool) -> None:
         """A search keeps the cases that take a new path. Else those that stay on theirs count."""
@@ -124,30 +122,38 @@ class Explorer:
             if not (case and case.size <= max(left, OVERHEAD) and self._is_new(case)):
                 paths.count(wanted, ())
                 continue
-            self.found.append(case)  # first, since a hang ends the search
-            crashes, taken = self._crashes, self._try(case)
-            is_kept = not paths.are_known(taken) or self._crashes > crashes
-            is_kept = is_kept or (wanted in taken and not is_search)
+            taken, is_news = self._follow(case)
+            is_kept = is_news or (wanted in taken and not is_search)
             if self._is_dear and not self._probe.latest.programs.keys() <= usual:
                 is_kept = False
-            paths.add(case, taken)
             paths.count(wanted, taken if is_kept or is_search else ())
             cost = case.size + OVERHEAD + _LAUNCH * self._probe.latest.programs.total()
             left -= cost if is_kept else cost // 4
-            if not is_kept:
-                self.found.pop()
-            elif lead and not is_search:
-                self._put_before(lead, case)
+            if is_kept:
+                self.found += self._after(lead, case) if lead and not is_search else [case]
 
-    def _put_before(self, lead: Case, case: Case) -> None:
+    def _follow(self, case: Case) -> tuple[list[Hashable], bool]:
+        """The paths that a new case takes, and whether one is new or the case crashed."""
+        crashes = self._crashes
+        try:
+            taken = self._try(case)
+        except (Stopped, Unavailable):
+            self.found.append(case)  # it may have hung or crashed, which its check will show
+            raise
+        is_news = not self._paths.are_known(taken) or self._crashes > crashes
+        self._paths.add(case, taken)
+        return taken, is_news
+
+    def _after(self, lead: Case, case: Case) -> list[Case]:
         """What a kernel keeps from a call on this path may be stale for one that is much alike."""
         differing = {*lead.fields().items()} ^ {*case.fields().items()}
         is_near = len(dict(differing)) == 1 and lead.size <= OVERHEAD
-        if is_near and self._pairs < _MOST_PAIRS and not self._is_dear:
-            self._pairs += 1
-            alike = with_same_weights(lead, case) if self._pairs % 2 else []
-            first, self.found[-1] = alike or (lead, case)
-            self.found.insert(-1, attrs.evolve(first, name=f"before-{self._pairs}"))
+        if not is_near or self._pairs >= _MOST_PAIRS or self._is_dear:
+            return [case]
+        self._pairs += 1
+        alike = with_same_weights(lead, case) if self._pairs % 2 else []
+        first, second = alike or (lead, case)
+        return [attrs.evolve(first, name=f"before-{self._pairs}"), second]
 
     def _variation(
         self, varier: Varier, path: Hashable, is_search: bool

@@ -54,7 +54,7 @@ def limits_passed(case: Case, axes: Axes, constants: Sequence[int]) -> Iterator[
 
 def _ones(case: Case) -> float:
     """An axis of extent 1 hides a wrong index along it."""
-    return statistics.mean([n == 1 for spec in case.tensors for n in spec.shape] or [1])
+    return statistics.fmean([n == 1 for spec in case.tensors for n in spec.shape] or [1])
 
 
 class Paths:
