@@ -55,10 +55,18 @@ def _float(storage: str, size: int, encoding: FloatEncoding, *aliases: str, **mo
     return Traits("float", storage, size, encoding, aliases=aliases, **more)
 
 
+def _fp8(storage: str, encoding: FloatEncoding, *aliases: str) -> Traits:
+    """An 8-bit float of the OCP specification. Its codes are floats, and it has a scale."""
+    spellings = (storage, *aliases)
+    return Traits(
+        "quantized", storage, 1, encoding, module="ml_dtypes", symmetric=True, aliases=spellings
+    )
+
+
 class DType(StrEnum):
     """An element type. It equals its name, and the same type in numpy or torch or by their names.
 
-    A quantized type equals only its own name, since its codes are not its values. Put an integer
+    A type of integer codes equals only its own name, since codes are not values. Put an integer
     type to the left of a `numpy.dtype`, which would read "U8" or "S32" as a string type.
     """
 
@@ -88,6 +96,9 @@ class DType(StrEnum):
         "quantized", "int8", 1, symmetric=True, per_channel=True)
     QSYMM16 = "QSYMM16", Traits("quantized", "int16", 2, symmetric=True)
     BOOL = "BOOL", Traits("boolean", "bool", 1)
+    F8E4M3 = "F8E4M3", _fp8(
+        "float8_e4m3fn", FloatEncoding(4, -6, 8, 448.0, has_infinity=False), "e4m3")
+    F8E5M2 = "F8E5M2", _fp8("float8_e5m2", FloatEncoding(3, -14, 15), "e5m2")
     # fmt: on
 
     def __new__(cls, name: str, traits: Any = None) -> "DType":
@@ -132,7 +143,17 @@ class DType(StrEnum):
 
     @cached_property
     def is_float(self) -> bool:
-        return self.traits.kind == "float"
+        """Whether the stored values are floats. Those of an FP8 type are also quantized."""
+        return self.traits.kind == "float" or self.is_fp8
+
+    @cached_property
+    def is_fp8(self) -> bool:
+        return self.traits.storage.startswith("float8")
+
+    @cached_property
+    def is_extra(self) -> bool:
+        """Whether only the ops and the kernels that name this type are given it."""
+        return self.is_fp8 or self.traits.block_elements > 1
 
     @cached_property
     def is_quantized(self) -> bool:

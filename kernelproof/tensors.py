@@ -15,6 +15,7 @@ from kernelproof.errors import require
 Shape: TypeAlias = tuple[int, ...]
 MAX_RANK = 6
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-126, 2.0**127  # the normal F32 values
+_FLOATS = {dtype.traits.storage for dtype in DType if dtype.is_float}
 
 
 @attrs.frozen
@@ -97,6 +98,7 @@ def describe(
             zero_point=zero_point,
         )
         return TensorSpec(shape, dtype)
+    scale = 1.0 if scale is None and dtype.is_fp8 else scale
     require(scale is not None, "a quantized type needs a scale", dtype=dtype)
     zero_point = 0 if zero_point is None else zero_point
     if channel_axis is None:
@@ -143,7 +145,7 @@ def as_stored(values: npt.ArrayLike, dtype: DType) -> Array:
     given = np.asarray(values)
     if given.dtype == dtype.storage:
         return given
-    numeric = given.dtype.kind in "biuf" or given.dtype == DType.BF16.storage
+    numeric = given.dtype.kind in "biuf" or given.dtype.name in _FLOATS
     require(numeric, "values must be real numbers", found=given.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         stored = given.astype(dtype.storage)
