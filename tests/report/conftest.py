@@ -1,6 +1,11 @@
+import contextlib
+import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from kernelproof.cli import main
 from kernelproof.device_impl.runtime.driver import DeviceInfo
@@ -55,3 +60,36 @@ def report(monkeypatch, capsys):
         return stop.value.code, "".join(capsys.readouterr())
 
     return report
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The Chromium that CHROMIUM names, or else the system's."""
+    expect.set_options(timeout=30_000)
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium; install it")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a page, which must then make no request and raise no error."""
+
+    @contextlib.contextmanager
+    def opened(file, **settings):
+        address, troubles = Path(file).resolve().as_uri(), []
+        permissions = ["clipboard-read", "clipboard-write"]
+        with browser.new_context(offline=True, permissions=permissions, **settings) as context:
+            page = context.new_page()
+            for event in ("console", "pageerror", "dialog"):
+                page.on(event, lambda trouble: troubles.append(trouble))
+            page.on("request", lambda r: r.url == address or troubles.append(r.url))
+            page.goto(address)
+            expect(page.locator("#count")).to_contain_text("checks")
+            yield page
+        assert not troubles
+
+    return opened
