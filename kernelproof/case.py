@@ -13,8 +13,8 @@ import attrs
 import numpy as np
 
 from kernelproof import notation
-from kernelproof.dtypes import DType
-from kernelproof.errors import UsageError, require
+from kernelproof.dtypes import BLOCK, DType
+from kernelproof.errors import InvalidConfiguration, UsageError, require
 from kernelproof.fields import (
     FieldError,
     Within,
@@ -35,7 +35,7 @@ from kernelproof.op import Op, signature_of
 from kernelproof.parameters import NO_PAD, Pad
 from kernelproof.signature import Axes
 from kernelproof.strides import DENSE, VIEWS, View
-from kernelproof.tensors import Shape, TensorSpec
+from kernelproof.tensors import Shape, Tensor, TensorSpec
 
 DEFAULT_VALUES = "uniform"
 
@@ -197,8 +197,8 @@ class Case:
 
     def checked(self) -> "Case":
         """With its memory checked, and in the one form that its id gives back."""
-        pairs = zip(self.views, self.tensors, strict=True)
-        views = [v if v is DENSE else v.shortest(len(spec.shape)) for v, spec in pairs]
+        inputs = tuple(_with_block_axis(self.op, *each) for each in enumerate(self.inputs))
+        views = list(map(_plainest_form, self.views, self.tensors))
         if self.in_place is not None:
             _check_in_place(self.in_place, self.op, self.inputs, self.outputs[0])
             views[len(self.inputs)] = views[self.in_place]
@@ -206,7 +206,7 @@ class Case:
             written = index >= len(self.inputs) or index in self.modifiable
             require(not written, "a tensor that is written cannot have a memory_step of 0")
         within = (*self.within, *[None] * len(self.inputs))[: len(self.inputs)]
-        return attrs.evolve(self, within=within * any(within), **view_fields(views))
+        return attrs.evolve(self, inputs=inputs, within=within * any(within), **view_fields(views))
 
     def varied(
         self, shapes: Sequence[Shape] | None = None, out: TensorSpec | None = None, **changes: Any
@@ -223,6 +223,37 @@ class Case:
         require((out.channel_axis or 0) < max(len(shape), 1), "no such axis", shape=shape)
         outputs = case.op.infer(inputs, out.resized(shape) if case.op.requantizes else None)
         return attrs.evolve(case, inputs=inputs, outputs=outputs).checked()
+
+
+def with_blocks_placed(op: Op, index: int, tensor: Tensor) -> Tensor:
+    """An input whose rows of blocks lie along the axis on which the op has its blocks."""
+    if not tensor.dtype.is_block:
+        return tensor
+    spec = attrs.evolve(tensor.spec, block_axis=_block_axis(op, index, tensor.spec))
+    return Tensor.of(tensor.array, spec.holding(tensor.array.shape))
+
+
+def _with_block_axis(op: Op, index: int, spec: TensorSpec) -> TensorSpec:
+    if not spec.dtype.is_block:
+        return spec
+    axis = _block_axis(op, index, spec)
+    rule = f"{spec.dtype} holds whole blocks, so their axis is a multiple of {BLOCK}"
+    require(spec.shape[axis] % BLOCK == 0, rule, shape=spec.shape, axis=axis % len(spec.shape))
+    return attrs.evolve(spec, block_axis=axis)
+
+
+def _block_axis(op: Op, index: int, spec: TensorSpec) -> int:
+    signature = signature_of(op)
+    if not (signature and spec.dtype in op.extra_types):
+        raise InvalidConfiguration(f"{op.name} does not take {spec.dtype}")
+    return signature.block_axis(op, index, len(spec.shape))
+
+
+def _plainest_form(view: View, spec: TensorSpec) -> View:
+    if view is DENSE:
+        return view
+    rank = len(spec.shape)
+    return (view.with_whole_rows(rank) if spec.dtype.is_block else view).shortest(rank)
 
 
 def view_fields(views: Sequence[View]) -> dict[str, Any]:

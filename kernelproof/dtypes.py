@@ -1,5 +1,6 @@
 """Element types, named as in Arm Compute Library. A type is one row of `DType`."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
 from functools import cache, cached_property, lru_cache
@@ -13,6 +14,8 @@ import numpy.typing as npt
 from kernelproof.errors import InvalidConfiguration, unknown
 
 Array: TypeAlias = npt.NDArray[Any]
+BLOCK = 32
+"""The values in one block of a block type."""
 
 
 @attrs.frozen
@@ -35,14 +38,32 @@ class FloatEncoding:
 
 
 @attrs.frozen
+class BlockFormat:
+    """A block type's real value is the level of its code times the scale of its block."""
+
+    levels: tuple[float, ...]
+    """By the bits of a code."""
+    scale: str
+    """The numpy type of a stored scale: an F16, or a byte that holds an E8M0 exponent."""
+    code: str = "uint8"
+    zero_point: int = 0
+    """The code of real zero, which kernels may subtract from their sums and not from each code."""
+
+    @property
+    def code_bits(self) -> int:
+        return (len(self.levels) - 1).bit_length()
+
+
+@attrs.frozen
 class Traits:
-    kind: Literal["integer", "float", "quantized", "boolean"]
+    kind: Literal["integer", "float", "quantized", "blocks", "boolean"]
     storage: str
     """The numpy type of the stored values, by its name in `module`."""
     block_bytes: int
+    """The bytes of one value, or of one block of a block type."""
     encoding: FloatEncoding | None = None
+    block_format: BlockFormat | None = None
     block_elements: int = 1
-    """So many elements take `block_bytes` together."""
     module: str = "numpy"
     computed_in: bool = False
     """Whether kernels do arithmetic in this type, rather than only store values in it."""
@@ -61,6 +82,13 @@ def _fp8(storage: str, encoding: FloatEncoding, *aliases: str) -> Traits:
     return Traits(
         "quantized", storage, 1, encoding, module="ml_dtypes", symmetric=True, aliases=spellings
     )
+
+
+def _blocks(size: int, levels: Iterable[float], scale: str, **more: Any) -> Traits:
+    return Traits("blocks", "uint8", size, block_format=BlockFormat(tuple(levels), scale, **more))
+
+
+_E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
 class DType(StrEnum):
@@ -99,6 +127,9 @@ class DType(StrEnum):
     F8E4M3 = "F8E4M3", _fp8(
         "float8_e4m3fn", FloatEncoding(4, -6, 8, 448.0, has_infinity=False), "e4m3")
     F8E5M2 = "F8E5M2", _fp8("float8_e5m2", FloatEncoding(3, -14, 15), "e5m2")
+    Q8_0 = "Q8_0", _blocks(34, (*range(128), *range(-128, 0)), "<f2", code="int8")
+    Q4_0 = "Q4_0", _blocks(18, range(-8, 8), "<f2", zero_point=8)
+    MXFP4 = "MXFP4", _blocks(17, (*_E2M1, *(-level for level in _E2M1)), "uint8")
     # fmt: on
 
     def __new__(cls, name: str, traits: Any = None) -> "DType":
@@ -138,8 +169,18 @@ class DType(StrEnum):
 
     @cached_property
     def itemsize(self) -> int:
-        """Bytes per element."""
-        return self.traits.block_bytes // self.traits.block_elements
+        """The size of `storage` in bytes."""
+        return 1 if self.is_block else self.traits.block_bytes
+
+    @cached_property
+    def is_block(self) -> bool:
+        """Whether its tensors are stored as bytes, in blocks that each hold their own scale."""
+        return self.traits.kind == "blocks"
+
+    @cached_property
+    def block_format(self) -> BlockFormat:
+        assert self.traits.block_format
+        return self.traits.block_format
 
     @cached_property
     def is_float(self) -> bool:
@@ -153,7 +194,7 @@ class DType(StrEnum):
     @cached_property
     def is_extra(self) -> bool:
         """Whether only the ops and the kernels that name this type are given it."""
-        return self.is_fp8 or self.traits.block_elements > 1
+        return self.is_fp8 or self.is_block
 
     @cached_property
     def is_quantized(self) -> bool:
@@ -176,7 +217,10 @@ class DType(StrEnum):
 
     @cached_property
     def limits(self) -> tuple[Any, Any]:
-        """The least and the greatest finite stored value."""
+        """The least and the greatest finite stored value, or the codes of a block type."""
+        if format := self.traits.block_format:
+            least = int(np.iinfo(format.code).min)
+            return least, least + len(format.levels) - 1
         if encoding := self.traits.encoding:
             return -encoding.largest, encoding.largest
         if self is DType.BOOL:
@@ -193,7 +237,7 @@ def narrowing(dtype: DType) -> float:
     return 256.0 ** (1 - dtype.itemsize)
 
 
-_SPELLINGS = {dtype.traits.storage: dtype for dtype in DType if not dtype.is_quantized} | {
+_SPELLINGS = {d.traits.storage: d for d in DType if not (d.is_quantized or d.is_block)} | {
     spelling: dtype for dtype in DType for spelling in (dtype.lower(), *dtype.traits.aliases)
 }
 

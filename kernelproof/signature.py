@@ -87,6 +87,7 @@ class Operand:
             is asked for gradients.
         optional: a case may leave it out, with all that follow it.
         broadcast: the axes on which it may have extent 1, or that it may lack, to be repeated.
+        blocks: the axis along which the blocks run, if it may have a block type such as Q4_0.
     """
 
     axes: str
@@ -99,6 +100,7 @@ class Operand:
     may_modify: bool | Literal["backward"] = False
     optional: bool = attrs.field(default=False, kw_only=True)
     broadcast: str = attrs.field(default="", kw_only=True)
+    blocks: str | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         words = self.axes.split() if isinstance(self.axes, str) else [""]
@@ -153,7 +155,8 @@ class Signature:
         if not inputs or any(name.startswith("*") for name in list(inputs)[:-1]):
             raise UsageError('an op needs inputs, of which only the last may be a "*name"')
         for operand in signature.inputs.values():
-            for axis in {operand.bounding_axis, *operand.broadcast.split()} - {None, LEADING}:
+            named = {operand.bounding_axis, operand.blocks, *operand.broadcast.split()}
+            for axis in named - {None, LEADING}:
                 if axis not in signature.axes:
                     raise UsageError(unknown("axis", axis, signature.axes))
         return signature
@@ -188,6 +191,13 @@ class Signature:
             rule = f"{self.name(index)} must have {count} {'axis' if len(names) == 1 else 'axes'}"
             raise InvalidConfiguration(f"{rule}: {operand.axes} (rank={rank})")
         return op.axis_order(names)
+
+    def block_axis(self, op: _Parameters, index: int, rank: int) -> int:
+        """Where the blocks of an input run, counted from the end, if it has a block type."""
+        axis, names = self.operand(index).blocks, self.names(op, index, rank)
+        require(axis, f"{self.name(index)} cannot have a block type")
+        require(axis in names, f"the blocks of {self.name(index)} run along {axis}, which it lacks")
+        return names.index(str(axis)) - rank
 
     def bind(self, op: _Parameters, shapes: Sequence[Shape]) -> "Axes":
         """Give each axis its extent, or raise `InvalidConfiguration`."""

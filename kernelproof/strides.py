@@ -78,6 +78,12 @@ class View:
         moved.insert(place, place)
         return View(self.pad, tuple(moved), (*steps[:place], 1, *steps[place:]))
 
+    def with_whole_rows(self, rank: int) -> "View":
+        """For rows of blocks, which are never taken apart: the last axis is as in a dense view."""
+        order, steps = self._of_all_axes(rank)
+        others = (axis for axis in order if axis != rank - 1)
+        return View(self.pad, (*others, rank - 1), (*steps[:-1], 1))
+
     def repeated(self, values: Array) -> Array:
         """What the view can hold of these values: along an expanded axis, the first each time."""
         if 0 not in self.steps:

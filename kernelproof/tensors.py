@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from kernelproof.dtypes import Array, DType, as_dtype
+from kernelproof import blocks
+from kernelproof.dtypes import BLOCK, Array, DType, as_dtype
 from kernelproof.errors import require
 
 Shape: TypeAlias = tuple[int, ...]
@@ -38,7 +39,8 @@ class TensorSpec:
     """A complete description of a tensor: `real = (stored - zero_point) * scale`.
 
     Types that are not quantized have scale 1 and zero point 0. With a `channel_axis`, `scale` and
-    `zero_point` are tuples with one entry for each index of that axis.
+    `zero_point` are tuples with one entry for each index of that axis. The scales of a block type
+    are among its stored bytes, so its `scale` is 1 too.
     """
 
     shape: Shape = attrs.field(converter=_as_shape)
@@ -46,6 +48,8 @@ class TensorSpec:
     scale: Any = 1.0
     zero_point: Any = 0
     channel_axis: int | None = None
+    block_axis: int = attrs.field(default=-1, repr=False)
+    """For a block type: the axis along which its blocks run, counted from the end."""
 
     @property
     def size(self) -> int:
@@ -53,14 +57,38 @@ class TensorSpec:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.stored_shape) * self.dtype.itemsize
+
+    @property
+    def stored_shape(self) -> Shape:
+        """That of its array. Of a block type: the other axes, and then the bytes of a row."""
+        if not self.dtype.is_block:
+            return self.shape
+        others = list(self.shape)
+        count = others.pop(self.block_axis) // BLOCK
+        return *others, count * self.dtype.traits.block_bytes
+
+    def stored_axis(self, axis: int) -> int:
+        """Where an axis is in `stored_shape`."""
+        rank = len(self.shape)
+        axis, along = axis % rank, self.block_axis % rank
+        return rank - 1 if axis == along else axis - (axis > along)
+
+    def holding(self, stored_shape: Shape) -> "TensorSpec":
+        """With the shape that an array of this shape stands for."""
+        shape = list(stored_shape)
+        if self.dtype.is_block:
+            count = shape.pop() // self.dtype.traits.block_bytes
+            shape.insert(len(stored_shape) + self.block_axis, count * BLOCK)
+        return self.with_shape(shape)
 
     @property
     def quantization(self) -> tuple[Any, Any]:
         return self.scale, self.zero_point
 
     def with_shape(self, shape: Sequence[int]) -> "TensorSpec":
-        return TensorSpec(shape, self.dtype, self.scale, self.zero_point, self.channel_axis)
+        axes = self.channel_axis, self.block_axis
+        return TensorSpec(shape, self.dtype, self.scale, self.zero_point, *axes)
 
     def resized(self, shape: Sequence[int], start: int = 0) -> "TensorSpec":
         """With another shape. Its channels are those from `start` on, over again if need be."""
@@ -147,6 +175,10 @@ def as_stored(values: npt.ArrayLike, dtype: DType) -> Array:
         return given
     numeric = given.dtype.kind in "biuf" or given.dtype.name in _FLOATS
     require(numeric, "values must be real numbers", found=given.dtype)
+    if dtype.is_block:
+        are_bytes = np.isin(given, range(256)).all()
+        require(are_bytes, f"{dtype} is given as the bytes of its blocks", found=given.dtype)
+        return given.astype(np.uint8)
     with np.errstate(invalid="ignore", over="ignore"):
         stored = given.astype(dtype.storage)
     require(
@@ -172,14 +204,30 @@ class Tensor:
     ) -> None:
         given = np.asarray(array)
         self.spec = describe(given.shape, dtype or given.dtype, scale, zero_point, channel_axis)
+        require(not self.dtype.is_block, f"make a {self.dtype} tensor with Tensor.from_blocks")
         self.array = as_stored(given, self.spec.dtype)
+
+    @classmethod
+    def from_blocks(cls, raw: npt.ArrayLike, dtype: str) -> "Tensor":
+        """From uint8 of the shape (..., bytes a row), laid out as in GGUF files.
+
+        Its last axis counts the values in a row, and its `array` holds the bytes.
+        """
+        known = [other for other in DType if other.is_block]
+        given, kind = np.asarray(raw), as_dtype(dtype)
+        require(kind.is_block, f"the block types are {', '.join(known)}", dtype=kind)
+        require(given.dtype == np.uint8, "blocks are given as uint8", found=given.dtype)
+        size = kind.traits.block_bytes
+        rule = f"the last axis holds whole {kind} blocks of {size} bytes"
+        require(given.ndim and given.shape[-1] % size == 0, rule, shape=given.shape)
+        return cls.of(given, describe(given.shape, kind).holding(given.shape))
 
     @classmethod
     def of(cls, array: Array, like: TensorSpec) -> "Tensor":
         """Stored values under the type and quantization of `like`, taken on trust."""
         tensor = cls.__new__(cls)
         tensor.array = np.asarray(array)
-        tensor.spec = like if like.shape == array.shape else like.with_shape(array.shape)
+        tensor.spec = like if like.stored_shape == array.shape else like.holding(array.shape)
         return tensor
 
     @property
@@ -188,7 +236,7 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return self.array.size
+        return self.spec.size
 
     @property
     def dtype(self) -> DType:
@@ -206,11 +254,25 @@ class Tensor:
     def channel_axis(self) -> int | None:
         return self.spec.channel_axis
 
+    def decoded(self) -> Array:
+        """The real values of a block type, in float64. Any other type gives its stored values."""
+        if not self.dtype.is_block:
+            return self.array
+        return np.moveaxis(blocks.decoded(self.array, self.dtype), -1, self.spec.block_axis)
+
     def sliced(self, axis: int, start: int, stop: int) -> "Tensor":
-        axis %= len(self.shape)
+        """A block is never cut, so along the blocks this takes all that the range touches."""
+        axis, stored = axis % len(self.shape), self.spec.stored_axis(axis)
+        if self.dtype.is_block:
+            if stored == self.array.ndim - 1:
+                size = self.dtype.traits.block_bytes
+                start, stop = start // BLOCK * size, -(-stop // BLOCK) * size
+            return Tensor.of(self.array[(*[slice(None)] * stored, slice(start, stop))], self.spec)
         array = self.array[(*[slice(None)] * axis, slice(start, stop))]
         return Tensor.of(array, self.spec.resized(array.shape, start * (axis == self.channel_axis)))
 
     def __repr__(self) -> str:
+        if self.dtype.is_block:
+            return f"<Tensor of {self.dtype} blocks that hold {self.decoded()!r}>"
         quantization = f", scale={self.scale}, zero_point={self.zero_point}"
         return f"Tensor({self.array!r}, {self.dtype!r}{quantization * self.dtype.is_quantized})"

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array, bits_of
 from kernelproof.notation import format_number
+from kernelproof.tensors import Tensor
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.results import Detail, Grid
@@ -24,8 +25,8 @@ def detail_of(prepared: PreparedCase, verdict: Verdict, replay: str) -> Detail:
     focus = int(np.ravel_multi_index(mismatch.focus, shape)) if mismatch and shape else 0
     names = prepared.whole.names or [f"input {index}" for index in range(len(shown))]
     inputs = [
-        _grid(name, t.array, _of_interest(t.array, focus if t.shape == shape else None))
-        for name, t in zip(names, shown, strict=False)
+        _grid(name, values, _of_interest(values, focus if values.shape == shape else None))
+        for name, values in zip(names, map(Tensor.decoded, shown), strict=False)
     ]
     if mismatch is None:
         return Detail(prepared.case.id, verdict.message, replay, inputs)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
+from kernelproof import blocks
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.fixtures.domains import confined
 from kernelproof.fixtures.randomness import Random
 from kernelproof.reference.bounds.formats import F16
-from kernelproof.tensors import Tensor
+from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 
@@ -44,12 +45,18 @@ def _with_signs(prepared: PreparedCase, factor: int) -> PreparedCase:
     case, random = attrs.evolve(prepared.case, values="small", data=()), Random("signs")
     inputs = list(prepared.whole.inputs)
     for index, tensor in enumerate(inputs):
-        if tensor.dtype.is_float:
+        if tensor.dtype.is_float or tensor.dtype.is_block:
             signs = random.choice(tensor.shape, [1, -1])
             signs = signs * (factor if index == case.op.main_input() else 1)
-            plain = Tensor.of(np.asarray(signs, tensor.dtype.storage), tensor.spec)
-            inputs[index] = confined(case, index, plain, random)
+            inputs[index] = confined(case, index, _holding(signs, tensor.spec), random)
     return PreparedCase(case, inputs)
+
+
+def _holding(signs: Array, spec: TensorSpec) -> Tensor:
+    if spec.dtype.is_block:
+        rows = np.moveaxis(signs, spec.block_axis, -1)
+        return Tensor.of(blocks.unscaled(rows, spec.dtype), spec)
+    return Tensor.of(np.asarray(signs, spec.dtype.storage), spec)
 
 
 def _exact(prepared: PreparedCase, arithmetic: Arithmetic, output: int) -> Array:

@@ -20,4 +20,4 @@ def read_raw(path: Path, spec: TensorSpec) -> tuple[Array, int]:
     """The tensor in a file of the right size, and the file's CRC-32."""
     bits = np.fromfile(path, f"<u{spec.dtype.itemsize}")
     native = bits.astype(f"u{spec.dtype.itemsize}", copy=False)
-    return native.view(spec.dtype.storage).reshape(spec.shape), zlib.crc32(bits.data)
+    return native.view(spec.dtype.storage).reshape(spec.stored_shape), zlib.crc32(bits.data)

@@ -77,7 +77,7 @@ def shrink(
         for step in shapes.STEPS:
             smallest = exhaust(smallest, step)
     case = attrs.evolve(smallest.case, name="", data=())
-    count = sum(spec.size for spec in case.inputs)
+    count = sum(tensor.array.size for tensor in smallest.whole.inputs)
     drawn = [attrs.evolve(case, values=v) for v in dict.fromkeys([case.values, DEFAULT_VALUES])]
     if count > _MOST_LITERALS and (found := first_failure(drawn)):
         return found

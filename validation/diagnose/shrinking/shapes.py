@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from kernelproof.case import view_fields
+from kernelproof.dtypes import BLOCK
 from kernelproof.errors import InvalidConfiguration
 from kernelproof.fixtures.domains import confined
 from kernelproof.fixtures.inputs import inputs_of
@@ -40,6 +41,11 @@ def _shortened(
 ) -> PreparedCase | None:
     """With the starts or the ends of some axes. An integer parameter counts as an axis too."""
     op, axes = prepared.case.op, axes_of(prepared.case)
+    for spec, names in zip(prepared.case.inputs, axes.names, strict=True):
+        if spec.dtype.is_block and (name := names[spec.block_axis]) in sizes:
+            sizes = {**sizes, name: sizes[name] + -sizes[name] % BLOCK}
+    if all(axes.sizes.get(name) == extent for name, extent in sizes.items()):
+        return None
     try:
         op = op.replace(**{name: n for name, n in sizes.items() if name in op.parameters()})
         shapes = axes.shapes(op, {name: n for name, n in sizes.items() if name in axes.sizes})
@@ -143,7 +149,7 @@ def _shorter_with_new_values(prepared: PreparedCase) -> Iterator[PreparedCase | 
 def _shorter_with_one_value(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
     """A tail may have to hold the same values as the body, which a cut would separate."""
     inputs = prepared.whole.inputs
-    for row in (0, -1) if all(tensor.size for tensor in inputs) else ():
+    for row in (0, -1) if all(t.size and not t.dtype.is_block for t in inputs) else ():
         lasts = (np.atleast_1d(t.array)[..., -1].flat[row] for t in inputs)
         filled = (np.full_like(t.array, last) for t, last in zip(inputs, lasts, strict=True))
         flat = _varied(prepared, list(map(Tensor.of, filled, prepared.case.inputs)))
@@ -160,9 +166,19 @@ def _fewer_inputs_and_axes(prepared: PreparedCase) -> Iterator[PreparedCase | No
         return
     for axis in (axis for axis, extent in axes.sizes.items() if extent == 1):
         places = [tuple(i for i, name in enumerate(names) if name == axis) for names in axes.names]
-        arrays = (np.squeeze(t.array, place) for t, place in zip(inputs, places, strict=True))
         if any(places):
-            yield _varied(prepared, list(map(Tensor.of, arrays, prepared.case.inputs)))
+            yield _varied(prepared, list(map(_squeezed, inputs, places)))
+
+
+def _squeezed(tensor: Tensor, axes: Sequence[int]) -> Tensor:
+    spec = tensor.spec
+    if not spec.dtype.is_block:
+        return Tensor.of(np.squeeze(tensor.array, tuple(axes)), spec)
+    behind = sum(axis > len(spec.shape) + spec.block_axis for axis in axes)
+    array = np.squeeze(tensor.array, tuple(map(spec.stored_axis, axes)))
+    return Tensor.of(
+        array, attrs.evolve(spec, block_axis=spec.block_axis + behind).holding(array.shape)
+    )
 
 
 def _plainer_quantization(prepared: PreparedCase) -> Iterator[PreparedCase | None]:
