@@ -82,6 +82,8 @@ class Arithmetic:
     ulp: tuple[tuple[str, str | None, float], ...] = ()  # function, type or None for F32 and F64
     nan: _Nan = "any"
     accumulate: str | None = None
+    fp8_accumulate: Literal["FP22"] | None = None  # declared as `accumulate`, but for FP8 alone
+    promote_every: int | None = None
     dequantize_first: bool = False
     multiply: str | None = None
     rounding: _Rounding | None = None

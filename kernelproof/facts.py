@@ -7,7 +7,7 @@ from typing import Any
 from kernelproof.arithmetic import CHOICES, COMPUTE_TYPES, ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
-from kernelproof.parameters import choice, flag
+from kernelproof.parameters import choice, flag, integer
 
 _FLAGS = ("consistent_ties", "dequantize_first", "fast_math", "round_before_requantizing")
 _IEEE = Arithmetic()
@@ -17,20 +17,27 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
     """`keywords` are the other arguments of `kernel`, which an error may suggest."""
     facts: dict[str, Any] = {}
     for name, value in given.items():
-        if name in CHOICES:
+        if name == "accumulate":
+            chosen = _chosen(name, value, (*CHOICES[name], "FP22"))
+            facts["fp8_accumulate" if chosen == "FP22" else name] = chosen
+        elif name in CHOICES:
             facts[name] = _chosen(name, value, CHOICES[name])
         elif name in _FLAGS:
             facts[name] = flag(name, value)
         elif name == "flush_subnormals":
             floats = (dtype.value for dtype in DType if dtype.is_float)
             facts["flushed"] = frozenset(floats if flag(name, value) else ())
+        elif name == "promote_every":
+            facts[name] = integer(name, value, least=1)
         elif name == "tolerance":
             facts[name] = _at_least(0, name, value)
         elif name == "ulp":
             facts[name] = tuple(_ulp_limits(value))
         else:
-            others = (*_FLAGS, "flush_subnormals", "tolerance", "ulp")
+            others = (*_FLAGS, "flush_subnormals", "promote_every", "tolerance", "ulp")
             raise UsageError(unknown("argument of kernel", name, (*keywords, *CHOICES, *others)))
+    if "promote_every" in facts and "fp8_accumulate" not in facts:
+        raise UsageError('promote_every speaks of FP22 sums; declare accumulate="FP22" with it')
     return facts
 
 
@@ -71,8 +78,10 @@ def loosening(
     ]
     accumulator = DType(declared.accumulate or widest)
     floats = {dtype for dtype in map(DType, dtypes or COMPUTE_TYPES) if dtype.is_float}
+    promotion = f" with promote_every={declared.promote_every}" * bool(declared.promote_every)
     widens = {
         f"accumulate={accumulator}": accumulator.itemsize < widest.itemsize,
+        f"accumulate=FP22{promotion}": declared.fp8_accumulate is not None,
         f"multiply={declared.multiply}": declared.multiply is not None,
         "fast_math": declared.fast_math and not device.fast_math,
         "flush_subnormals": bool(floats & (declared.flushed - device.flushed)),

@@ -117,7 +117,8 @@ class _OneCall(PreparedCase):
 
 def _shown(tensor: torch.Tensor) -> Tensor:
     """A type that we do not have is shown in F32."""
-    tensor = tensor.detach() if tensor.dtype in list(DType) else tensor.detach().real.float()
+    is_plain = any(dtype == tensor.dtype for dtype in DType if not dtype.is_quantized)
+    tensor = tensor.detach() if is_plain else tensor.detach().real.float()
     spec = TensorSpec(tensor.shape, as_dtype(tensor.dtype))
     return Tensor.of(as_numpy(tensor, spec), spec)
 

@@ -2,7 +2,8 @@
 
 An oracle takes the op and a torch tensor for each input: real values in float64, or plain
 integers in their own type. It returns the same for each output. One that has a parameter `specs`
-also gets the inputs' descriptions.
+also gets the inputs' descriptions, and one that has `out_specs` the outputs'. For an FP8 output it
+may return the codes, in their own type.
 """
 
 import importlib
@@ -14,12 +15,13 @@ from typing import Any
 def built_in_oracle(name: str) -> Callable[..., Any]:
     """The oracle in the module of this name. torch is imported only when one is called."""
 
-    def oracle(*args: Any, specs: Any) -> Any:
-        return ask(getattr(importlib.import_module(f"{__name__}.{name}"), name), args, specs)
+    def oracle(*args: Any, specs: Any, out_specs: Any) -> Any:
+        module = importlib.import_module(f"{__name__}.{name}")
+        return ask(getattr(module, name), args, specs, out_specs)
 
     return oracle
 
 
-def ask(oracle: Callable[..., Any], args: Any, specs: Any) -> Any:
-    wanted = "specs" in inspect.signature(oracle).parameters
-    return oracle(*args, specs=specs) if wanted else oracle(*args)
+def ask(oracle: Callable[..., Any], args: Any, specs: Any, out_specs: Any = ()) -> Any:
+    wanted, known = inspect.signature(oracle).parameters, {"specs": specs, "out_specs": out_specs}
+    return oracle(*args, **{name: value for name, value in known.items() if name in wanted})

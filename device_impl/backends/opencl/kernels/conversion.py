@@ -15,7 +15,7 @@ from kernelproof.dtypes import DType
 from kernelproof.ops.dequantize import Dequantize
 from kernelproof.ops.quantize import Quantize
 
-DTYPES = (*host.FLOATS, DType.BF16, *(dtype for dtype in DType if dtype.is_quantized))
+DTYPES = (*host.FLOATS, DType.BF16, *(t for t in DType if t.is_quantized and not t.is_extra))
 _WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
 
 
