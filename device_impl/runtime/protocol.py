@@ -135,7 +135,7 @@ class Channel:
             array[...] = dense
 
     def receive_array(self, spec: TensorSpec) -> Array:
-        array = np.empty(spec.shape, spec.dtype.storage)
+        array = np.empty(spec.stored_shape, spec.dtype.storage)
         self.receive_into(array)
         return array
 
