@@ -12,7 +12,7 @@ LEAST = 128 << 20
 
 def test_each_row_has_the_least_batch_that_moves_enough():
     rows = [row for row in standard_rows(LEAST) if row.name in MEMORY_BOUND]
-    assert len(rows) == 12
+    assert len(rows) == len(MEMORY_BOUND) >= 18
     for row in rows:
         moved, batch = bytes_moved(row.case), row.case.inputs[0].shape[0]
         assert moved * (batch - 1) / batch < LEAST <= moved, row.name
@@ -63,10 +63,10 @@ def mean_of(measure, timings):
     return next(mean for mean in found if mean.measure == measure)
 
 
-@pytest.mark.parametrize(("worst", "met"), [(0.41, True), (0.39, False)])
+@pytest.mark.parametrize(("worst", "met"), [(0.46, True), (0.44, False)])
 def test_one_slow_row_misses_the_target_whatever_the_mean(worst, met):
     mean = mean_of(SHARE, [timing(MEMORY_BOUND[0], worst), *map(timing, MEMORY_BOUND[1:])])
-    assert mean.mean == pytest.approx(worst ** (1 / 12))
+    assert mean.mean == pytest.approx(worst ** (1 / len(MEMORY_BOUND)))
     assert (mean.least_row, mean.met) == (MEMORY_BOUND[0], met)
 
 
@@ -78,12 +78,20 @@ def test_no_target_is_met_without_every_row(flaw):
     assert mean_of(SHARE, timings).met is None
 
 
-def test_a_row_without_a_target_leaves_the_mean_alone():
-    mean = mean_of(SHARE, [timing("argmax_f32", 0.01), *map(timing, MEMORY_BOUND)])
-    assert (mean.rows, mean.met) == (12, True)
+@pytest.mark.parametrize("name", ["argmax_f32", "swish_f32", "softmax_f32"])
+def test_the_rows_of_all_ops_count(name):
+    mean = mean_of(SHARE, [timing(row, 0.01 if row == name else 1) for row in MEMORY_BOUND])
+    assert (mean.least_row, mean.met) == (name, False)
+
+
+@pytest.mark.parametrize(("ratio", "met"), [(1.01, True), (0.99, False)])
+def test_the_matmul_has_a_target_of_its_own(ratio, met):
+    matmul = timing("matmul_f32", operations=1, copy_bandwidth=None, peers={"torch eager": ratio})
+    mean = mean_of("torch eager on matmul_f32", [matmul])
+    assert (mean.mean, mean.mean_target, mean.met) == (ratio, 1.0, met)
 
 
 def test_the_faster_peer_counts_and_the_matmul_does_not():
     matmul = timing("matmul_f32", operations=1, copy_bandwidth=None, peers={"one": 0.01})
     mean = mean_of(FASTER_PEER, [matmul, *map(timing, MEMORY_BOUND)])
-    assert (mean.rows, mean.mean, mean.met) == (12, pytest.approx(2), True)
+    assert (mean.rows, mean.mean, mean.met) == (len(MEMORY_BOUND), pytest.approx(2), True)

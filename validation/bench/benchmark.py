@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeAlias
 
 import attrs
 
@@ -20,6 +21,7 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench import display
 from kernelproof.validation.bench.growing import large_case
 from kernelproof.validation.bench.hardware import Hardware, Workers
+from kernelproof.validation.bench.peers.holding import instruction_limit
 from kernelproof.validation.bench.results import Timing, Untimed
 from kernelproof.validation.bench.rows import Row, bytes_moved, standard_rows
 from kernelproof.validation.bench.settings import Settings
@@ -33,6 +35,8 @@ from kernelproof.validation.session.selection import of_selected_ops, selected_k
 from kernelproof.validation.session.status import Status
 
 _BACKGROUND_THREADS = 8  # enough for all peers and copies to get ready at once
+_Group: TypeAlias = tuple[str, str | None]
+"""Targets that share their peers: a GPU's name or else "", and the peers' instruction limit."""
 
 
 def run_bench(options: Options, settings: Settings, json: Path | None) -> Status:
@@ -81,14 +85,14 @@ class _Benchmark:
         with ExitStack() as cleanup:
             background = cleanup.enter_context(ThreadPoolExecutor(_BACKGROUND_THREADS))
             cleanup.callback(workers.stop)
-            for devices in self._by_hardware(workers):
-                self._run_on(Hardware(devices, workers, background, self._settings))
+            for (_, limit), devices in self._by_hardware(workers).items():
+                self._run_on(Hardware(devices, workers, background, self._settings, limit))
         display.print_means(self._means())
         self._save(finished=True)
         return self._status()
 
-    def _by_hardware(self, workers: Workers) -> list[dict[str, DeviceInfo]]:
-        groups: dict[str, dict[str, DeviceInfo]] = defaultdict(dict)
+    def _by_hardware(self, workers: Workers) -> dict[_Group, dict[str, DeviceInfo]]:
+        groups: dict[_Group, dict[str, DeviceInfo]] = defaultdict(dict)
         for target in dict.fromkeys(target for _, target in self._kernels):
             try:
                 info = self._devices[target] = workers.get(target).info
@@ -99,8 +103,9 @@ class _Benchmark:
                 message = "the speed of an emulator says nothing about the device"
                 self._not_timed(Untimed("", target, "", Outcome.UNSUPPORTED, message))
             else:
-                groups[info.name if info.is_gpu else ""][target] = info
-        return list(groups.values())
+                limit = instruction_limit(target) if self._settings.peers else None
+                groups[info.name if info.is_gpu else "", limit][target] = info
+        return groups
 
     def _run_on(self, hardware: Hardware) -> None:
         self._cache_bytes |= dict.fromkeys(hardware.devices, hardware.cache_bytes)
@@ -114,8 +119,10 @@ class _Benchmark:
         if not schedule:
             return
         host = f"{host_name()}, {counted(self._settings.threads, 'thread')}"
+        title = f"{hardware.gpu or host}, {hardware.cache_bytes / 2**20:g} MiB of last-level cache"
+        limit = hardware.instruction_limit
         table = display.RowTable(
-            f"{hardware.gpu or host}, {hardware.cache_bytes / 2**20:g} MiB of last-level cache",
+            f"{title}, peers held to {limit}" if limit else title,
             [row.name for row in schedule],
             [self._label(k.name, target) for pairs in schedule.values() for k, target in pairs],
             [peer.name for peer in hardware.peers],

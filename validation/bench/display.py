@@ -63,6 +63,9 @@ class RowTable:
         notes += [
             f"The copy by {c} did not run ({why})" for c, why in timing.missing_copies.items()
         ]
+        if limit := timing.peers_held_to:
+            unheld = timing.unheld_peers.items()
+            notes += [f"{peer} cannot be held to {limit} ({why})" for peer, why in unheld]
         if timing.untimed_host_work:
             tensors = ", ".join(timing.untimed_host_work)
             notes.append(
@@ -118,6 +121,6 @@ def print_means(means: Sequence[Mean]) -> None:
             ", ".join(filter(None, [verdict, "disturbed" * mean.disturbed])),
         ]
 
-    if means := [mean for mean in means if mean.rows > 1]:
+    if means := [mean for mean in means if mean.rows > 1 or mean.met is not None]:
         headings = ["", "", "rows", "geometric mean", "target", "worst", "target", "worst row", ""]
         print_table(headings, [cells(mean) for mean in means])

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import cached_property, partial
@@ -20,7 +20,7 @@ from kernelproof.device_impl.runtime.protocol import Reply
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
-from kernelproof.validation.bench.peers import Peer, ReadyPeer, peers_on
+from kernelproof.validation.bench.peers import Peer, ReadyPeer, holding, peers_on
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.results import Timing, Untimed
 from kernelproof.validation.bench.rows import Row, bytes_moved, operations, sized
@@ -48,9 +48,9 @@ class Workers:
         self._threads = threads
         self._workers: dict[tuple[str, object], Worker] = {}
 
-    def get(self, target: str, role: object = 0) -> Worker:
+    def get(self, target: str, role: object = 0, variables: Mapping[str, str] = {}) -> Worker:
         if (target, role) not in self._workers:
-            settings = {**_SAME_FOR_ALL, "OMP_NUM_THREADS": str(self._threads)}
+            settings = {**_SAME_FOR_ALL, **variables, "OMP_NUM_THREADS": str(self._threads)}
             self._workers[target, role] = Worker(target, self._threads, settings)
         return self._workers[target, role]
 
@@ -72,6 +72,8 @@ class Hardware:
     workers: Workers
     background: Executor
     settings: Settings
+    instruction_limit: str | None
+    """The instruction set to which the peers are held. The copy is not, as it measures memory."""
 
     @cached_property
     def gpu(self) -> str | None:
@@ -128,13 +130,17 @@ class Hardware:
         ]
         return [future.result() for future in pending]
 
+    def _worker_of(self, peer: Peer) -> Worker:
+        limit = self.instruction_limit
+        return self.workers.get(peer.target, (peer.name, limit), holding.variables(limit))
+
     def measure(self, row: Row, kernels: Sequence[tuple[Kernel, str]]) -> list[Timing | Untimed]:
         """Check these kernels on their targets, and time the right ones beside copies and peers."""
         settings = self.settings
         workload = Workload(row.case, settings.seed)
         preparing: dict[str, Future[ReadyPeer]] = {
             peer.name: self.background.submit(
-                peer.enter, self.workers.get(peer.target, peer.name), workload.exercise, settings
+                peer.enter, self._worker_of(peer), workload.exercise, settings
             )
             for peer in self.peers
         }
@@ -169,6 +175,7 @@ class Hardware:
         copy, *winners = race(teams, self.settings.rounds, timeout)
         best = {name: winner for name, winner in zip(entries, winners, strict=False) if winner}
         copied = bytes_moved(_copy_case(self.row_bytes))
+        limit = self.instruction_limit if best else None
         described = partial(
             Timing,
             name=row.name,
@@ -183,6 +190,8 @@ class Hardware:
             peers={name: winner.seconds for name, winner in best.items()},
             formulations={name: winner.title for name, winner in best.items()},
             missing_peers={n: entry.why_failed for n, entry in entries.items() if n not in best},
+            peers_held_to=limit,
+            unheld_peers=holding.exceptions(limit, best, operations(row.case) is not None),
         )
         outcomes: list[Timing | Untimed] = []
         for (kernel, contender), on_host in zip(checked, left_out, strict=True):

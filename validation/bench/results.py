@@ -36,6 +36,10 @@ class Timing:
     peers: Mapping[str, float]
     formulations: Mapping[str, str]
     missing_peers: Mapping[str, str]
+    peers_held_to: str | None = None
+    """The kernel's instruction set, where the host has a wider one."""
+    unheld_peers: Mapping[str, str] = attrs.field(factory=dict)
+    """The peers that may have used wider instructions all the same, each with the reason."""
     untimed_host_work: list[str]
     """The tensors that the adapter reads or writes on the host, outside the timed launches."""
 

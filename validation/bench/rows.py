@@ -1,8 +1,8 @@
 """What is timed: the standard rows, sized for a device's cache.
 
-They are in `ops/NAME.toml`, as `[standard]`, with {N} for the batch. An op that has none there may
-list `typical` layers instead, from which a user's kernel gets a row of its own. With
-`has_target = false`, its rows count in no mean of the built-in kernels.
+They are in `ops/NAME.toml`, as `[standard]`, with {N} for the batch of a row that memory binds. The
+file may also list `typical` layers. From all of these, a user's kernel that takes no standard row
+gets a row of its own.
 """
 
 import math
@@ -23,13 +23,7 @@ _STANDARD = {
     for op in _FILES
     for name, fields in _FILES[op].get("standard", {}).items()
 }
-WITHOUT_TARGET = {
-    name
-    for file in _FILES.values()
-    if not file.get("has_target", True)
-    for name in file["standard"]
-}
-MEMORY_BOUND = tuple(n for n, row in _STANDARD.items() if "{N}" in row and n not in WITHOUT_TARGET)
+MEMORY_BOUND = tuple(name for name, row in _STANDARD.items() if "{N}" in row)
 
 
 @attrs.frozen

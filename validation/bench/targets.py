@@ -1,4 +1,8 @@
-"""Geometric means over the rows that memory binds, beside the built-in kernels' targets."""
+"""Geometric means over the rows that memory binds, beside the built-in kernels' targets.
+
+A backend states those in its `benchmark.py`, by measure. A row that arithmetic binds counts in no
+mean, but may have a target of its own, under a measure such as "torch eager on matmul_f32".
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ import attrs
 from kernelproof.device_impl.backends import part_of
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.validation.bench.results import Timing
-from kernelproof.validation.bench.rows import MEMORY_BOUND, WITHOUT_TARGET
+from kernelproof.validation.bench.rows import MEMORY_BOUND
 
 SHARE, FASTER_PEER = "share of copy bandwidth", "the faster peer"
 
@@ -36,13 +40,16 @@ def means(
     timings: Sequence[Timing], devices: Mapping[str, DeviceInfo], built_in: bool
 ) -> list[Mean]:
     groups: dict[tuple[str, str | None, str], list[tuple[float, Timing]]] = defaultdict(list)
+    rows_with_targets: list[Mean] = []
     for timing in timings:
-        if built_in and timing.name in WITHOUT_TARGET:
+        if timing.untimed_host_work:
             continue
-        if timing.operations is None and not timing.untimed_host_work:
-            for measure, value in _measures(timing).items():
+        for measure, value in _measures(timing).items():
+            if timing.operations is None:
                 kernel = None if built_in else timing.kernel
                 groups[timing.backend, kernel, measure].append((value, timing))
+            elif built_in and timing.standard:
+                rows_with_targets += _row_target(timing, devices[timing.backend], measure, value)
     found = []
     for (backend, kernel, measure), entries in groups.items():
         standard = {t.name for _, t in entries if t.standard and not t.fits_cache}
@@ -55,7 +62,16 @@ def means(
             met = mean >= of_mean and least >= (of_each or 0)
         figures = len(entries), mean, least, worst.name, of_mean, of_each
         found.append(Mean(backend, kernel, measure, *figures, disturbed, met))
-    return sorted(found, key=lambda mean: (mean.backend, mean.kernel or ""))
+    return sorted(found + rows_with_targets, key=lambda mean: (mean.backend, mean.kernel or ""))
+
+
+def _row_target(timing: Timing, device: DeviceInfo, peer: str, ratio: float) -> list[Mean]:
+    measure = f"{peer} on {timing.name}"
+    target, _ = _targets(timing.backend, device).get(measure, (None, None))
+    if target is None:
+        return []
+    figures = 1, ratio, ratio, timing.name, target, None
+    return [Mean(timing.backend, None, measure, *figures, timing.disturbed, ratio >= target)]
 
 
 def _measures(timing: Timing) -> dict[str, float]:

@@ -1,8 +1,10 @@
 """The copies that set the device's bandwidth, and the targets of the built-in kernels."""
 
+from kernelproof.device_impl.backends.simd.levels import select_level
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import DeviceInfo
+from kernelproof.device_impl.runtime.processes import host_features
 
 
 @kernel("concatenate", backend="simd", dtypes="U8", name="memcpy")
@@ -16,4 +18,13 @@ def streaming_copy(device: Device, _op: object, src: DeviceTensor, dst: DeviceTe
 
 
 def speed_targets(_device: DeviceInfo) -> dict[str, tuple[float, float | None]]:
-    return {"share of copy bandwidth": (0.70, 0.40), "the faster peer": (1.5, 0.9)}
+    return {
+        "share of copy bandwidth": (0.70, 0.45),
+        "the faster peer": (1.8, 1.0),
+        "torch eager on matmul_f32": (1.0, None),
+    }
+
+
+def instruction_limit(target: str) -> str | None:
+    level = select_level(target.partition(":")[2])
+    return level.title if level.title == "AVX2" and "avx512f" in host_features() else None
