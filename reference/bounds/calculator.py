@@ -12,7 +12,7 @@ from kernelproof.arithmetic import ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import Array, DType, as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.parameters import choice
-from kernelproof.reference.bounds import extremes, sums
+from kernelproof.reference.bounds import blocks, extremes, sums
 from kernelproof.reference.bounds import rounding as storing
 from kernelproof.reference.bounds.accuracy import beyond_the_divisors_range
 from kernelproof.reference.bounds.dots import Dots, Product
@@ -88,6 +88,8 @@ class Calculator:
 
     def load(self, tensor: Tensor) -> Interval:
         """A tensor's real values, as a kernel may see them."""
+        if tensor.dtype.is_block:
+            return blocks.loaded(self, tensor)
         stored = tensor.array.astype(np.float64)
         if not tensor.dtype.is_quantized:
             return self._precision.flushed(

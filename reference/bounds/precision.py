@@ -29,7 +29,7 @@ class Precision:
         cls, arithmetic: Arithmetic, inputs: Sequence[DType], outputs: Sequence[DType]
     ) -> "Precision":
         floats = [FORMATS[dtype] for dtype in inputs if dtype.is_float]
-        if not floats and not arithmetic.dequantize_first:
+        if not (floats or arithmetic.dequantize_first or any(d.is_block for d in inputs)):
             arithmetic = attrs.evolve(arithmetic, accumulate=None)  # it speaks of floats alone
         given, wanted = (
             {FORMATS[d] for d in each if d in COMPUTE_TYPES} for each in (inputs, outputs)

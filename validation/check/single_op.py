@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.case import Case
+from kernelproof.case import Case, with_blocks_placed
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.fences import Placement
@@ -33,8 +33,9 @@ def run(
     if not isinstance(op, Op):
         raise UsageError(f"run takes an op such as kp.Elementwise('add') first, not {op!r}")
     tensors = [given if isinstance(given, Tensor) else Tensor(given) for given in inputs]
+    tensors = [with_blocks_placed(op, index, tensor) for index, tensor in enumerate(tensors)]
     specs = tuple(tensor.spec for tensor in tensors)
-    case = Case(op, specs, op.infer(specs, out.spec if isinstance(out, Tensor) else out))
+    case = Case(op, specs, op.infer(specs, out.spec if isinstance(out, Tensor) else out)).checked()
     _check_indices(case, tensors)
     before = [np.zeros(spec.shape, spec.dtype.storage) for spec in case.outputs]
     if isinstance(out, Tensor):

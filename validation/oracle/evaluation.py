@@ -10,7 +10,7 @@ import torch
 from kernelproof.dtypes import Array
 from kernelproof.op import Op
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.oracle import ask
+from kernelproof.validation.oracle import ask, blocks
 from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 
 
@@ -36,6 +36,8 @@ def one_thread() -> Iterator[None]:
 
 def _real(tensor: Tensor) -> torch.Tensor:
     stored = as_torch(np.array(tensor.array, order="C"), tensor.spec)
+    if tensor.dtype.is_block:
+        return blocks.decoded(stored, tensor.spec)
     if tensor.dtype.is_integer:
         return stored
     if tensor.dtype.is_float:
