@@ -16,15 +16,16 @@ from kernelproof.reference.bounds import blocks, extremes, sums
 from kernelproof.reference.bounds import rounding as storing
 from kernelproof.reference.bounds.accuracy import beyond_the_divisors_range
 from kernelproof.reference.bounds.dots import Dots, Product
+from kernelproof.reference.bounds.erf import erf
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, gamma, widest
-from kernelproof.reference.bounds.interval import Interval, from_zero, image, wave, where
-from kernelproof.reference.bounds.precision import Precision
+from kernelproof.reference.bounds.images import from_zero, image, wave
+from kernelproof.reference.bounds.interval import Interval, anywhere, either, where
+from kernelproof.reference.bounds.precision import Precision, Shortcut
 from kernelproof.tensors import Tensor, TensorSpec
 
 Operand: TypeAlias = Interval | Tensor | float | Array
 Axes: TypeAlias = int | Sequence[int] | None
-_erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
 @attrs.define
@@ -48,14 +49,20 @@ class Calculator:
     at all, as in a fused multiply-add. Operands may be intervals, input tensors or constants.
     """
 
-    def __init__(self, arithmetic: Arithmetic, dtype: str, values: str | None = None) -> None:
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        dtype: str,
+        values: str | None = None,
+        shortcut: Shortcut | None = None,
+    ) -> None:
         """For tensors that all have one type. `values` is the generator of the inputs, if any."""
-        self._precision = Precision.of(arithmetic, [as_dtype(dtype)], [as_dtype(dtype)])
+        self._precision = Precision.of(arithmetic, [as_dtype(dtype)], [as_dtype(dtype)], shortcut)
         self._declared, self._history = arithmetic, _History(values)
 
     def for_types(self, inputs: Sequence[DType], outputs: Sequence[DType]) -> "Calculator":
         """For tensors of these types."""
-        return self._with(Precision.of(self._declared, inputs, outputs))
+        return self._with(Precision.of(self._declared, inputs, outputs, self._precision.shortcut))
 
     @property
     def accumulator(self) -> "Calculator":
@@ -86,6 +93,10 @@ class Calculator:
         truncates = self.narrowest.name in self.arithmetic.truncated
         return self.narrowest.unit_roundoff * (2 if truncates else 1)
 
+    def skips(self, x: Interval) -> bool:
+        """Whether to leave out the errors of a step on x, as a quick calculator does."""
+        return self._precision.skips(x)
+
     def load(self, tensor: Tensor) -> Interval:
         """A tensor's real values, as a kernel may see them."""
         if tensor.dtype.is_block:
@@ -102,9 +113,12 @@ class Calculator:
         """`(integers + offset) * scale`, such as codes or an integer accumulator as real values."""
         self._history.scales.append(np.max(scale, initial=0))
         self._history.scaled_by(scale)
+        real = Interval.point((integers + offset) * scale)
+        if self.skips(real):
+            return real
         # A kernel may scale the offset by itself, so the terms count, not their sum.
         error = gamma(3, self.unit_roundoff) * scale * (np.abs(integers) + np.abs(offset))
-        return Interval.point((integers + offset) * scale).widened(error)
+        return real.widened(error)
 
     def exact(self, values: Any) -> Interval:
         """Real values that admit no error but the rounding to the output's type."""
@@ -154,7 +168,7 @@ class Calculator:
     def add(self, x: Operand, y: Operand) -> Interval:
         x, y = map(self._addend, self._operands(x, y))
         total = image(np.add, x, y)
-        if not (total.is_point or F64 in self.formats):
+        if not (total.is_point or F64 in self.formats or self.skips(total)):
             # A fused product may be a tie, which an addend too small for float64 still breaks.
             lost = (total.exact - x.exact != y.exact) | (total.exact - y.exact != x.exact)
             total = total.widened(lost * F64.ulp(total.exact)) if lost.any() else total
@@ -171,9 +185,10 @@ class Calculator:
         x, y = self._operands(x, y)
         product = image(np.multiply, x, y)
         for a, b in ((x, y), (y, x)):
-            if not b.is_point:  # a zero between its ends, times an infinity, is NaN
-                undefined = np.isinf(a.magnitude) & (b.lo < 0) & (b.hi > 0)
-                product = attrs.evolve(product, nan=product.nan | undefined)
+            # A zero between the ends of one factor, times an infinity, is NaN.
+            if not b.is_point and anywhere(spans_zero := (b.lo < 0) & (b.hi > 0)):
+                nan = either(product.nan, np.isinf(a.magnitude) & spans_zero)
+                product = attrs.evolve(product, nan=nan)
         return self._step("mul", product)
 
     def square(self, x: Operand) -> Interval:
@@ -185,7 +200,7 @@ class Calculator:
         quotient = self._step("div", image(np.divide, x, y))
         for format in self._precision.formats_for(quotient.source):
             quotient = beyond_the_divisors_range(quotient, x, y, self.arithmetic, format)
-        return quotient.freed((y.lo <= 0) & (y.hi >= 0) & (y.lo < y.hi))
+        return quotient.freed(not y.is_point and (y.lo <= 0) & (y.hi >= 0) & (y.lo < y.hi))
 
     def pow(self, x: Operand, y: Operand) -> Interval:
         x, y = self._operands(x, y)
@@ -229,7 +244,7 @@ class Calculator:
     def erf(self, x: Operand) -> Interval:
         """Its limit counts in ULP of 1, since the usual approximations bound the absolute error."""
         self._history.dyadic = False
-        result = image(_erf, self._operand(x))
+        result = image(erf, self._operand(x))
         formats = self._precision.formats_for(result.source)
         return result.widened(
             max(self.arithmetic.limit("erf", f.name) * f.unit_roundoff for f in formats)
@@ -271,7 +286,7 @@ class Calculator:
         x, positive, negative = self._operands(x, positive, negative)
         above = x.exact > 0
         chosen, other = where(above, positive, negative), where(above, negative, positive)
-        return chosen.joined(other, where=(x.lo <= 0) & (x.hi >= 0) | x.nan).freed(x.free)
+        return chosen.joined(other, where=either((x.lo <= 0) & (x.hi >= 0), x.nan)).freed(x.free)
 
     def max(self, x: Operand, axis: Axes = -1, keepdims: bool = False) -> Interval:
         x = self._operand(x)

@@ -9,9 +9,10 @@ import numpy as np
 from kernelproof.arithmetic import NARROW_TYPES, Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, widest
-from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.images import is_finite
+from kernelproof.reference.bounds.interval import Interval, anywhere, either
 from kernelproof.reference.bounds.statistics import RANDOM_VALUES, Noise
-from kernelproof.reference.bounds.sums import of_nonzero_terms, overflowing, summation_error
+from kernelproof.reference.bounds.sums import finite, of_nonzero_terms, overflowing, summation_error
 
 Product: TypeAlias = Callable[[Array, Array], Array]
 """Sums of products of elements of two arrays, such as `np.matmul`."""
@@ -36,16 +37,17 @@ class Dots:
             x, y = self._narrowed(x), self._narrowed(y)
         addend = Interval.point(0.0) if bias is None else bias
         (x_size, x_error), (y_size, y_error), (bias_size, bias_error) = map(_sizes, (x, y, addend))
-        reaches = x_size + x_error, y_size + y_error
+        reaches = _reach(x_size, x_error), _reach(y_size, y_error)
         magnitude = self.product(*reaches) + bias_size + bias_error
         inherited = bias_error
-        if np.any(x_error) or np.any(y_error):
-            inherited = inherited + self.product(x_error, y_size + y_error)
+        if anywhere(x_error):
+            inherited = inherited + self.product(x_error, reaches[1])
+        if anywhere(y_error):
             inherited = inherited + self.product(x_size, y_error)
         whole = all(_is_whole(operand) for operand in (x, y, addend))
         roundings = self.terms + (bias is not None)
         rounding: Any = roundings
-        if any(np.count_nonzero(reach) < reach.size / 2 for reach in reaches):
+        if any(np.count_nonzero(reach > 0) < reach.size / 2 for reach in reaches):
             nonzero = self.product(*(np.sign(reach) for reach in reaches)) + (bias is not None)
             rounding = of_nonzero_terms(roundings, nonzero)
         aligned = self._as_aligned(reaches, magnitude)
@@ -53,22 +55,20 @@ class Dots:
         largest = self.accumulator.largest
         if narrow := self._product_format:
             inherited = inherited + self._product_error(narrow, magnitude, whole)
-            if np.max(x_size + x_error, initial=0) * np.max(y_size + y_error, initial=0) > (
-                narrow.largest
-            ):
+            if np.max(reaches[0], initial=0) * np.max(reaches[1], initial=0) > narrow.largest:
                 largest = min(largest, narrow.largest)
         exact = np.asarray(self.product(x.exact, y.exact) + addend.exact)
         error = error + inherited
         total = Interval.point(exact, widest(x.source, y.source, addend.source)).widened(error)
         if np.any(magnitude + error > largest):
-            balance = self.product(_finite(x.exact), _finite(y.exact)) + _finite(addend.exact)
+            balance = self.product(finite(x.exact), finite(y.exact)) + finite(addend.exact)
             # The positive terms add up to (magnitude + balance) / 2. NaN: float64 overflowed too.
             above, below = (~(magnitude / 2 + s * balance / 2 + error <= largest) for s in (1, -1))
             total = overflowing(total, above, below).freed(~np.isfinite(magnitude))
             opposed = above & (exact == -np.inf) | below & (exact == np.inf)
             total = attrs.evolve(total, nan=total.nan | opposed)
-        nan = total.nan | self._touching(x.nan, y.nan, x, y) | addend.nan
-        free = total.free | self._undefined(x, y) | _unbounded(addend)
+        nan = either(total.nan, self._touching(x.nan, y.nan, x, y), addend.nan)
+        free = either(total.free, self._undefined(x, y), _unbounded(addend))
         noise = None
         if random and roundings and not self._truncates and not whole:
             noise = Noise(
@@ -144,14 +144,14 @@ class Dots:
 
     def _meeting(self, in_x: Any, in_y: Any, x: Interval, y: Interval) -> Any:
         """The results with a term in which both factors are marked."""
-        if not (np.any(in_x) and np.any(in_y)):
+        if not (anywhere(in_x) and anywhere(in_y)):
             return False
         marks = np.broadcast_to(in_x, x.shape), np.broadcast_to(in_y, y.shape)
         return self.product(*(mark.astype(np.float64) for mark in marks)) > 0
 
     def _undefined(self, x: Interval, y: Interval) -> Any:
         """A factor that may have overflowed, or infinity times a factor that may be zero."""
-        if x.is_point and y.is_point:
+        if (x.is_point and y.is_point) or all(is_finite(v.lo, v.hi) for v in (x, y)):
             return self._touching(x.free, y.free, x, y)
         x_zero, y_zero = ((v.lo <= 0) & (v.hi >= 0) & (v.lo < v.hi) for v in (x, y))
         return (
@@ -161,19 +161,21 @@ class Dots:
         )
 
 
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
-
-
-def _sizes(x: Interval) -> tuple[Array, Array]:
+def _sizes(x: Interval) -> tuple[Array, Any]:
     """The magnitude of each finite element, and how far from it a kernel's value may lie."""
-    error = np.zeros(x.shape) if x.is_point else np.maximum(x.hi - x.exact, x.exact - x.lo)
-    return np.abs(_finite(x.exact)), _finite(error)
+    error = 0.0 if x.is_point else finite(np.maximum(x.hi - x.exact, x.exact - x.lo))
+    return np.abs(finite(x.exact)), error
+
+
+def _reach(size: Array, error: Any) -> Array:
+    return size + error if isinstance(error, np.ndarray | np.generic) else size
 
 
 def _unbounded(x: Interval) -> Any:
-    return x.free | (np.isfinite(x.exact) & np.isinf(x.magnitude))
+    return x.free if x.is_point else either(x.free, np.isfinite(x.exact) & np.isinf(x.magnitude))
 
 
 def _is_whole(x: Interval) -> bool:
-    return np.array_equal(x.lo, x.hi) and np.array_equal(x.exact, np.rint(x.exact))
+    samples = x.exact.flat[:8], x.exact  # the first few mostly tell
+    whole = all(np.array_equal(values, np.rint(values)) for values in samples)
+    return whole and np.array_equal(x.lo, x.hi)

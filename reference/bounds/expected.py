@@ -8,7 +8,7 @@ import numpy as np
 from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.outcomes import Level
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.interval import Interval, anywhere
 from kernelproof.reference.bounds.statistics import Noise, StatisticalFailure
 
 
@@ -40,10 +40,17 @@ class Expected:
                 legal = legal | (np.isnan(actual) & np.isnan(self.value))
         else:
             numbers = actual.astype(np.float64)
-            legal = (numbers >= self.lo) & (numbers <= self.hi) | (self.nan & np.isnan(numbers))
+            legal = (numbers >= self.lo) & (numbers <= self.hi)
+            if anywhere(self.nan):
+                legal = legal | (self.nan & np.isnan(numbers))
         for alternative in self.alternatives:
             legal = legal | alternative.admits(actual)
-        return np.asarray(legal | self.free)
+        return np.asarray(legal if self.free is False else legal | self.free)
+
+    def wrong(self, actual: Array) -> Array:
+        """Where a value is not legal, among the elements that a kernel has to write."""
+        legal = self.admits(actual)
+        return np.asarray(~(legal if self.untouched is False else legal | self.untouched))
 
     def statistical_failure(self, actual: Array) -> StatisticalFailure | None:
         """Tests the errors as a whole, once every element is within its bound."""
@@ -57,23 +64,37 @@ class Expected:
         """For legal values, if the limits have levels: the strictest that admits them."""
         return None
 
-    def share_of_bound(self, actual: Array) -> Array:
-        """Per element, how much of the allowed error it takes to explain the value.
+    def bound_used(self, actual: Array) -> float:
+        shares = self.shares(actual)[1]
+        return float(shares.max(initial=0, where=shares < np.inf))
 
-        The last rounding is left out of both, so a correctly rounded result uses none.
+    def shares(self, actual: Array) -> tuple[Array, Array]:
+        """The flat places of some elements, and how much of its allowed error each one takes.
+
+        The last rounding is left out of both, so the others, being rounded correctly, take none.
         """
         if self.real is None:
-            return np.zeros(actual.shape)
-        numbers, real = actual.astype(np.float64), self.real
-        error = numbers - real.exact
-        allowed = np.where(error > 0, real.hi - real.exact, real.exact - real.lo)
+            return np.zeros(0, np.intp), np.zeros(0)
+        differs = bits_of(actual) != bits_of(self.value)
+        places = np.flatnonzero(
+            differs & ~np.asarray(self.free) if anywhere(self.free) else differs
+        )
+
+        def picked(values: Array) -> Array:
+            whole = (
+                values if values.shape == actual.shape else np.broadcast_to(values, actual.shape)
+            )
+            return whole.take(places)
+
+        numbers, exact = picked(actual).astype(np.float64), picked(self.real.exact)
         if self.dtype.is_float:
-            stored = FORMATS[self.dtype]
-            half_step = stored.ulp(numbers) / 2
-            size = np.abs(real.exact)
+            stored, size = FORMATS[self.dtype], np.abs(exact)
+            half_step: Any = stored.ulp(numbers) / 2
             counted = (size >= stored.smallest_normal) & (size <= stored.largest)
         else:
-            half_step = np.asarray(0.5)
-            counted = (real.exact >= self.dtype.limits[0]) & (real.exact <= self.dtype.limits[1])
-        share = (np.abs(error) - half_step) / allowed
-        return np.where(counted & (share > 0) & np.isfinite(share) & ~np.bool_(self.free), share, 0)
+            half_step = 0.5
+            counted = (exact >= self.dtype.limits[0]) & (exact <= self.dtype.limits[1])
+        error = numbers - exact
+        above = (error - half_step) / (picked(self.real.hi) - exact)
+        below = (-error - half_step) / (exact - picked(self.real.lo))
+        return places, np.fmax(np.fmax(above, below) * counted, 0)

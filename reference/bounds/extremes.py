@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from kernelproof.dtypes import Array
-from kernelproof.reference.bounds.interval import Interval, image
+from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.interval import Interval, anywhere
 from kernelproof.reference.bounds.precision import Precision
 
 Reduction: TypeAlias = Callable[[np.ufunc, Any, Array], Array]
@@ -16,7 +17,7 @@ Reduction: TypeAlias = Callable[[np.ufunc, Any, Array], Array]
 
 def maximum(precision: Precision, x: Interval, y: Interval) -> Interval:
     rule, x_nan, y_nan = precision.arithmetic.nan, x.may_be_nan, y.may_be_nan
-    may_ignore = rule != "propagate" and np.any(x_nan | y_nan)
+    may_ignore = rule != "propagate" and (anywhere(x_nan) or anywhere(y_nan))
     larger = image(np.fmax if may_ignore else np.maximum, x, y)
     for normal in precision.flushed_below:
         # A comparison may take two subnormals for equal zeros, and pass on either as it is.
@@ -33,7 +34,7 @@ def clamp(precision: Precision, x: Interval, low: Interval, high: Interval) -> I
     strict = attrs.evolve(precision, arithmetic=attrs.evolve(precision.arithmetic, nan="propagate"))
     result = -maximum(strict, -maximum(strict, x, low), -high)
     rule, x_nan = precision.arithmetic.nan, x.may_be_nan
-    if rule == "propagate" or not np.any(x_nan):
+    if rule == "propagate" or not anywhere(x_nan):
         return result
     ends = zip((result.exact, result.lo, result.hi), (low.exact, low.lo, low.hi), strict=True)
     exact, lo, hi = (np.where(np.isnan(end), limit, end) for end, limit in ends)
@@ -42,26 +43,26 @@ def clamp(precision: Precision, x: Interval, low: Interval, high: Interval) -> I
 
 
 def largest(precision: Precision, reduce: Reduction, x: Interval) -> Interval:
-    def anywhere(mask: Any) -> Any:
-        return np.any(mask) and reduce(np.logical_or, False, np.broadcast_to(mask, x.shape))
+    def in_group(mask: Any) -> Any:
+        return anywhere(mask) and reduce(np.logical_or, False, np.broadcast_to(mask, x.shape))
 
     rule, x_nan = precision.arithmetic.nan, x.may_be_nan
-    if rule == "propagate" or not np.any(x_nan):
+    if rule == "propagate" or not anywhere(x_nan):
         exact = reduce(np.maximum, -np.inf, x.exact)
         ends = [exact if x.is_point else reduce(np.maximum, -np.inf, end) for end in x.ends]
-        lo, hi, nan = ends[0], ends[-1], anywhere(x.nan)
+        lo, hi, nan = ends[0], ends[-1], in_group(x.nan)
     else:
         ends = [x.exact, np.where(x_nan, -np.inf, x.lo), x.hi]
         exact, lo, hi = (reduce(np.maximum, -np.inf, np.fmax(end, -np.inf)) for end in ends)
         # Where all is ignored the start value is left: -inf, or the lowest finite value.
-        only_nan = ~np.asarray(anywhere(~x_nan))
+        only_nan = ~np.asarray(in_group(~x_nan))
         start = -min(format.largest for format in precision.formats_for(x.source))
         hi = np.where(only_nan, np.maximum(hi, start), hi)
-        nan = anywhere(x_nan) if rule == "any" else only_nan
+        nan = in_group(x_nan) if rule == "any" else only_nan
     if precision.arithmetic.max_start == "lowest":
         lowest = -(x.source or precision.formats[-1]).largest
         exact, lo, hi = (np.maximum(end, lowest) for end in (exact, lo, hi))
-    result = Interval(exact, lo, hi, nan, anywhere(x.free), x.source)
+    result = Interval(exact, lo, hi, nan, in_group(x.free), x.source)
     for normal in precision.flushed_below:
         # Comparisons may take all subnormals for equal zeros, and pass on any of them as it is.
         subnormal = np.where((x.lo < normal) & (x.hi > -normal), np.maximum(x.lo, -normal), 0)

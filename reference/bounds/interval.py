@@ -1,6 +1,5 @@
 """Real results together with every value that a right kernel may hold in their place."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -50,24 +49,26 @@ class Interval:
 
     @property
     def magnitude(self) -> Array:
-        largest: Array = np.maximum(np.abs(self.lo), np.abs(self.hi))
+        largest: Array = np.abs(self.lo) if self.is_point else np.maximum(-self.lo, self.hi)
         return largest
 
     @property
     def may_be_nan(self) -> Any:
-        return self.nan | np.isnan(self.exact)
+        return np.isnan(self.exact) if self.nan is False else self.nan | np.isnan(self.exact)
 
     def moved(self, move: Callable[[Array], Array]) -> "Interval":
         """With its elements rearranged, repeated or dropped, or constants put among them."""
         exact = np.asarray(move(self.exact), np.float64)
         lo, hi = (exact, exact) if self.is_point else (move(self.lo), move(self.hi))
-        if np.any(lo > hi):
+        if lo is not hi and np.any(lo > hi):
             raise UsageError("moved takes a function that moves elements; compute with calc")
 
         def marks(mask: Any) -> Any:
             # Constants that `move` puts in are the same with and without the marks.
+            if not anywhere(mask):
+                return False
             blank = np.zeros(self.shape)
-            return move(blank + mask) > move(blank) if np.any(mask) else False
+            return move(blank + mask) > move(blank)
 
         noise = self._moved_noise(move, exact)
         return Interval(exact, lo, hi, marks(self.nan), marks(self.free), self.source, noise)
@@ -92,14 +93,14 @@ class Interval:
 
     def joined(self, other: "Interval", where: Any = True) -> "Interval":
         """Also admits what `other` does."""
-        return Interval(
-            self.exact,
-            np.where(where, np.fmin(self.lo, other.lo), self.lo),
-            np.where(where, np.fmax(self.hi, other.hi), self.hi),
-            self.nan | (where & other.may_be_nan),
-            self.free | (where & other.free),
-            widest(self.source, other.source),
-        )
+        lo, hi = np.fmin(self.lo, other.lo), np.fmax(self.hi, other.hi)
+        nan, free = other.may_be_nan, other.free
+        if where is not True:
+            lo, hi = np.where(where, lo, self.lo), np.where(where, hi, self.hi)
+            nan, free = (anywhere(mask) and where & mask for mask in (nan, free))
+        nan, free = either(self.nan, nan), either(self.free, free)
+        source = widest(self.source, other.source)
+        return Interval(self.exact, np.asarray(lo), np.asarray(hi), nan, free, source)
 
     def or_else(self, *others: tuple["Interval", Any]) -> "Interval":
         """Also admits each of the others where its mask is set, but not the values in between."""
@@ -111,11 +112,13 @@ class Interval:
 
     def freed(self, where: Any) -> "Interval":
         """Admits any value in these elements."""
-        return attrs.evolve(self, free=self.free | where)
+        return attrs.evolve(self, free=either(self.free, where)) if anywhere(where) else self
 
     def flushed(self, smallest_normal: float) -> "Interval":
         """Also admits zero where it may be subnormal."""
         small = (self.lo < smallest_normal) & (self.hi > -smallest_normal)
+        if not anywhere(small):
+            return self
         subnormal = small & ((self.lo != 0) | (self.hi != 0))
         return self.joined(Interval.point(0.0), subnormal) if subnormal.any() else self
 
@@ -126,9 +129,24 @@ class Interval:
 
     def __abs__(self) -> "Interval":
         if self.is_point:
-            return image(np.abs, self)
+            size = np.asarray(np.abs(self.exact))
+            return Interval(size, size, size, self.nan, self.free, self.source)
         nearest_zero = np.maximum(np.maximum(self.lo, -self.hi), 0)
         return attrs.evolve(self.between(nearest_zero, self.magnitude), exact=np.abs(self.exact))
+
+
+def anywhere(mask: Any) -> bool:
+    """`np.any`, but quick for the False that stands for an empty mask."""
+    return mask is not False and bool(np.count_nonzero(mask))
+
+
+def either(*masks: Any) -> Any:
+    """Their union. It is False if none is set anywhere, which spares later steps the work."""
+    union: Any = False
+    for mask in masks:
+        if anywhere(mask):
+            union = mask if union is False else union | mask
+    return union
 
 
 def _elements(x: Interval) -> tuple[Any, ...]:
@@ -136,10 +154,12 @@ def _elements(x: Interval) -> tuple[Any, ...]:
 
 
 def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
-    fields = zip(_elements(chosen), _elements(otherwise), strict=True)
-    exact, lo, hi, nan, free = (np.where(condition, a, b) for a, b in fields)
-    if chosen.is_point and otherwise.is_point:
-        lo = hi = exact
+    exact = lo = hi = np.where(condition, chosen.exact, otherwise.exact)
+    if not (chosen.is_point and otherwise.is_point):
+        lo = np.where(condition, chosen.lo, otherwise.lo)
+        hi = np.where(condition, chosen.hi, otherwise.hi)
+    marks = (chosen.nan, otherwise.nan), (chosen.free, otherwise.free)
+    nan, free = ((anywhere(a) or anywhere(b)) and np.where(condition, a, b) for a, b in marks)
     # The dot products of one branch are still tested together, as under a mask.
     noise, taken = (
         (chosen.noise, condition) if chosen.noise else (otherwise.noise, np.logical_not(condition))
@@ -151,46 +171,6 @@ def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
 def concatenated(parts: Sequence[Interval], axis: int) -> Interval:
     columns = zip(*(np.broadcast_arrays(*_elements(part)) for part in parts), strict=True)
     exact, lo, hi, nan, free = (np.concatenate(column, axis) for column in columns)
-    return Interval(exact, lo, hi, nan, free, widest(*(part.source for part in parts)))
-
-
-def image(function: Callable[..., Any], *operands: Interval) -> Interval:
-    """The values of a function that is monotone in each operand, without any rounding."""
-    exact = np.asarray(function(*(operand.exact for operand in operands)))
-    nan: Any = False
-    free: Any = False
-    for operand in operands:
-        nan, free = nan | operand.nan, free | operand.free
-    source = widest(*(operand.source for operand in operands))
-    if all(operand.is_point for operand in operands):
-        return Interval(exact, exact, exact, nan, free, source)
-    corners: list[tuple[Array, ...]] = [()]
-    for operand in operands:
-        corners = [(*corner, end) for corner in corners for end in operand.ends]
-    lo = hi = exact
-    for corner in corners:
-        value = function(*corner)
-        lo, hi, nan = np.fmin(lo, value), np.fmax(hi, value), nan | np.isnan(value)
-    return Interval(exact, lo, hi, nan, free, source)
-
-
-def wave(function: np.ufunc, crest: float, x: Interval) -> Interval:
-    """The values of a sine or cosine, which is 1 at `crest`, without any rounding."""
-    at_ends = image(function, x)
-    if x.is_point:
-        return at_ends
-
-    def passes(angle: float) -> Any:
-        first, last = ((end - angle) / math.tau for end in x.ends)
-        return (np.ceil(first) <= last) & (x.lo < x.hi)
-
-    lo = np.where(passes(crest + math.pi), -1, at_ends.lo)
-    return at_ends.between(lo, np.where(passes(crest), 1, at_ends.hi))
-
-
-def from_zero(x: Interval) -> Interval:
-    """The operand of a root or a logarithm: NaN is legal where it may lie below zero."""
-    if x.is_point:
-        return x
-    inside = x.between(np.where(x.hi >= 0, np.maximum(x.lo, 0), x.lo), x.hi)
-    return attrs.evolve(inside, nan=x.nan | (x.lo < 0))
+    return Interval(
+        exact, lo, hi, either(nan), either(free), widest(*(part.source for part in parts))
+    )

@@ -14,6 +14,20 @@ from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, wide
 from kernelproof.reference.bounds.interval import Interval
 
 
+@attrs.define(eq=False)
+class Shortcut:
+    """Makes a calculator quick: it takes elementwise steps on large arrays to be exact.
+
+    What is left are the errors of sums, and of the steps on their few results. The ranges only get
+    narrower, so a value that lies within them is legal.
+    """
+
+    above: int
+    """The number of elements past which an array is large."""
+    taken: bool = False
+    """If not, the ranges are the full ones."""
+
+
 @attrs.frozen
 class Precision:
     """A step may be taken in its operands' widest type, any wider one, or an output's type."""
@@ -23,10 +37,15 @@ class Precision:
     """All in which some step may be taken, widest first."""
     for_any_step: frozenset[Format]
     widest_input: Format | None
+    shortcut: Shortcut | None = None
 
     @classmethod
     def of(
-        cls, arithmetic: Arithmetic, inputs: Sequence[DType], outputs: Sequence[DType]
+        cls,
+        arithmetic: Arithmetic,
+        inputs: Sequence[DType],
+        outputs: Sequence[DType],
+        shortcut: Shortcut | None = None,
     ) -> "Precision":
         floats = [FORMATS[dtype] for dtype in inputs if dtype.is_float]
         if not (floats or arithmetic.dequantize_first or any(d.is_block for d in inputs)):
@@ -35,7 +54,7 @@ class Precision:
             {FORMATS[d] for d in each if d in COMPUTE_TYPES} for each in (inputs, outputs)
         )
         formats = given if given == {F64} else (given or wanted) | {F32}
-        return cls(arithmetic, _by_precision(formats), frozenset(wanted), widest(*floats))
+        return cls(arithmetic, _by_precision(formats), frozenset(wanted), widest(*floats), shortcut)
 
     @property
     def summing(self) -> Format:
@@ -49,6 +68,12 @@ class Precision:
         # C takes a product of floats in F32, whatever it is added to.
         formats = {F64} if self.formats == (self.summing,) == (F64,) else {F32, self.summing}
         return attrs.evolve(self, formats=_by_precision(formats), for_any_step=frozenset(formats))
+
+    def skips(self, x: Interval) -> bool:
+        if self.shortcut is None or x.exact.size <= self.shortcut.above:
+            return False
+        self.shortcut.taken = True
+        return True
 
     def formats_for(self, source: Format | None) -> list[Format]:
         """For a step on values from inputs of that type. None stands for all inputs."""
@@ -92,6 +117,8 @@ class Precision:
     ) -> Interval:
         """`error_in(format)` gives the error at a value, or is None for a correct rounding."""
         lo, hi = x.lo, x.hi
+        if self.skips(x):
+            return x.between(lo, hi)
         for format in self.formats_for(x.source):
             error = error_in(format)
             # A wider result may be rounded to this format. For x itself, `error` covers that.

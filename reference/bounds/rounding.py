@@ -10,7 +10,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, FORMATS, gamma
-from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.interval import Interval, either
 from kernelproof.reference.bounds.precision import converted
 from kernelproof.tensors import TensorSpec
 
@@ -29,7 +29,8 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
             part = part.flushed(format.smallest_normal)
         part = _with_tolerance(part, dtype, arithmetic)
         lo, hi = converted(part.lo, part.hi, format, arithmetic)
-        value = format.held(format.round(part.exact)).astype(dtype.storage)
+        is_rounded = lo is hi and part.lo is part.exact
+        value = format.held(lo if is_rounded else format.round(part.exact)).astype(dtype.storage)
         overflows_to_nan: Any = False
         if format.encoding.saturates:
             lo, hi = format.held(lo), format.held(hi)
@@ -40,11 +41,11 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
     first, *others = map(legal, result.parts or [result])
     nan = result.may_be_nan
     # Where a type has no NaN, converting one is undefined.
-    undefined = nan & (arithmetic.glsl or not format.encoding.has_nan)
+    undefined = (arithmetic.glsl or not format.encoding.has_nan) and nan
     return attrs.evolve(
         first,
-        nan=nan | first.nan,
-        free=result.free | undefined,
+        nan=either(nan, first.nan),
+        free=either(result.free, undefined),
         alternatives=tuple(others),
         noise=None if arithmetic.tolerance else result.noise,
     )
@@ -54,7 +55,7 @@ def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithm
     """Values that were only moved, on a device that may flush them or under a tolerance."""
     real = _with_tolerance(real, dtype, arithmetic)
     nan = real.may_be_nan
-    return Expected(dtype, values, real.lo, real.hi, None, nan, nan & arithmetic.glsl)
+    return Expected(dtype, values, real.lo, real.hi, None, nan, arithmetic.glsl and nan)
 
 
 def quantized(
@@ -68,7 +69,9 @@ def quantized(
 ) -> Expected:
     """One code is legal, or two where the result lies within its derived error of a tie."""
     scale, zero = (output.along_channels(q) for q in output.quantization)
-    steps = Interval(result.exact / scale, result.lo / scale, result.hi / scale)
+    exact = result.exact / scale
+    ends = (exact, exact) if result.is_point else (result.lo / scale, result.hi / scale)
+    steps = Interval(exact, *ends)
     # A conversion, two roundings in the scale and a product, with the zero point perhaps added.
     error = gamma(4, F32.unit_roundoff) * (steps.magnitude + np.abs(zero))
     if arithmetic.requantization == "fixed":
@@ -77,7 +80,7 @@ def quantized(
     nearest = TIE_RULES[arithmetic.rounding or "even"](steps.exact)
     lo, hi = np.ceil(steps.lo - 0.5), np.floor(steps.hi + 0.5)
     if arithmetic.rounding and exact_ties and not arithmetic.tolerance:
-        tie = steps.exact % 1 == 0.5
+        tie = np.abs(steps.exact - np.rint(steps.exact)) == 0.5
         lo, hi = np.where(tie, nearest, lo), np.where(tie, nearest, hi)
     least, greatest = output.dtype.limits
     value, lo, hi = (np.fmin(np.fmax(end + zero, least), greatest) for end in (nearest, lo, hi))
@@ -87,7 +90,7 @@ def quantized(
         lo,
         hi,
         Interval(steps.exact + zero, steps.lo + zero, steps.hi + zero),
-        free=result.free | result.may_be_nan,
+        free=either(result.free, result.may_be_nan),
         operands=operands if arithmetic.consistent_ties and not arithmetic.tolerance else (),
     )
 

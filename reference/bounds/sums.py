@@ -9,7 +9,7 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import F64, Format, gamma
-from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.interval import Interval, anywhere, either
 
 
 def bounded_sum(
@@ -23,13 +23,15 @@ def bounded_sum(
     exact = np.asarray(add_up(terms.exact))
     lo, hi = (exact, exact) if terms.is_point else (add_up(terms.lo), add_up(terms.hi))
     magnitudes = terms.magnitude
-    magnitude = add_up(np.where(np.isfinite(magnitudes), magnitudes, 0))
+    magnitude = add_up(finite(magnitudes))
     nan, free = (
-        add_up(np.broadcast_to(mask, terms.shape).astype(np.float64)) > 0 if np.any(mask) else False
+        add_up(np.broadcast_to(mask, terms.shape).astype(np.float64)) > 0
+        if anywhere(mask)
+        else False
         for mask in (terms.nan, terms.free)
     )
     # The ends are NaN, though the exact sum is not, if terms of both signs may have overflowed.
-    free = free | (np.isnan(lo + hi) & ~np.isnan(exact))
+    free = either(free, np.isnan(lo + hi) & ~np.isnan(exact))
     total = Interval(exact, lo, hi, nan, free, terms.source)
     if not magnitudes.all():
         nonzero = add_up(np.broadcast_to(magnitudes != 0, terms.shape).astype(np.float64))
@@ -40,6 +42,12 @@ def bounded_sum(
     above = add_up(np.fmax(terms.hi, 0)) + error > accumulator.largest
     below = add_up(np.fmin(terms.lo, 0)) - error < -accumulator.largest
     return overflowing(total.widened(error), above, below)
+
+
+def finite(values: Array) -> Array:
+    """With zero in place of NaN and the infinities."""
+    is_finite = np.isfinite(values)
+    return values if is_finite.all() else np.where(is_finite, values, 0)
 
 
 def of_nonzero_terms(roundings: Any, nonzero: Array) -> Array:
@@ -56,7 +64,7 @@ def summation_error(
     unit = 2 * ulp * accumulator.unit_roundoff
     flushes = accumulator.name in arithmetic.flushed
     underflow = 2 * accumulator.smallest_normal if flushes else accumulator.smallest
-    return gamma(roundings, unit) * magnitude + np.where(magnitude > 0, roundings * underflow, 0)
+    return gamma(roundings, unit) * magnitude + (magnitude > 0) * (roundings * underflow)
 
 
 def overflowing(total: Interval, above: Any, below: Any) -> Interval:

@@ -8,7 +8,8 @@ import numpy as np
 from kernelproof.activation import Activation
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.formats import gamma
-from kernelproof.reference.bounds.interval import Interval, image
+from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.interval import Interval
 
 
 def activated(calc: Calculator, activation: Activation | None, t: Interval) -> Interval:

@@ -16,7 +16,8 @@ from kernelproof.ops.attention import Attention
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS, Format, gamma
-from kernelproof.reference.bounds.interval import Interval, concatenated, image, where
+from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.interval import Interval, concatenated, where
 
 _SCORES_AT_ONCE = 1 << 20
 # The scale may be rounded itself, and be applied in two halves: one to q and one to k.

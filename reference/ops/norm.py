@@ -10,7 +10,9 @@ from kernelproof.dtypes import Array
 from kernelproof.ops.norm import Norm
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.formats import F64, gamma
-from kernelproof.reference.bounds.interval import Interval, image
+from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.sums import finite
 from kernelproof.tensors import Tensor
 
 # One update or merge of running means: a difference, a division of 2.5 ULP, a product and a sum.
@@ -69,8 +71,10 @@ def scaled(
     scale = calc.within_ulp(scale, 0.5).joined(_rounded_anyhow(calc, scale))
     result = calc.mul(calc.within_ulp(deviation, 0.5), scale)
     if affine:
+        result = calc.mul(_rounded_anyhow(calc, result), affine[0])
+    if affine and not calc.skips(result):
         underflow = _underflow(calc.accumulator) * (scale.magnitude + deviation.magnitude)
-        result = calc.mul(_rounded_anyhow(calc, result), affine[0]).widened(underflow)
+        result = result.widened(underflow)
     if affine[1:]:
         result = calc.add(_rounded_anyhow(calc.accumulator, result), affine[1])
     return result
@@ -78,7 +82,7 @@ def scaled(
 
 def _rounded_anyhow(calc: Calculator, x: Interval) -> Interval:
     """With the error of one rounding of some factor, whichever way that goes."""
-    return x.widened(calc.unit_roundoff * np.nan_to_num(x.magnitude, posinf=0))
+    return x if calc.skips(x) else x.widened(calc.unit_roundoff * finite(x.magnitude))
 
 
 def _underflow(calc: Calculator) -> float:

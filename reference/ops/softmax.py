@@ -7,7 +7,8 @@ from kernelproof.ops.softmax import Softmax
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, F64, gamma
-from kernelproof.reference.bounds.interval import Interval, image, where
+from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.interval import Interval, where
 from kernelproof.tensors import Tensor, TensorSpec
 
 _VANISHED = -1000.0  # exp is 0 from here down, in every type
@@ -21,21 +22,30 @@ def softmax(calc: Calculator, op: Softmax, x: Tensor, output: TensorSpec) -> Exp
     if may_ignore:  # an exponential that clamps its operand may take NaN for a masked logit
         logits = where(is_nan, calc.exact(-np.inf), logits)
     peak = np.max(logits.exact, op.axis, keepdims=True, initial=-np.inf)
-    shifted = image(lambda d: np.maximum(d, _VANISHED), calc.sub(logits, calc.exact(peak)))
-    # exp(d) as exp2(d * log2(e)) rounds the constant and the product.
-    powers = calc.exp(shifted.widened(gamma(2, wide.unit_roundoff) * shifted.magnitude))
-    # Vector exponentials build 2^n from exponent bits, and so cut off near the least normal value.
-    cut_off = (F32 if F32 in wide.formats else F64).smallest_normal
-    powers = _not_negative(powers.widened(2 * cut_off))
-    total, powers = _total(calc, powers, op.axis), _rescaled(wide, powers, 1)
-    result = calc.div(powers, total).joined(calc.mul(powers, calc.div(1.0, total)))
-    masked = np.isneginf(logits.exact) & np.isfinite(peak)
-    result = where(masked, calc.exact(0.0), _not_negative(result))
+    powers = _powers(calc, calc.sub(logits, calc.exact(peak)))
+    total = _total(calc, powers, op.axis)
+    powers = powers if calc.skips(powers) else _rescaled(wide, powers, 1)
+    result = calc.div(powers, total)
+    if not calc.skips(result):
+        result = _not_negative(result.joined(calc.mul(powers, calc.div(1.0, total))))
+    if (masked := logits.exact == -np.inf).any():
+        result = where(masked & np.isfinite(peak), calc.exact(0.0), result)
     if may_ignore:
         result = attrs.evolve(result, nan=result.nan | is_nan.any(op.axis, keepdims=True))
     if calc.arithmetic.nan != "propagate":
         result = result.freed(~np.isfinite(peak))
     return calc.store(result, output)
+
+
+def _powers(calc: Calculator, shifted: Interval) -> Interval:
+    if calc.skips(shifted):
+        return calc.exp(shifted)
+    wide, shifted = calc.accumulator, image(lambda d: np.maximum(d, _VANISHED), shifted)
+    # exp(d) as exp2(d * log2(e)) rounds the constant and the product.
+    powers = calc.exp(shifted.widened(gamma(2, wide.unit_roundoff) * shifted.magnitude))
+    # Vector exponentials build 2^n from exponent bits, and so cut off near the least normal value.
+    cut_off = (F32 if F32 in wide.formats else F64).smallest_normal
+    return _not_negative(powers.widened(2 * cut_off))
 
 
 def _total(calc: Calculator, powers: Interval, axis: int) -> Interval:

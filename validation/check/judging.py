@@ -83,7 +83,7 @@ def _judged(
     for piece, index, expected in expectations:
         actual = outputs[index][piece.window]
         with np.errstate(all="ignore"):
-            wrong = np.asarray(~(expected.admits(actual) | expected.untouched))
+            wrong = expected.wrong(actual)
             mismatch = Mismatch(piece, index, expected, actual, wrong)
             old = None if before is None else before[index][piece.window]
             if old is not None and np.any(expected.untouched):
@@ -96,7 +96,7 @@ def _judged(
                     kept += int(np.count_nonzero(wrong & (bits_of(actual) == bits_of(old))))
             elif not first:
                 other = other or _inconsistent(mismatch) or _statistical(mismatch)
-                bound_used = max(bound_used, expected.share_of_bound(actual).max(initial=0))
+                bound_used = max(bound_used, expected.bound_used(actual))
                 weak = weak and _zeros_would_pass(expected, piece.outputs[index].zero_point)
                 levels.add(None if other else expected.level_met(actual))
     if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
