@@ -12,7 +12,7 @@ from kernelproof.arithmetic import ULP_LIMITS, Arithmetic
 from kernelproof.dtypes import Array, DType, as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.parameters import choice
-from kernelproof.reference.bounds import blocks, extremes, sums
+from kernelproof.reference.bounds import blocks, extremes, fp8, sums
 from kernelproof.reference.bounds import rounding as storing
 from kernelproof.reference.bounds.accuracy import beyond_the_divisors_range
 from kernelproof.reference.bounds.dots import Dots, Product
@@ -107,7 +107,11 @@ class Calculator:
                 Interval.point(stored, FORMATS.get(tensor.dtype)), tensor.dtype
             )
         scale, zero = (tensor.spec.along_channels(q) for q in tensor.spec.quantization)
-        return self.rescaled(stored, -zero, scale)
+        real = self.rescaled(stored, -zero, scale)
+        if tensor.dtype in self.arithmetic.flushed:  # an FP8 type
+            subnormal = np.abs(stored) < FORMATS[tensor.dtype].smallest_normal
+            return real.joined(Interval.point(0.0), subnormal)
+        return real
 
     def rescaled(self, integers: Array, offset: Any, scale: Any) -> Interval:
         """`(integers + offset) * scale`, such as codes or an integer accumulator as real values."""
@@ -147,12 +151,16 @@ class Calculator:
         output: TensorSpec,
         operands: Sequence[Array] = (),
         integer_scales: Sequence[Any] = (),
+        saturate: bool = True,
     ) -> Expected:
         """Round or quantize a result to the output's type.
 
         Elements that agree in all `operands` must get the same code. `integer_scales` are those
         of the integers that a fixed-point kernel would rescale; they default to the inputs'.
+        `saturate` is for an FP8 output, as in `Quantize`.
         """
+        if output.dtype.is_fp8:
+            return fp8.stored(result, output, self.arithmetic, tuple(operands), saturate)
         if output.dtype.is_float:
             return storing.rounded(result, output.dtype, self.arithmetic)
         self._history.scaled_by(output.scale)

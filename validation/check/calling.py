@@ -39,10 +39,10 @@ def by_reference(
 
 
 def guarded_oracle(oracle: Callable[..., Any]) -> Callable[..., Any]:
-    def guarded(op: Any, *inputs: Any, specs: Sequence[TensorSpec]) -> Any:
+    def guarded(op: Any, *inputs: Any, specs: Sequence[TensorSpec], out_specs: Any = ()) -> Any:
         what = _described("oracle", op, specs)
         try:
-            given = ask(oracle, (op, *inputs), specs)
+            given = ask(oracle, (op, *inputs), specs, out_specs)
         except Exception as error:
             takes = f"op and {len(inputs)} input(s)"
             raise _failure(what, error, oracle, (op, *inputs), takes) from None

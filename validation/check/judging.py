@@ -142,9 +142,8 @@ def _inconsistent(judged: Mismatch) -> Verdict | None:
     leaders = places[starts][np.cumsum(starts) - 1]
     agreed = judged.actual.copy()
     agreed.flat[places] = judged.actual.flat[leaders]
-    mismatch = attrs.evolve(
-        judged, expected=Expected(expected.dtype, agreed), wrong=agreed != judged.actual
-    )
+    differs = bits_of(agreed) != bits_of(judged.actual)  # an FP8 output may hold NaN
+    mismatch = attrs.evolve(judged, expected=Expected(expected.dtype, agreed), wrong=differs)
     if not mismatch.wrong.any():
         return None
     place = mismatch.first_place

@@ -11,6 +11,7 @@ from kernelproof.dtypes import Array
 from kernelproof.op import Op
 from kernelproof.tensors import Tensor, TensorSpec
 from kernelproof.validation.oracle import ask, blocks
+from kernelproof.validation.oracle.fp8 import encoded
 from kernelproof.validation.oracle.storage import as_numpy, as_torch, torch_type
 
 
@@ -18,7 +19,7 @@ def evaluate(
     oracle: Callable[..., Any], op: Op, inputs: Sequence[Tensor], outputs: Sequence[TensorSpec]
 ) -> list[Array]:
     with one_thread():
-        results = ask(oracle, (op, *map(_real, inputs)), [tensor.spec for tensor in inputs])
+        results = ask(oracle, (op, *map(_real, inputs)), [t.spec for t in inputs], outputs)
         results = results if isinstance(results, tuple) else (results,)
         return [_stored(result, spec) for result, spec in zip(results, outputs, strict=True)]
 
@@ -40,14 +41,16 @@ def _real(tensor: Tensor) -> torch.Tensor:
         return blocks.decoded(stored, tensor.spec)
     if tensor.dtype.is_integer:
         return stored
-    if tensor.dtype.is_float:
+    if tensor.dtype.is_float and not tensor.dtype.is_fp8:
         return stored.double()
     scale, zero_point = _quantization(tensor.spec)
     return stored.double().sub(zero_point).mul(scale)
 
 
 def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:
-    if spec.dtype.is_quantized:
+    if spec.dtype.is_fp8:
+        real = real if real.dtype == torch_type(spec) else encoded(real, spec)
+    elif spec.dtype.is_quantized:
         scale, zero_point = _quantization(spec)
         real = (torch.round(real / scale) + zero_point).nan_to_num().clamp(*spec.dtype.limits)
     return as_numpy(real.to(torch_type(spec)).contiguous(), spec)
