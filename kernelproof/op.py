@@ -49,6 +49,8 @@ class Op:
     """Whether the output may have a scale and zero point of its own."""
     per_channel: ClassVar[bool] = False
     """Whether any tensor may be quantized per channel."""
+    extra_types: ClassVar[Sequence[str]] = ()
+    """The FP8 and block types that its tensors may have."""
     estimated: ClassVar[bool] = False
     """Whether its limits are estimated from a torch function, and not derived."""
     _signature: ClassVar[Signature | None] = None
@@ -158,6 +160,9 @@ class Op:
             declared = self.input_types(DType.F32, len(inputs))
             masks = (declared[index] for index, dtype in enumerate(types) if dtype is DType.BOOL)
             require(set(masks) == {DType.BOOL}, f"{self.name} does not take BOOL there")
+        for dtype in (*types, *([as_dtype(out.dtype)] if out and out.dtype else [])):
+            if dtype.is_extra and dtype not in self.extra_types:
+                raise InvalidConfiguration(f"{self.name} does not take {dtype}")
         first, *others = self.default_outputs(*inputs)
         output = first if out is None else _laid_over(out, first)
         require(
@@ -183,6 +188,15 @@ class Op:
         """Where the second tensor, the weights or the output, may differ from the first in type:
         the types that it has for a kernel that lists these, the plainest first."""
         return []
+
+    @classmethod
+    def output_types(cls, first: DType) -> Sequence[DType]:
+        """Where an op of several inputs has a choice: the output's types, the default first."""
+        return ()
+
+    def input_types_for(self, dtypes: Sequence[DType], output: DType) -> Sequence[DType]:
+        """The inputs' types where the output has another of `output_types`, given the usual."""
+        return dtypes
 
     def usual_scale(self, *inputs: TensorSpec) -> float | None:
         """For a dataset that gives none: an output scale at which random data rarely saturates."""
