@@ -2,9 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -29,9 +29,20 @@ class Trait:
 
     words: str
     of_values: bool = False
+    least_rank: int = 0
+    """Of the first input, below which the axis that it speaks of is missing."""
+
+    def rules_out(self, traits: Collection["Trait"]) -> bool:
+        """A case that lacks an axis is no evidence about that axis's size."""
+        return self not in traits and (self.least_rank < 2 or _of_rank(self.least_rank) in traits)
 
 
 _trait = cache(Trait)
+
+
+@cache
+def _of_rank(rank: int) -> Trait:
+    return Trait(f"input 0 has at least {rank} axes")
 
 
 def meeting(results: Sequence[Result], traits: Sequence[Trait]) -> list[Result]:
@@ -59,10 +70,14 @@ def conditions(
         shared = [trait for trait in shared if not trait.of_values]
     cases = len({failure.case for failure in failures})
     left = [_traits(result) for result in passes] if shared else []
+    if by_values and not any(trait.of_values for trait in shared):
+        # Values on which the kernel never fails explain a pass, whatever else the case has.
+        failing = {trait for failure in failures for trait in _traits(failure)}
+        left = [traits for traits in left if all(t in failing for t in traits if t.of_values)]
     chosen: list[Trait] = []
     while shared and len(chosen) < _MOST_CONDITIONS:
-        best = min(shared, key=lambda trait: sum(trait in traits for traits in left))
-        with_it = [traits for traits in left if best in traits]
+        best = max(shared, key=lambda trait: sum(map(trait.rules_out, left)))
+        with_it = [traits for traits in left if not best.rules_out(traits)]
         share = (len(with_it) + len(failures)) / (len(left) + len(failures))
         if (
             len(left) - len(with_it) < max(_LEAST_EXCLUDED, len(left) / 10)
@@ -92,14 +107,19 @@ def _traits_of_id(case_id: str) -> tuple[Trait, ...]:
     except UsageError:  # a stored result of an op that is not defined here
         return ()
     flags = _of_memory(case) | _of_quantization(case) | case.op.case_traits(*case.inputs)
-    flags |= _of_sizes(case)
     named = (trait for trait, holds in flags.items() if holds)
     family = (
         "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
     )
     types = f"the type is {case.dtype}", f"the type is {family}"
     values = [] if case.data else [_trait(f"the values are '{case.values}'", of_values=True)]
-    return (*map(_trait, (*_of_parameters(case.op), *named, *_of_pads(case.op), *types)), *values)
+    return (
+        *map(_trait, (*_of_parameters(case.op), *named)),
+        *_of_sizes(case),
+        *map(_trait, (*_of_pads(case.op), *types)),
+        *map(_of_rank, range(2, len(case.inputs[0].shape) + 1)),
+        *values,
+    )
 
 
 def _of_pads(op: Any) -> Iterator[str]:
@@ -152,32 +172,52 @@ def _of_quantization(case: Case) -> dict[str, bool]:
     }
 
 
-def _of_sizes(case: Case) -> dict[str, bool]:
-    traits = {
-        "a tensor has more than 2^31 elements": any(s.size > 2**31 for s in case.tensors),
-        "an axis is longer than 65,535": any(max(s.shape, default=0) > 65535 for s in case.tensors),
-        "a tensor has more than 65,535 elements": any(s.size > 65535 for s in case.tensors),
-    }
-    output = case.outputs[0]
-    width, extents = (output.shape or (1,))[-1], _extents(case)
-    traits |= {f"the output's last axis is shorter than {n}": width < n for n in _LANES}
-    for axis, extent in (extents | {"the output's last axis": width}).items():
-        traits |= {f"{axis} is 1": extent == 1, f"{axis} is more than 1": extent > 1}
-        for lanes in (*_LANES, 128, 256):
-            traits[f"{axis} is a multiple of {lanes}"] = extent % lanes == 0
-            traits[f"{axis} is no multiple of {lanes}"] = extent % lanes > 0
-        for length in _LENGTHS:
-            traits[f"{axis} is less than {length}"] = extent < length
-            traits[f"{axis} is more than {length}"] = extent > length
-            traits[f"{axis} is at least {length}"] = extent >= length
-    for first, second in itertools.combinations(extents, 2):
-        traits[f"{first} equals {second}"] = extents[first] == extents[second]
-    return traits | {
-        f"the output's size is no multiple of {n}": output.size % n > 0 for n in _LANES
-    }
+def _of_sizes(case: Case) -> Iterator[Trait]:
+    output, axes = case.outputs[0], _axes(case)
+    width = (output.shape or (1,))[-1]
+    yield from _holding(
+        {
+            "a tensor has more than 2^31 elements": any(s.size > 2**31 for s in case.tensors),
+            "an axis is longer than 65,535": any(n > 65535 for s in case.tensors for n in s.shape),
+            "a tensor has more than 65,535 elements": any(s.size > 65535 for s in case.tensors),
+            **{f"the output's last axis is shorter than {n}": width < n for n in _LANES},
+        }
+    )
+    for axis in (*axes, _Axis("the output's last axis", width)):
+        yield from _of_axis(axis)
+    for first, second in itertools.combinations(axes, 2):
+        equal = {f"{first.name} equals {second.name}": first.extent == second.extent}
+        yield from _holding(equal, max(first.least_rank, second.least_rank))
+    yield from _holding(
+        {f"the output's size is no multiple of {n}": output.size % n > 0 for n in _LANES}
+    )
 
 
-def _extents(case: Case) -> dict[str, int]:
+class _Axis(NamedTuple):
+    name: str
+    extent: int
+    least_rank: int = 0
+
+
+@lru_cache(maxsize=5_000)
+def _of_axis(axis: _Axis) -> list[Trait]:
+    name, extent, least_rank = axis
+    flags = {f"{name} is 1": extent == 1, f"{name} is more than 1": extent > 1}
+    for lanes in (*_LANES, 128, 256):
+        flags[f"{name} is a multiple of {lanes}"] = extent % lanes == 0
+        flags[f"{name} is no multiple of {lanes}"] = extent % lanes > 0
+    for length in _LENGTHS:
+        flags[f"{name} is less than {length}"] = extent < length
+        flags[f"{name} is more than {length}"] = extent > length
+        flags[f"{name} is at least {length}"] = extent >= length
+    return _holding(flags, least_rank)
+
+
+def _holding(flags: dict[str, bool], least_rank: int = 0) -> list[Trait]:
+    return [_trait(words, least_rank=least_rank) for words, holds in flags.items() if holds]
+
+
+def _axes(case: Case) -> list[_Axis]:
     """By the name of each axis that has one, and by its place for the first input's others."""
     sizes = case.axes.sizes if case.axes else {}
     named = {axis: extent for axis, extent in sizes.items() if axis.isidentifier()}
@@ -185,4 +225,7 @@ def _extents(case: Case) -> dict[str, int]:
     unnamed = (
         i for i in range(-len(shape), 0) if not case.axes or case.axes.names[0][i] not in named
     )
-    return named | {f"axis {place} of input 0": shape[place] for place in unnamed}
+    return [
+        *itertools.starmap(_Axis, named.items()),
+        *(_Axis(f"axis {place} of input 0", shape[place], -place) for place in unnamed),
+    ]
