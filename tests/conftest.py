@@ -1,9 +1,12 @@
 import functools
+import json
 import os
+import re
 import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,6 +20,12 @@ from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
 ROOT = Path(__file__).parents[1]
+ONE_COMMAND = re.compile(
+    r"""(?P<variables>(?:(?!PYTHON)[A-Z_]+=[\w./-]*\ )*)
+        (?P<words>(?:kernelproof|python\ [\w/]+\.py)(?:\ (?:'[^']*'|[\w\ .,:=+/-])*)?)""",
+    re.VERBOSE,
+)
+"""A line that leaves a shell nothing to do but to start kernelproof or a script."""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,10 +54,30 @@ def users_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shell(users_environment):
+def forked(users_environment):
+    """Runs a command without the seconds of its imports. tests/plugin starts them from nothing."""
+    command = [sys.executable, "-P", Path(__file__).with_name("warm_python.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+    with subprocess.Popen(command, env=users_environment, **pipes) as server:
+
+        def run(words, folder, variables):
+            with tempfile.NamedTemporaryFile("r") as log:
+                request = words, os.fspath(folder), variables, log.name
+                print(json.dumps(request), file=server.stdin, flush=True)
+                return subprocess.CompletedProcess(words, int(server.stdout.readline()), log.read())
+
+        yield run
+
+
+@pytest.fixture(scope="session")
+def shell(users_environment, forked):
     """Runs a command line as a user would type it, in a folder."""
 
     def run(line, folder):
+        if plain := ONE_COMMAND.fullmatch(line):
+            variables = dict(word.split("=") for word in plain["variables"].split())
+            return forked(shlex.split(plain["words"]), Path(folder).absolute(), variables)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.run(line, shell=True, cwd=folder, env=users_environment, **pipes)
 

@@ -6,6 +6,8 @@ Usage: python -m kernelproof.device_impl.runtime.forkserver BACKEND SOCKET_FD
 """
 
 import contextlib
+import gc
+import itertools
 import os
 import pickle
 import resource
@@ -19,9 +21,11 @@ from functools import partial
 
 import psutil
 
-from kernelproof.device_impl.backends import part_of
+from kernelproof.device_impl.backends import backends, part_of
 from kernelproof.device_impl.runtime import worker
 from kernelproof.device_impl.runtime.processes import adopt_orphans, die_with_parent
+from kernelproof.dtypes import DType
+from kernelproof.op import built_in_classes
 
 _LONGEST_REQUEST = 1 << 16
 _DESCRIPTORS = 5
@@ -33,13 +37,24 @@ def main(backend: str, descriptor: str) -> None:
     with contextlib.suppress(Exception):  # the worker meets the error again, and reports it
         part_of(backend, "driver")
     control = socket.socket(fileno=int(descriptor))
-    while True:
+    for number in itertools.count():
         request, descriptors, _, _ = socket.recv_fds(control, _LONGEST_REQUEST, _DESCRIPTORS)
         if not request:
             os._exit(0)
+        if number == 1:  # a run with a single worker would gain nothing
+            _import_what_workers_share()
+        gc.freeze()  # or each worker's collections would visit, and so copy, all these pages
         _fork(partial(_supervise, control, request, *descriptors))
         for received in descriptors:
             os.close(received)
+
+
+def _import_what_workers_share() -> None:
+    backends()
+    for op in built_in_classes().values():
+        op.parameters()
+    for dtype in DType:
+        _ = dtype.storage
 
 
 def _fork(job: Callable[[], None]) -> int:
