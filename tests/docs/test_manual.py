@@ -73,7 +73,7 @@ def save_models(folder):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
-def test_commands_and_snippets_work(page, available, quick_shell, tmp_path):
+def test_commands_and_snippets_work(page, available, shell, tmp_path):
     if page.stem in ("cuda", "gles"):
         available(page.stem)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -87,19 +87,19 @@ def test_commands_and_snippets_work(page, available, quick_shell, tmp_path):
             (tmp_path / name).write_text(text)
         elif language == "sh":
             for line in commands_in(text):
-                follow(line, quick_shell, tmp_path)
+                follow(line, shell, tmp_path)
         elif language == "python" and "import kernelproof" in text:
             (tmp_path / "snippet.py").write_text(text)
-            follow("python snippet.py", quick_shell, tmp_path)
+            follow("python snippet.py", shell, tmp_path)
         elif text.startswith("[[known]]"):
             (tmp_path / "known.toml").write_text(text)
             assert read_known_failures(tmp_path / "known.toml")
         elif language == "csv" or text.startswith("[[cases]]"):
             (tmp_path / f"shown.{language}").write_text(text)
-            follow(f"kernelproof check --dataset shown.{language} --list", quick_shell, tmp_path)
+            follow(f"kernelproof check --dataset shown.{language} --list", shell, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -107,3 +107,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text())
+    assert {ROOT / path for path in linked} == set(PAGES[1:])

@@ -1,4 +1,4 @@
-"""A run on disk: `run.json` and `results.jsonl`, as docs/reports.md describes them."""
+"""A run on disk: `run.json` and `results.jsonl`, as docs/formats.md describes them."""
 
 import json
 from collections.abc import Mapping
