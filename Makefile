@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+INSTALLED_WITHOUT_EXTRAS := .venv/installed-without-extras
 # Else each of the many worker processes would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: validate test test-gpu nightly huge lint
 
-validate: $(INSTALLED)  ## Check every built-in kernel on every device here.
+validate: $(INSTALLED_WITHOUT_EXTRAS)  ## Check every built-in kernel on every device here.
 	$(BIN)/kernelproof check $(ARGS)
 
 test: $(INSTALLED)  ## The same checks through pytest, with the framework's own tests.
@@ -29,7 +30,8 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	git ls-files -z '*.c' '*.cpp' '*.h' '*.cl' '*.cu' | xargs -0 $(BIN)/clang-format --dry-run --Werror
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): EXTRAS := [dev]
+$(INSTALLED) $(INSTALLED_WITHOUT_EXTRAS): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.$(EXTRAS)'
 	touch $@
