@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 import re
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeAlias
@@ -23,6 +24,8 @@ Cut: TypeAlias = tuple[int, int, int]
 Halves: TypeAlias = Sequence[tuple["Op", Sequence[Cut | None]]]
 """For each half of a case, its op and its part of each input; None stands for the whole."""
 _BY_NAME: dict[str, type["Op"]] = {}
+replacements: dict[str, type["Op"]] = {}
+"""Users' ops that have a built-in op's name. They win, so a new built-in op breaks no program."""
 
 
 class Op:
@@ -309,7 +312,18 @@ def built_in_classes() -> dict[str, type[Op]]:
 def op_classes() -> dict[str, type[Op]]:
     """The built-in ops and those that users have defined so far, by name."""
     built_in = built_in_classes()
-    return _BY_NAME | built_in
+    return _BY_NAME | built_in | replacements
+
+
+@contextmanager
+def built_in_names() -> Iterator[None]:
+    """For reading kernelproof's own datasets, in which a name always means the built-in op."""
+    users = replacements.copy()
+    replacements.clear()
+    try:
+        yield
+    finally:
+        replacements.update(users)
 
 
 def op_class(name: str) -> type[Op]:

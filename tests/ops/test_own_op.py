@@ -126,7 +126,6 @@ def test_parameters_are_checked_and_survive_a_case_id():
 @pytest.mark.parametrize(
     ("name", "annotations", "words"),
     [
-        ("Softmax", {}, "softmax is a built-in op"),
         ("Reshape", {"shape": int}, "every case already has a `shape`"),
         ("Lookup", {"table": np.ndarray}, "annotate it as int"),
     ],

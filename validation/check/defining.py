@@ -20,7 +20,7 @@ from kernelproof.fixtures.choices import Table
 from kernelproof.fixtures.combinators import Rows, as_dataset
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.quantization import Scales
-from kernelproof.op import Op, built_in_classes, signature_of
+from kernelproof.op import Op, built_in_classes, replacements, signature_of
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.signature import Axes, Signature
@@ -92,6 +92,8 @@ def define_op(
     for tier in rows:
         if tier not in TIERS:
             raise UsageError(unknown("tier", tier, TIERS))
+    if built_in_classes().get(op.name, op) is not op:
+        replacements[op.name] = op
     invalid = tuple(invalid)
     for fields, rule in invalid:
         _require_refusal(f"{op.name} {fields}", rule)
@@ -116,8 +118,6 @@ def _require_refusal(case_id: str, rule: str) -> None:
 def _check_class(op: type[Op]) -> None:
     if not (isinstance(op, type) and issubclass(op, Op)):
         raise UsageError(f"define_op takes a subclass of kp.Op first, not {op!r}")
-    if built_in_classes().get(op.name, op) is not op:
-        raise UsageError(f'{op.name} is a built-in op; give {op.__name__} another `name = "..."`')
     if not re.fullmatch(r"[a-z][a-z0-9_]*", op.name):
         raise UsageError(f"an op's name is a lower-case word such as rms_norm, not {op.name!r}")
     for name in op.parameters():
@@ -134,9 +134,15 @@ def built_in_ops() -> tuple[str, ...]:
 
 def definition_of(op: Op | type[Op]) -> OpDefinition:
     cls = op if isinstance(op, type) else type(op)
-    if op.name not in _DEFINITIONS and built_in_classes().get(op.name) is cls:
+    built_in, own = built_in_classes().get(op.name), replacements.get(op.name)
+    if cls is built_in and own:
+        raise UsageError(
+            f"{own.__module__}.{own.__name__} has taken the name of kp.{cls.__name__}; "
+            'to use both, give yours another `name = "..."`'
+        )
+    if cls is built_in and op.name not in _DEFINITIONS:
         _define_from_files(cls)
-    if op.name not in _DEFINITIONS or built_in_classes().get(op.name, cls) is not cls:
+    if op.name not in _DEFINITIONS or (built_in and cls is not built_in and not own):
         raise UsageError(f"the op {op.name} has no reference; give it one with kp.define_op")
     return _DEFINITIONS[op.name]
 
@@ -144,7 +150,8 @@ def definition_of(op: Op | type[Op]) -> OpDefinition:
 def file_of(package: str, op_name: str) -> dict[str, Any]:
     """The contents of an op's module in a package of ours; nothing if it has none there."""
     module = f"kernelproof.{package}.{op_name}"
-    return vars(importlib.import_module(module)) if importlib.util.find_spec(module) else {}
+    is_there = op_name not in replacements and importlib.util.find_spec(module)
+    return vars(importlib.import_module(module)) if is_there else {}
 
 
 def _define_from_files(op: type[Op]) -> None:

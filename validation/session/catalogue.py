@@ -21,7 +21,7 @@ from kernelproof.fixtures.generating import generated_cases
 from kernelproof.fixtures.registry import Registered, python_tables, registered
 from kernelproof.fixtures.searching import drawn_cases
 from kernelproof.fixtures.tables import Expansion, Limits, RowTable, expand
-from kernelproof.op import op_class
+from kernelproof.op import built_in_names, op_class, replacements
 from kernelproof.validation.check.defining import definition_of
 from kernelproof.validation.session.options import TIERS, Options
 
@@ -50,7 +50,8 @@ def register_dataset(name: str, rows: Iterable[Any], tier: str | None = _DEFAULT
 
 def fitted_cases(constraints: Constraints, tier: str) -> list[Case]:
     """The tier's cases of one op, generated to fit a kernel."""
-    filed = [case for case in _filed(tier).cases if case.op.name == constraints.op.name]
+    name = constraints.op.name
+    filed = [c for c in _filed(tier).cases if c.op.name == name and name not in replacements]
     arguments = definition_of(constraints.op).cases, constraints, tier, filed
     for earlier, cases in _generated:
         if earlier == arguments:
@@ -103,7 +104,8 @@ def _filed(tier: str) -> Expansion:
     tier_of = {file: file.relative_to(root).parts[0] for file in files_in(root)[0]}
     files = [f for f, t in tier_of.items() if (t if t in TIERS else _DEFAULT_TIER) in _within(tier)]
     limits = Limits(cases=Options.max_cases)
-    return expand((table for file in files for table in tables_of(file, limits)), limits)
+    with built_in_names():
+        return expand((table for file in files for table in tables_of(file, limits)), limits)
 
 
 def filed_notices(tier: str) -> list[str]:
