@@ -18,8 +18,8 @@ from kernelproof.constraints import (
 )
 from kernelproof.device_impl.backends import as_target, lacking_views
 from kernelproof.device_impl.layout import Layout
+from kernelproof.device_impl.tensor_types import read_types
 from kernelproof.device_impl.when import read_ceil_windows, read_when
-from kernelproof.dtypes import as_dtype
 from kernelproof.errors import UsageError
 from kernelproof.facts import read_facts
 from kernelproof.op import Op, op_class
@@ -68,6 +68,8 @@ def kernel(
     *,
     backend: str | Sequence[str],
     dtypes: str | Sequence[str] = ("F32",),
+    out_dtypes: str | Sequence[str] | None = None,
+    per_channel: bool | str | Sequence[str] = False,
     when: Mapping[str, Any] | None = None,
     where: Callable[..., object] | None = None,
     sizes: Mapping[str, Any] | None = None,
@@ -93,6 +95,8 @@ def kernel(
     Cases are generated to fit `dtypes`, `when` and `where(op, *infos)`.
 
     Facts that shape the cases:
+        out_dtypes: the types that it writes, where the op has a choice, as a quantized MatMul does.
+        per_channel: it takes a scale for each channel: wherever the op allows, or of these inputs.
         sizes: by axis, the extents that it takes: a number, a list, a range or a `Multiple`.
         within: by input, the least and the greatest stored value that it takes.
         strided: the views that it takes: "any", or a list of "padded", "permuted", "stepped",
@@ -104,7 +108,8 @@ def kernel(
         deterministic: identical runs give identical bits.
 
     Facts that shape the bounds:
-        accumulate: the type in which it sums floats, if not F32.
+        accumulate: the type in which it sums floats, if not F32. "FP22" is for Hopper's FP8 units.
+        promote_every: after so many terms at most, it adds its FP22 sum to an F32 one.
         dequantize_first: it sums quantized values as floats, not as integers.
         multiply: "TF32", "F16" or "BF16", if it narrows the factors of a dot product.
         nan: "propagate", "ignore" or "any" (the default: either), for NaN in min, max and clamps.
@@ -135,9 +140,9 @@ def kernel(
     op_type = op_class(op) if isinstance(op, str) else op
     if not (isinstance(op_type, type) and issubclass(op_type, Op)):
         raise UsageError(f"a kernel is declared for an op class such as kp.Pooling, not {op!r}")
+    written = [] if out_dtypes is None else _listed("out_dtypes", out_dtypes)
     constraints = Constraints(
         op=op_type,
-        dtypes=tuple(dict.fromkeys(map(as_dtype, _listed("dtypes", dtypes)))),
         where=where,
         broadcast=flag("broadcast", broadcast),
         strided=strided,
@@ -147,6 +152,7 @@ def kernel(
         empty=flag("empty", empty),
         tile=None if tile is None else integer("tile", tile, least=1),
         ceil_windows=read_ceil_windows(op_type, ceil_windows, when or {}),
+        **read_types(op_type, _listed("dtypes", dtypes), written, per_channel),
         **read_when(op_type, when or {}),
     )
     if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:

@@ -141,7 +141,7 @@ class Case:
                 fields[name] = notation.format_value(value)
         quantization = _quantization_fields("", self.inputs)
         fields |= {field_name(self.op, name): text for name, text in quantization.items()}
-        if self.outputs[0].dtype != self.inputs[0].dtype:
+        if self.outputs[0].dtype != self.inputs[0].dtype or self.outputs[0].dtype.is_extra:
             fields["out_dtype"] = self.outputs[0].dtype.value
         if self.op.requantizes:
             fields |= _quantization_fields("out_", self.outputs[:1])

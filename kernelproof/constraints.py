@@ -45,6 +45,10 @@ class Constraints:
     op: type[Op]
     dtypes: tuple[DType, ...] = ()
     """The types that the kernel takes; none stands for all."""
+    out_dtypes: tuple[DType, ...] = ()
+    """Of the op's `output_types`, those that the kernel writes; none stands for the default."""
+    per_channel: tuple[int, ...] = ()
+    """Which of the first two tensors may have a scale for each channel, whatever their type."""
     pinned: Mapping[str, tuple[Any, ...]] = attrs.field(factory=dict)
     inputs: tuple[int, ...] = ()
     rank: tuple[int, ...] = ()
@@ -85,18 +89,38 @@ class Constraints:
             quantizations = {s.quantization for s in case.tensors if s.dtype.is_quantized}
             if len(quantizations) > 1:
                 return "needs the same quantization on every tensor"
-        return self._refusal_of_second_type(case) if self.dtypes else None
+        if not self.dtypes:
+            return None
+        return self._refusal_of_output(case) or self._refusal_of_second_type(case)
+
+    def output_types(self, first: DType) -> Sequence[DType]:
+        """The types that the kernel writes, where the op has a choice."""
+        offered = self.op.output_types(first)
+        return [dtype for dtype in offered if dtype in self.out_dtypes] or offered[:1]
+
+    def _refusal_of_output(self, case: Case) -> str | None:
+        written, output = self.output_types(case.dtype), case.outputs[0].dtype
+        if written and output not in written:
+            return f"does not write {output} from {case.dtype}; list it in `out_dtypes` if it does"
+        if written and case.inputs[0].channel_axis is not None and 0 not in self.per_channel:
+            return "does not take a scale for each row; declare `per_channel` if it does"
+        return None
 
     def _refusal_of_second_type(self, case: Case) -> str | None:
         if not (taken := self.op.second_types(case.dtype, self.dtypes)):
             return None
         first, second, *others = case.tensors
-        per_channel = first.channel_axis is not None or second.channel_axis is not None
+        axes = enumerate((first.channel_axis, second.channel_axis))
+        per_channel = any(axis is not None and i not in self.per_channel for i, axis in axes)
         if second.dtype in taken and (not per_channel or DType.QSYMM8_PER_CHANNEL in self.dtypes):
             return None
         plain = TensorSpec(first.shape, first.dtype), TensorSpec(second.shape, taken[0]), *others
-        if self._refusal_of_where(attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])):
+        plainest = attrs.evolve(case, inputs=plain[:-1], outputs=plain[-1:])
+        is_extra = first.dtype.is_extra or second.dtype.is_extra
+        if not is_extra and self._refusal_of_where(plainest):
             return None  # `where` asks for something else, and has the say
+        if second.dtype in taken and is_extra:
+            return "does not take per-channel scales; declare `per_channel` if it does"
         if second.dtype in taken:
             return "does not take per-channel scales; QSYMM8_PER_CHANNEL in `dtypes` admits them"
         return f"does not take {second.dtype} beside {case.dtype}; list it in `dtypes` if it does"

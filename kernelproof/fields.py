@@ -152,6 +152,8 @@ def read_inputs(fields: Mapping[str, Any], op: Op) -> tuple[TensorSpec, ...]:
     dtypes = read_each(fields, "dtype", count, as_dtype, DType.F32)
     if len(set(dtypes)) == 1:
         dtypes = list(op.input_types(dtypes[0], count))
+        (out_type,) = read_each(fields, "out_dtype", 1, as_dtype)
+        dtypes = list(op.input_types_for(dtypes, out_type)) if out_type else dtypes
     scales = read_each(fields, field_name(op, "scale"), count, _read_numbers)
     zeros = read_each(fields, "zero_point", count, _read_numbers)
     axes = read_each(fields, "channel_axis", count, _read_axis)
@@ -177,7 +179,7 @@ def _chosen_quantization(dtype: DType, index: int) -> tuple[float, int]:
 def read_output(fields: Mapping[str, Any], op: Op, inputs: Sequence[TensorSpec]) -> TensorInfo:
     (dtype,) = read_each(fields, "out_dtype", 1, as_dtype)
     main = inputs[min(op.main_input(), len(inputs) - 1)]
-    if not (dtype or main.dtype).is_quantized:
+    if not (dtype or [*op.output_types(main.dtype), main.dtype][0]).is_quantized:
         return TensorInfo(dtype=dtype)
     (scale,) = read_each(fields, "out_scale", 1, _read_numbers)
     (zero,) = read_each(fields, "out_zero_point", 1, _read_numbers)
