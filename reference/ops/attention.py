@@ -1,4 +1,4 @@
-"""Attention. docs/attention.md derives its bounds.
+"""Attention. docs/transformer-ops.md derives its bounds.
 
 The kernel's running maximum is not known, and so neither is the size of its weights when it rounds
 them. Their errors are therefore relative ones, and not steps of `calc`.
