@@ -8,6 +8,7 @@ import attrs
 from kernelproof.dtypes import DType
 from kernelproof.errors import require
 from kernelproof.op import Op
+from kernelproof.ops.fp8 import FP8_TYPES, is_plain_float
 from kernelproof.tensors import TensorSpec
 
 
@@ -17,14 +18,16 @@ class Dequantize(Op):
 
     inputs: ClassVar[Any] = {"x": "... n?"}
     per_channel: ClassVar[bool] = True
+    extra_types: ClassVar[Sequence[str]] = FP8_TYPES
 
     @classmethod
     def second_types(cls, first: DType, listed: Sequence[DType]) -> list[DType]:
-        return [dtype for dtype in listed if dtype.is_float] or [DType.F32]
+        return [dtype for dtype in listed if is_plain_float(dtype)] or [DType.F32]
 
     def outputs(self, x: TensorSpec) -> TensorSpec:
         require(x.dtype.is_quantized, "dequantize needs a quantized input", dtype=x.dtype)
         return TensorSpec(x.shape, DType.F32)
 
     def check_output(self, output: TensorSpec, default: TensorSpec) -> None:
-        require(output.dtype.is_float, "dequantize needs a float output", dtype=output.dtype)
+        rule = "dequantize needs a float output without a scale"
+        require(is_plain_float(output.dtype), rule, dtype=output.dtype)

@@ -14,4 +14,5 @@ def matmul(calc: Calculator, op: MatMul, a: Tensor, b: Tensor, *rest: Any) -> Ex
     def by_column(vector: Array) -> Array:
         return vector if len(b.shape) > 1 else vector.reshape(())
 
-    return products(calc, np.matmul, a.shape[-1], (a, b, *rest), op.activation, by_column)
+    tensors = (a, b, *rest)
+    return products(calc, np.matmul, a.shape[-1], tensors, op.activation, by_column, op.saturate)

@@ -7,4 +7,4 @@ from kernelproof.tensors import Tensor, TensorSpec
 def quantize(calc: Calculator, op: Quantize, x: Tensor, output: TensorSpec) -> Expected:
     real = calc.load(x)
     operands = (real.exact, *map(output.along_channels, output.quantization))
-    return calc.store(real, output, operands)
+    return calc.store(real, output, operands, saturate=op.saturate)

@@ -11,7 +11,7 @@ from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.diagnose.known_bugs import conventions
+from kernelproof.validation.diagnose.known_bugs import conventions, fp8
 from kernelproof.validation.diagnose.known_bugs.wrong_output import NumericBug, WrongOutput
 
 
@@ -35,7 +35,7 @@ def _truncates(failure: WrongOutput) -> list[Expected]:
 
 def _wraps(failure: WrongOutput) -> Expected | None:
     real, dtype = failure.expected.real, failure.output.dtype
-    if real is None or not dtype.is_quantized:
+    if real is None or not dtype.is_quantized or dtype.is_fp8:
         return None
     codes = np.ceil(real.lo - 0.5), np.floor(real.hi + 0.5)
     if not np.any((codes[0] < dtype.limits[0]) | (codes[1] > dtype.limits[1])):
@@ -169,11 +169,12 @@ def _accumulates_in(failure: WrongOutput, dtype: DType) -> Expected | Literal[Fa
 _TF32 = "multiplies in TF32 (see `multiply`)"
 _F16_SUMS = "accumulates in F16 (see `accumulate`)"
 _BF16_SUMS = "accumulates in BF16 (see `accumulate`)"
-WIDENING = (_TF32, _F16_SUMS, _BF16_SUMS)
+WIDENING = (*fp8.WIDENING, _TF32, _F16_SUMS, _BF16_SUMS)
 """These match any error within their wide bounds, so a match has to be put to a further test."""
 
 BUGS: dict[str, NumericBug] = {
     **conventions.BUGS,
+    **fp8.BUGS,
     "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
     "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
     _TF32: _multiplies_in_tf32,

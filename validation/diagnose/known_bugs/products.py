@@ -32,9 +32,10 @@ def _lacks_constant_term(op: Any, x: Tensor, weights: Tensor, *bias: Tensor) -> 
     return (op, x, weights, Tensor(shifted.astype(DType.S32.storage))) if lost.any() else None
 
 
+LACKS_CONSTANT_TERM = "leaves out the term K times both zero points"
 CHANGES = {
     "leaves out the bias": lambda op, x, weights, *bias: (op, x, weights) if bias else None,
     "does not correct for the first input's zero point": partial(_ignores_zero_point, 0),
     "does not correct for the weights' zero point": partial(_ignores_zero_point, 1),
-    "leaves out the term K times both zero points": _lacks_constant_term,
+    LACKS_CONSTANT_TERM: _lacks_constant_term,
 }
