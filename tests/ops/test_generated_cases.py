@@ -76,14 +76,15 @@ def test_quantized_products_meet_the_least_codes_under_a_scale_that_shows_them()
     assert np.mean(np.isin(codes, (-128, 127))) < 0.5
 
 
-def test_the_plan_is_the_same_in_every_process():
+def test_the_plan_is_the_same_in_every_process(tmp_path):
     code = (
         "from kernelproof.validation.session.catalogue import shared_cases\n"
         "print(*shared_cases('matmul', 'precommit'))"
     )
     plans = {
         subprocess.check_output(
-            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n}
+            [sys.executable, "-c", code],
+            env=os.environ | {"PYTHONHASHSEED": n, "KERNELPROOF_CACHE": str(tmp_path / n)},
         )
         for n in "12"
     }

@@ -1,5 +1,6 @@
 """Which kernel meets which case on which device. A plan never depends on the devices present."""
 
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -149,12 +150,12 @@ def checks_of(
         own = named_cases(options) if cases is None else given_cases(cases, options)
         return Plan(_offered(own.cases, kernels, options), own.notices)
     added = added_cases(options)
-    fitted = {kernel: generated_for(kernel, options.tier) for kernel in kernels}
+    fitted = {kernel: generated_for(kernel, options.tier) for kernel in _staggered(kernels)}
     narrow = [
-        f"{kernel.name} meets only {counted(len(own), 'generated case')}; "
+        f"{kernel.name} meets only {counted(len(fitted[kernel]), 'generated case')}; "
         "if it takes more, declare its extents with `sizes`, or add a dataset"
-        for kernel, own in fitted.items()
-        if len(own) < _FEW_CASES and options.tier in BUDGETS
+        for kernel in kernels
+        if len(fitted[kernel]) < _FEW_CASES and options.tier in BUDGETS
     ]
     checks = [
         Check(kernel, target, case, generated=True)
@@ -166,6 +167,13 @@ def checks_of(
         extra = _offered(added.cases, kernels, options)
         checks = list({check: check for check in [*checks, *extra]}.values())
     return Plan(checks, filed_notices(options.tier) + added.notices + narrow)
+
+
+def _staggered(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Each xdist worker starts elsewhere, and finds the others' cases in the cache."""
+    number = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
+    start = len(kernels) * int(number) // xdist_workers() if number.isdecimal() else 0
+    return [*kernels[start:], *kernels[:start]]
 
 
 def _items(checks: Sequence[Check], options: Options, explores: bool) -> list[Item]:
