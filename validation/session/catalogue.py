@@ -17,12 +17,12 @@ from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import UsageError, unknown
 from kernelproof.fixtures.files.project import project_datasets
 from kernelproof.fixtures.files.reading import files_in, tables_of
-from kernelproof.fixtures.generating import generated_cases
 from kernelproof.fixtures.registry import Registered, python_tables, registered
 from kernelproof.fixtures.searching import drawn_cases
 from kernelproof.fixtures.tables import Expansion, Limits, RowTable, expand
 from kernelproof.op import built_in_names, op_class, replacements
 from kernelproof.validation.check.defining import definition_of
+from kernelproof.validation.session.kept_plans import kept_cases
 from kernelproof.validation.session.options import TIERS, Options
 
 _DEFAULT_TIER = "precommit"
@@ -56,7 +56,7 @@ def fitted_cases(constraints: Constraints, tier: str) -> list[Case]:
     for earlier, cases in _generated:
         if earlier == arguments:
             return list(cases)
-    cases = generated_cases(*arguments)
+    cases = kept_cases(*arguments)
     if not constraints.where:  # a function may answer otherwise the next time
         _generated.append((arguments, cases))
     return list(cases)
