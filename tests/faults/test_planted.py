@@ -44,10 +44,10 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
-    worker = Worker("numpy")
     cases = (prepare(case, 0) for case in default_tier(kind, kernel))
-    outcomes = (check_case(kernel, worker, prepared, 60).outcome for prepared in cases)
-    first_failure = next((outcome for outcome in outcomes if outcome.failed), None)
+    with Worker("numpy") as worker:
+        outcomes = (check_case(kernel, worker, prepared, 60).outcome for prepared in cases)
+        first_failure = next((outcome for outcome in outcomes if outcome.failed), None)
     assert first_failure in ("mismatch", "unwritten", "out_of_bounds", "crashed")
 
 
