@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 
 from kernelproof.case import Case
+from kernelproof.op import replacements
 
 _FILES = {
     file.stem: tomllib.loads(file.read_text(encoding="utf-8"))
@@ -36,11 +37,12 @@ class Row:
 @cache
 def standard_rows(least_bytes: int) -> list[Row]:
     """Each with the least batch that moves this many bytes."""
-    return [Row(name, sized(template, least_bytes), True) for name, template in _STANDARD.items()]
+    kept = {name: row for name, row in _STANDARD.items() if row.split()[0] not in replacements}
+    return [Row(name, sized(template, least_bytes), True) for name, template in kept.items()]
 
 
 def usual_cases(op: str) -> list[Case]:
-    given = _FILES.get(op, {})
+    given = {} if op in replacements else _FILES.get(op, {})
     listed = [*given.get("standard", {}).values(), *given.get("typical", ())]
     return [Case.parse(f"{op} {fields.format(N=1)}") for fields in listed]
 
