@@ -1,5 +1,8 @@
 """Launches quantize.cl, whose kernels convert between F32 and one stored type."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from kernelproof.device_impl.backends.opencl.kernels import host
@@ -15,47 +18,65 @@ from kernelproof.dtypes import DType
 from kernelproof.ops.dequantize import Dequantize
 from kernelproof.ops.quantize import Quantize
 
-DTYPES = (*host.FLOATS, DType.BF16, *(t for t in DType if t.is_quantized and not t.is_extra))
+_DECLARED: dict[str, Any] = {
+    "backend": "opencl",
+    "dtypes": (
+        *host.FLOATS,
+        DType.BF16,
+        *(dtype for dtype in DType if dtype.is_quantized and not dtype.is_fp8),
+    ),
+    "per_channel": True,
+    "strided": "any",
+    "empty": True,
+}
 _WORKSPACE_ELEMENTS = 1 << 24  # a huge tensor in F32 can exceed a device's largest buffer
 
 
-@kernel(Quantize, backend="opencl", dtypes=DTYPES, strided="any", empty=True, rounding="even")
+@kernel(Quantize, **_DECLARED, rounding="even")
 @packing_views
 def opencl_quantize(device: Device, op: Quantize, src: DeviceTensor, dst: DeviceTensor) -> None:
-    convert(device, src, dst)
+    convert(device, src, dst, op.saturate)
 
 
-@kernel(Dequantize, backend="opencl", dtypes=DTYPES, strided="any", empty=True)
+@kernel(Dequantize, **_DECLARED)
 @packing_views
 def opencl_dequantize(device: Device, op: Dequantize, src: DeviceTensor, dst: DeviceTensor) -> None:
     convert(device, src, dst)
 
 
-def convert(device: Device, src: DeviceTensor, dst: DeviceTensor) -> None:
+def convert(device: Device, src: DeviceTensor, dst: DeviceTensor, saturate: bool = True) -> None:
     """Between two other types, values pass through F32, which saves a build for each pair."""
     if not dst.size:
         return
     if src.dtype == DType.F32:
-        _launch(device, "quantize", src, dst, stored=dst)
+        limit = dst.dtype.limits[1] if saturate else math.inf
+        _launch(device, "quantize", src, dst, dst, float(limit))
     elif dst.dtype == DType.F32:
-        _launch(device, "dequantize", src, dst, stored=src)
+        _launch(device, "dequantize", src, dst, src)
     elif dst.size <= _WORKSPACE_ELEMENTS or 0 in (src.channel_axis, dst.channel_axis):
-        _through(device, src, device.scratch(dst.shape, DType.F32), dst)
+        _through(device, src, device.scratch(dst.shape, DType.F32), dst, saturate)
     else:
         rows = max(1, _WORKSPACE_ELEMENTS * len(dst) // dst.size)
         floats = device.scratch((rows, *dst.shape[1:]), DType.F32)
         for top in range(0, len(dst), rows):
             slab = slice(top, top + rows)
-            _through(device, src[slab], floats[: len(dst) - top], dst[slab])
+            _through(device, src[slab], floats[: len(dst) - top], dst[slab], saturate)
 
 
-def _through(device: Device, src: DeviceTensor, floats: DeviceTensor, dst: DeviceTensor) -> None:
+def _through(
+    device: Device, src: DeviceTensor, floats: DeviceTensor, dst: DeviceTensor, saturate: bool
+) -> None:
     convert(device, src, floats)
-    convert(device, floats, dst)
+    convert(device, floats, dst, saturate)
 
 
 def _launch(
-    device: Device, entry: str, src: DeviceTensor, dst: DeviceTensor, stored: DeviceTensor
+    device: Device,
+    entry: str,
+    src: DeviceTensor,
+    dst: DeviceTensor,
+    stored: DeviceTensor,
+    *more: float,
 ) -> None:
     scales, zero_points = np.atleast_1d(stored.scale, stored.zero_point)
     table = device.tensor(np.array([scales, 1 / scales, zero_points], np.float32))
@@ -63,8 +84,9 @@ def _launch(
     lanes = host.lanes_for(device, DType.F32)
     table_strides = channel_strides(len(dst.shape), stored.channel_axis)
     walk = Walk(launcher, lanes, *row_and_outer(dst.shape, src.strides, table_strides, dst.strides))
-    args = [src, table, dst, len(scales), walk.struct]
+    args = [src, table, dst, len(scales), walk.struct, *more]
     defines = {**host.type_defines(stored.dtype), **walk.defines}
     variant = "per_tensor" if stored.channel_axis is None else "per_channel"
-    variant = "convert" if stored.dtype.is_float else variant
+    variant = f"{variant}_fp8" if stored.dtype.is_fp8 else variant
+    variant = variant if stored.dtype.is_quantized else "convert"
     launcher.launch("quantize.cl", entry, args, walk.items, defines, variant)

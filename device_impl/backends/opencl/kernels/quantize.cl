@@ -12,11 +12,23 @@ static quantization look_up(const global float *table, index_t channels, index_t
     return q;
 }
 
+#if defined(F8E4M3) || defined(F8E5M2)
+// `limit` is the largest value where the conversion saturates, and else infinite. NaN passes it.
+static elements codes_of(floats reals, quantization q, float limit) {
+    floats steps = reals * q.inverse_scale;
+    return from_real(fabs(steps) > limit ? copysign((floats)limit, steps) : steps, q);
+}
+static floats reals_of(elements codes, quantization q) { return to_real(codes, q) * q.scale; }
+#else
+static elements codes_of(floats reals, quantization q, float limit) { return from_real(reals, q); }
+static floats reals_of(elements codes, quantization q) { return to_real(codes, q); }
+#endif
+
 kernel void quantize(const global float *src, const global float *table, global element *dst,
-                     index_t channels, walk tensors) {
+                     index_t channels, walk tensors, float limit) {
     FOR_EACH_VECTOR(at, tensors) {
         quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
-        store(from_real(load_floats(src + at.first, 1, at.count), q), dst + at.dst, at.count);
+        store(codes_of(load_floats(src + at.first, 1, at.count), q, limit), dst + at.dst, at.count);
     }
 }
 
@@ -24,6 +36,6 @@ kernel void dequantize(const global element *src, const global float *table, glo
                        index_t channels, walk tensors) {
     FOR_EACH_VECTOR(at, tensors) {
         quantization q = look_up(table + at.second, channels, tensors.steps.second, at.count);
-        store_floats(to_real(load(src + at.first, at.count), q), dst + at.dst, at.count);
+        store_floats(reals_of(load(src + at.first, at.count), q), dst + at.dst, at.count);
     }
 }
