@@ -85,7 +85,18 @@ class Mismatch:
 
     def at(self, place: tuple[int, ...], with_actual: bool = True) -> str:
         words = f"at {self.located(place)}: expected {self._legal(place)}"
-        return f"{words}, got {format_number(self.actual[place])}" if with_actual else words
+        if not with_actual:
+            return words
+        return f"{words}, got {format_number(self.actual[place])}{self._scaled(place)}"
+
+    def _scaled(self, place: tuple[int, ...]) -> str:
+        """What two FP8 codes stand for, if that is not what they look like."""
+        if not self.expected.dtype.is_fp8:
+            return ""
+        spec = self.piece.outputs[self.output]
+        scale = np.broadcast_to(spec.along_channels(spec.scale), self.wrong.shape)[place]
+        right, given = (float(codes[place]) * scale for codes in (self.expected.value, self.actual))
+        return f" (as real values, {right:.4g} and {given:.4g})" * bool(scale != 1)
 
     def extent(self) -> str:
         """By how much the worst element is off."""
@@ -94,6 +105,7 @@ class Mismatch:
         if not finite.size or not finite.max():
             return ""
         unit = " step(s)" if self.expected.dtype.is_quantized else ""
+        unit = " before scaling" if self.expected.dtype.is_fp8 else unit
         return f"; off by up to {finite.max():.3g}{unit}"
 
     def _legal(self, place: tuple[int, ...]) -> str:
