@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 from collections import defaultdict
+from contextlib import suppress
 from enum import Enum
 from typing import Literal
 
@@ -68,6 +69,10 @@ def _guarded_region(length: int) -> Array:
             return _spare_regions[length].pop()
     length = -(-length // mmap.PAGESIZE) * mmap.PAGESIZE
     mapping = mmap.mmap(-1, length + 2 * GUARD_BYTES, flags=mmap.MAP_PRIVATE)
+    # With small pages, the first touch takes longer than most kernels. numpy's switch counts here.
+    if length > _LARGEST_POOLED and os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0":
+        with suppress(OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
     whole = np.frombuffer(mapping, np.uint8)
     protect(whole.ctypes.data, GUARD_BYTES, _PROT_NONE)
     protect(whole.ctypes.data + GUARD_BYTES + length, GUARD_BYTES, _PROT_NONE)

@@ -121,7 +121,9 @@ class Channel:
         pickled = pickle.dumps(message)
         self._writer.write(len(pickled).to_bytes(8) + pickled)
         for array in arrays:
-            self._writer.write(raw_bytes(array))
+            is_constant = array.size > 1 and not any(array.strides)  # it travels as one element
+            self._writer.write(bytes([is_constant]))
+            self._writer.write(raw_bytes(array.flat[:1] if is_constant else array))
         self._writer.flush()
 
     def receive(self) -> Any:
@@ -129,7 +131,10 @@ class Channel:
         return pickle.loads(self._fill(bytearray(length)))
 
     def receive_into(self, array: Array) -> None:
-        dense = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
+        if self._fill(bytearray(1))[0]:
+            dense = np.empty((), array.dtype)
+        else:
+            dense = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
         self._fill(raw_bytes(dense))
         if dense is not array:
             array[...] = dense
