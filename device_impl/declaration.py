@@ -17,6 +17,7 @@ from kernelproof.constraints import (
     read_within,
 )
 from kernelproof.device_impl.backends import as_target, lacking_views
+from kernelproof.device_impl.block_weights import read_weights
 from kernelproof.device_impl.layout import Layout
 from kernelproof.device_impl.tensor_types import read_types
 from kernelproof.device_impl.when import read_ceil_windows, read_when
@@ -68,6 +69,7 @@ def kernel(
     *,
     backend: str | Sequence[str],
     dtypes: str | Sequence[str] = ("F32",),
+    weights: str | Sequence[str] | None = None,
     out_dtypes: str | Sequence[str] | None = None,
     per_channel: bool | str | Sequence[str] = False,
     when: Mapping[str, Any] | None = None,
@@ -95,6 +97,7 @@ def kernel(
     Cases are generated to fit `dtypes`, `when` and `where(op, *infos)`.
 
     Facts that shape the cases:
+        weights: the block types of a MatMul's second input. They may be in `dtypes` instead.
         out_dtypes: the types that it writes, where the op has a choice, as a quantized MatMul does.
         per_channel: it takes a scale for each channel: wherever the op allows, or of these inputs.
         sizes: by axis, the extents that it takes: a number, a list, a range or a `Multiple`.
@@ -111,6 +114,7 @@ def kernel(
         accumulate: the type in which it sums floats, if not F32. "FP22" is for Hopper's FP8 units.
         promote_every: after so many terms at most, it adds its FP22 sum to an F32 one.
         dequantize_first: it sums quantized values as floats, not as integers.
+        quantize_activations: beside block weights, it rounds float activations to Q8_0 first.
         multiply: "TF32", "F16" or "BF16", if it narrows the factors of a dot product.
         nan: "propagate", "ignore" or "any" (the default: either), for NaN in min, max and clamps.
         ulp: the error limits of its functions in F32 or F64, as in {"exp": 4}, or by the type in
@@ -141,8 +145,11 @@ def kernel(
     if not (isinstance(op_type, type) and issubclass(op_type, Op)):
         raise UsageError(f"a kernel is declared for an op class such as kp.Pooling, not {op!r}")
     written = [] if out_dtypes is None else _listed("out_dtypes", out_dtypes)
+    blocks = [] if weights is None else _listed("weights", weights)
+    firsts, blocks = read_weights(op_type, _listed("dtypes", dtypes), blocks)
     constraints = Constraints(
         op=op_type,
+        weights=tuple(blocks),
         where=where,
         broadcast=flag("broadcast", broadcast),
         strided=strided,
@@ -152,7 +159,7 @@ def kernel(
         empty=flag("empty", empty),
         tile=None if tile is None else integer("tile", tile, least=1),
         ceil_windows=read_ceil_windows(op_type, ceil_windows, when or {}),
-        **read_types(op_type, _listed("dtypes", dtypes), written, per_channel),
+        **read_types(op_type, firsts, written, per_channel),
         **read_when(op_type, when or {}),
     )
     if integer("alignment", alignment, least=1).bit_count() != 1 or alignment > 4096:

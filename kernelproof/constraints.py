@@ -1,5 +1,6 @@
 """Which cases a kernel takes."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelproof import blocks
 from kernelproof.case import Case
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
@@ -16,7 +18,7 @@ from kernelproof.op import Op, signature_of
 from kernelproof.parameters import Pad, Pair, choice, flag
 from kernelproof.signature import Extents, as_extents, as_interval, describe_extents, written_name
 from kernelproof.strides import VIEWS
-from kernelproof.tensors import TensorSpec
+from kernelproof.tensors import TensorSpec, as_stored
 
 
 class _Any(Enum):
@@ -45,6 +47,8 @@ class Constraints:
     op: type[Op]
     dtypes: tuple[DType, ...] = ()
     """The types that the kernel takes; none stands for all."""
+    weights: tuple[DType, ...] = attrs.field()
+    """The block types of the second input. It then has one beside any float or block type."""
     out_dtypes: tuple[DType, ...] = ()
     """Of the op's `output_types`, those that the kernel writes; none stands for the default."""
     per_channel: tuple[int, ...] = ()
@@ -67,6 +71,12 @@ class Constraints:
     empty: bool = True
     tile: int | None = None
     ceil_windows: str = "inside"
+
+    @weights.default
+    def _listed_block_types(self) -> tuple[DType, ...]:
+        signature = signature_of(self.op)
+        takes = signature and signature.has_block_weights
+        return tuple(dtype for dtype in self.dtypes if takes and dtype.is_block)
 
     def refusal(self, case: Case) -> str | None:
         """Why the kernel does not take this case, or None if it does."""
@@ -91,7 +101,24 @@ class Constraints:
                 return "needs the same quantization on every tensor"
         if not self.dtypes:
             return None
-        return self._refusal_of_output(case) or self._refusal_of_second_type(case)
+        return (
+            self.refusal_of_weights(case)
+            or self._refusal_of_output(case)
+            or self._refusal_of_second_type(case)
+        )
+
+    def weights_for(self, first: DType) -> tuple[DType, ...]:
+        """The block types that the second input has beside a first of this type, if it has any."""
+        return self.weights if first.is_block or (first.is_float and not first.is_quantized) else ()
+
+    def refusal_of_weights(self, case: Case) -> str | None:
+        if not (self.dtypes and case.axes and case.axes.signature.has_block_weights):
+            return None
+        taken, given = self.weights_for(case.dtype), case.tensors[1].dtype
+        if given in taken or not (taken or given.is_block):
+            return None
+        remedy = "; list that type in `weights` if it does" * given.is_block
+        return f"does not take {given} weights{remedy}"
 
     def output_types(self, first: DType) -> Sequence[DType]:
         """The types that the kernel writes, where the op has a choice."""
@@ -179,7 +206,8 @@ class Constraints:
             return f"does not take {lacking[0] if self.strided else 'strided'} tensors"
         for view, spec, entry in zip(case.views, case.inputs, case.data, strict=False):
             numbers = parse_numbers(entry) if 0 in view.steps and is_list(entry) else ()
-            if len(numbers) == spec.size and not view.holds(np.reshape(numbers, spec.shape)):
+            shape = spec.stored_shape
+            if len(numbers) == math.prod(shape) and not view.holds(np.reshape(numbers, shape)):
                 return "the values of an expanded input do not repeat"
         if case.in_place is not None and not self.in_place:
             return "does not work in place"
@@ -191,7 +219,7 @@ class Constraints:
         for index, ends in enumerate(self._ranges(case)):
             values: Sequence[float] = case.inputs[index].dtype.limits
             if case.data and is_list(case.data[index]):
-                values = parse_numbers(case.data[index])
+                values = _numbers_in(case.data[index], case.inputs[index])
             elif case.within and not case.data:
                 values = case.within[index] or values
             if ends and not all(ends[0] <= value <= ends[1] for value in values):
@@ -234,6 +262,14 @@ class Constraints:
             if self.square:
                 value = Pad(value.left, value.right, value.left, value.right)
         return value
+
+
+def _numbers_in(entry: str, spec: TensorSpec) -> Sequence[float]:
+    """The stored values that a list spells out. Those of a block type are its codes."""
+    numbers = parse_numbers(entry)
+    if spec.dtype.is_block and len(numbers) == spec.nbytes:
+        return list(blocks.split(as_stored(numbers, spec.dtype), spec.dtype)[0])
+    return numbers
 
 
 def read_sizes(op: type[Op], sizes: Any) -> dict[str, Extents]:

@@ -63,7 +63,6 @@ class Traits:
     """The bytes of one value, or of one block of a block type."""
     encoding: FloatEncoding | None = None
     block_format: BlockFormat | None = None
-    block_elements: int = 1
     module: str = "numpy"
     computed_in: bool = False
     """Whether kernels do arithmetic in this type, rather than only store values in it."""
@@ -226,6 +225,9 @@ class DType(StrEnum):
         if self is DType.BOOL:
             return 0, 1
         return int(np.iinfo(self.storage).min), int(np.iinfo(self.storage).max)
+
+
+BLOCK_TYPES = tuple(dtype for dtype in DType if dtype.is_block)
 
 
 def middle_code(dtype: DType) -> int:

@@ -176,6 +176,12 @@ class Signature:
     def _operands(self) -> list[tuple[str, Operand]]:
         return [(name.lstrip("*"), operand) for name, operand in self.inputs.items()]
 
+    @property
+    def has_block_weights(self) -> bool:
+        """Whether a kernel chooses the block types of the second input, as it does for a matmul."""
+        second = list(self.inputs.values())[1:2]
+        return any(operand.blocks and not operand.dtype for operand in second)
+
     def name(self, index: int) -> str:
         return self._operands[min(index, len(self.inputs) - 1)][0]
 

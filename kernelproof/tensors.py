@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from kernelproof import blocks
-from kernelproof.dtypes import BLOCK, Array, DType, as_dtype
+from kernelproof.dtypes import BLOCK, BLOCK_TYPES, Array, DType, as_dtype
 from kernelproof.errors import require
 
 Shape: TypeAlias = tuple[int, ...]
@@ -213,9 +213,8 @@ class Tensor:
 
         Its last axis counts the values in a row, and its `array` holds the bytes.
         """
-        known = [other for other in DType if other.is_block]
         given, kind = np.asarray(raw), as_dtype(dtype)
-        require(kind.is_block, f"the block types are {', '.join(known)}", dtype=kind)
+        require(kind.is_block, f"the block types are {', '.join(BLOCK_TYPES)}", dtype=kind)
         require(given.dtype == np.uint8, "blocks are given as uint8", found=given.dtype)
         size = kind.traits.block_bytes
         rule = f"the last axis holds whole {kind} blocks of {size} bytes"

@@ -22,12 +22,17 @@ def on_other_arguments(reference: Bug, changes: dict[str, Any]) -> dict[str, lis
     """
 
     def bug(change: Callable[..., Arguments], calc: Calculator, op: Any, *tensors: Any) -> Any:
-        inputs = [tensor for tensor in tensors if isinstance(tensor, Tensor)]
+        inputs = [_without_blocks(tensor) for tensor in tensors if isinstance(tensor, Tensor)]
         arguments = change(op, *inputs)
         return arguments and reference(calc, *arguments, *tensors[len(inputs) :])
 
     listed = {words: c if isinstance(c, list) else [c] for words, c in changes.items()}
     return {words: [partial(bug, change) for change in listed[words]] for words in listed}
+
+
+def _without_blocks(tensor: Tensor) -> Tensor:
+    """A change may move or clear single values, which the bytes of a block type do not allow."""
+    return Tensor(tensor.decoded(), "F32") if tensor.dtype.is_block else tensor
 
 
 def with_values(tensor: Tensor, array: Array) -> Tensor:
