@@ -109,7 +109,9 @@ class Op:
     def _given_outputs(self, inputs: Sequence[TensorSpec]) -> Any:
         axes = self._signature and self._signature.bind(self, [spec.shape for spec in inputs])
         main = inputs[self.main_input()]
-        if axes and not self.second_types(main.dtype, ()):
+        # An op that takes block types beside others has its own rules for them.
+        has_blocks = any(spec.dtype.is_block for spec in inputs)
+        if axes and not (has_blocks or self.second_types(main.dtype, ())):
             self._check_types(axes, inputs, main.dtype)
         self.check_inputs(*inputs)
         if not (axes and isinstance(self.outputs, Mapping)):
