@@ -116,7 +116,8 @@ def bits_defines(dtype: DType) -> dict[str, Any]:
 def type_defines(dtype: DType) -> Mapping[str, Any]:
     """For kernels that compute, through reals.h."""
     if dtype.is_float:
-        return {"ELEMENT": "float" if dtype is DType.F32 else "ushort", dtype.value: None}
+        element = "float" if dtype is DType.F32 else f"u{_C_TYPES[dtype.itemsize]}"
+        return {"ELEMENT": element, dtype.value: None}
     least, greatest = dtype.limits
     element = ("" if least else "u") + _C_TYPES[dtype.itemsize]
     return {"ELEMENT": element, "LEAST": f"({least})", "GREATEST": greatest}

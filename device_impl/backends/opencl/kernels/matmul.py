@@ -1,4 +1,6 @@
 from kernelproof.constraints import ANY
+from kernelproof.device_impl.backends.opencl.kernels.host import FLOATS, QUANTIZED_8
+from kernelproof.device_impl.backends.opencl.kernels.matmul_scale import scaled_matmul
 from kernelproof.device_impl.backends.opencl.kernels.products import (
     DTYPES,
     Operand,
@@ -9,13 +11,16 @@ from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import as_matrices, channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.ops.fp8 import FP8_TYPES
 from kernelproof.ops.matmul import MatMul
 
 
 @kernel(
     MatMul,
     backend="opencl",
-    dtypes=DTYPES,
+    dtypes=(*DTYPES, *FP8_TYPES),
+    out_dtypes=(*FLOATS, "BF16", *QUANTIZED_8, "S32", *FP8_TYPES),
+    per_channel=True,
     when={"activation": ANY},
     strided="any",
     empty=True,
@@ -26,6 +31,9 @@ from kernelproof.ops.matmul import MatMul
 def opencl_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     a, b, *bias, dst = tensors
     if not dst.size:
+        return
+    if a.dtype.is_fp8 or a.dtype != dst.dtype:
+        scaled_matmul(device, op, *tensors)
         return
     a, b, dst = as_matrices(a, b, dst)
     rank = len(b.shape)

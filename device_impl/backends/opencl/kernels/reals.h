@@ -42,6 +42,13 @@ static elements from_real(floats values, quantization q) {
     return CONVERT(ushort, isnan(values) ? (uints)0x7FC0 : nearest_even);
 }
 
+#elif defined(F8E4M3) || defined(F8E5M2)
+
+// The scale is left to the kernel, since a product needs it only once for each sum.
+#include "fp8.h"
+static floats to_real(elements codes, quantization q) { return decoded(codes); }
+static elements from_real(floats values, quantization q) { return encoded(values); }
+
 #else
 
 // Floats near 1.5 * 2^23 are one apart, so adding this rounds to the nearest even integer and
