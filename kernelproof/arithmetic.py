@@ -85,6 +85,7 @@ class Arithmetic:
     fp8_accumulate: Literal["FP22"] | None = None  # declared as `accumulate`, but for FP8 alone
     promote_every: int | None = None
     dequantize_first: bool = False
+    quantize_activations: bool = False
     multiply: str | None = None
     rounding: _Rounding | None = None
     requantization: _Requantization = "float"

@@ -9,7 +9,13 @@ from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, unknown
 from kernelproof.parameters import choice, flag, integer
 
-_FLAGS = ("consistent_ties", "dequantize_first", "fast_math", "round_before_requantizing")
+_FLAGS = (
+    "consistent_ties",
+    "dequantize_first",
+    "fast_math",
+    "quantize_activations",
+    "round_before_requantizing",
+)
 _IEEE = Arithmetic()
 
 
@@ -86,6 +92,7 @@ def loosening(
         "fast_math": declared.fast_math and not device.fast_math,
         "flush_subnormals": bool(floats & (declared.flushed - device.flushed)),
         "dequantize_first": declared.dequantize_first,
+        "quantize_activations": declared.quantize_activations,
         "requantization=fixed": declared.requantization == "fixed",
         "consistent_ties=False": not declared.consistent_ties,
     }

@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 
 from kernelproof.activation import Activation, as_activation, check_activation
-from kernelproof.dtypes import DType
+from kernelproof.dtypes import BLOCK_TYPES, DType
 from kernelproof.errors import require
+from kernelproof.ops.block_products import FLOATS, check_block_factors
 from kernelproof.ops.fp8 import FP8_TYPES, as_saturate, check_saturate
 from kernelproof.ops.products import ProductOp, check_bias, check_per_tensor, check_weights
 from kernelproof.signature import Operand
@@ -33,28 +34,34 @@ class MatMul(ProductOp):
 
     Either may have an F32, F16 or BF16 output and a bias of that type, or an S32 output, which
     holds the sums without the scales. Unless the output has integer codes, a may be per row.
+
+    b may have a block type, with its blocks along K, beside a float or Q8_0 a. The output and the
+    bias have a's float type. With Q8_0 they are F32 by default, and may be F16 or BF16.
     """
 
     name: ClassVar[str] = "matmul"
     inputs: ClassVar[Any] = {
-        "a": Operand("... m? k", broadcast="..."),
-        "b": Operand("... k n?", broadcast="..."),
+        "a": Operand("... m? k", broadcast="...", blocks="k"),
+        "b": Operand("... k n?", broadcast="...", blocks="k"),
         "bias": Operand("n", optional=True),
     }
-    extra_types: ClassVar[Sequence[str]] = FP8_TYPES
+    extra_types: ClassVar[Sequence[str]] = (*FP8_TYPES, *BLOCK_TYPES)
 
     activation: Activation | None = attrs.field(default=None, converter=as_activation)
     saturate: bool = attrs.field(default=True, converter=as_saturate)
 
     @classmethod
     def output_types(cls, first: DType) -> Sequence[DType]:
+        if first.is_block:
+            return FLOATS
         if first.is_fp8:
             return (*_UNSCALED_OUTPUTS, *FP8_TYPES)
         return (first, *_UNSCALED_OUTPUTS) if first.is_quantized else ()
 
     def input_types_for(self, dtypes: Sequence[DType], output: DType) -> Sequence[DType]:
         bias = DType.F32 if output.is_fp8 else output if output.is_float else DType.S32
-        return [*dtypes[:2], bias][: len(dtypes)] if dtypes[0].is_quantized else dtypes
+        has_codes = dtypes[0].is_quantized or dtypes[0].is_block
+        return [*dtypes[:2], bias][: len(dtypes)] if has_codes else dtypes
 
     def outputs(self, *inputs: TensorSpec) -> TensorSpec:
         a, b, *bias = inputs
@@ -63,7 +70,7 @@ class MatMul(ProductOp):
         check_activation(self.activation, a.dtype)
         outer = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         shape = (*outer, *a.shape[-2:-1], *columns)
-        if a.dtype.is_fp8:
+        if a.dtype.is_fp8 or a.dtype.is_block:
             is_like_the_bias = bias and bias[0].dtype in (DType.F16, DType.BF16)
             return TensorSpec(shape, bias[0].dtype if is_like_the_bias else DType.F32)
         return a.with_shape(shape) if a.channel_axis is None else TensorSpec(shape, a.dtype)
@@ -81,7 +88,9 @@ class MatMul(ProductOp):
         require(dtype in allowed, f"{rule}; the output may be {', '.join(allowed)}")
         check_saturate(self.saturate, dtype)
         check_activation(self.activation, dtype)
-        if dtype.is_quantized and not dtype.is_fp8:
+        if any(spec.dtype.is_block for spec in inputs):
+            check_block_factors(inputs, dtype)
+        elif dtype.is_quantized and not dtype.is_fp8:
             check_per_tensor(a)
             check_bias(inputs)
         elif a.dtype.is_quantized:
@@ -99,6 +108,9 @@ class MatMul(ProductOp):
 
     def terms(self, x: TensorSpec, weights: TensorSpec) -> int:
         return x.shape[-1]
+
+    def case_traits(self, *inputs: TensorSpec) -> dict[str, bool]:
+        return {f"the weights are {inputs[1].dtype}": inputs[1].dtype.is_block}
 
     def leading_shapes(self, *inputs: TensorSpec) -> Sequence[Shape]:
         return [inputs[0].shape, inputs[1].shape]

@@ -28,7 +28,7 @@ class ProductOp(Op):
         super().check_output(output, default)
 
     def input_types(self, dtype: DType, count: int) -> Sequence[DType]:
-        bias = DType.F32 if dtype.is_fp8 else DType.S32 if dtype.is_quantized else dtype
+        bias = DType.F32 if dtype.is_extra else DType.S32 if dtype.is_quantized else dtype
         return [bias if index == 2 else dtype for index in range(count)]
 
     @classmethod

@@ -11,7 +11,7 @@ from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS
 from kernelproof.tensors import Tensor, TensorSpec
-from kernelproof.validation.diagnose.known_bugs import conventions, fp8
+from kernelproof.validation.diagnose.known_bugs import blocks, conventions, fp8
 from kernelproof.validation.diagnose.known_bugs.wrong_output import NumericBug, WrongOutput
 
 
@@ -174,6 +174,7 @@ WIDENING = (*fp8.WIDENING, _TF32, _F16_SUMS, _BF16_SUMS)
 
 BUGS: dict[str, NumericBug] = {
     **conventions.BUGS,
+    **blocks.BUGS,
     **fp8.BUGS,
     "uses the first channel's scale for all": lambda t: _reads_first_channel(t, "scale"),
     "uses the first channel's zero point for all": lambda t: _reads_first_channel(t, "zero_point"),
