@@ -333,13 +333,14 @@ class Calculator:
 
     def dot(self, x: Operand, y: Operand, bias: Operand | None = None) -> Interval:
         """`x @ y + bias` by numpy's rules, summed in any order in the accumulator's type."""
-        x = self._operand(x)
+        x = x if isinstance(x, Tensor) else self._operand(x)
         return self.dot_by(np.matmul, x, y, x.shape[-1], bias)
 
     def dot_by(
         self, product: Product, x: Operand, y: Operand, terms: int, bias: Operand | None = None
     ) -> Interval:
         """Sums of so many products each, which `product(x, y)` takes, as a convolution does."""
+        cut_off = fp8.fp22_error(product, (x, y), terms, self.arithmetic, scaled=True)
         x, y = self._operands(x, y)
         bias = None if bias is None else self._operand(bias)
         source, wide = widest(x.source, y.source), self._precision.summing
@@ -355,6 +356,7 @@ class Calculator:
             if noise:
                 other_error = noise.other_error + own.ulp(stored.magnitude)
                 noise = attrs.evolve(noise, other_error=other_error)
+        total = total if cut_off is None else total.widened(cut_off)
         return attrs.evolve(self._precision.flushed(total, wide.name), noise=noise)
 
     def _addend(self, x: Interval) -> Interval:
