@@ -22,6 +22,7 @@ def unexercised(constraints: Constraints) -> list[str]:
     broadcasts = any(case.broadcasts for case in cases)
     overwrites = any(case.op.may_overwrite(0) for case in cases)
     others = {
+        f"weights other than {_joined(constraints.weights)}": constraints.weights,
         "strided tensors": not constraints.strided,
         **{f"{v} tensors": constraints.strided and v not in constraints.strided for v in VIEWS},
         "empty tensors": not constraints.empty,
