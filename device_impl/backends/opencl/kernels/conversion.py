@@ -20,11 +20,7 @@ from kernelproof.ops.quantize import Quantize
 
 _DECLARED: dict[str, Any] = {
     "backend": "opencl",
-    "dtypes": (
-        *host.FLOATS,
-        DType.BF16,
-        *(dtype for dtype in DType if dtype.is_quantized and not dtype.is_fp8),
-    ),
+    "dtypes": (*host.FLOATS, DType.BF16, *(dtype for dtype in DType if dtype.is_quantized)),
     "per_channel": True,
     "strided": "any",
     "empty": True,
