@@ -4,7 +4,6 @@ import os
 import pickle
 import socket
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
@@ -25,6 +24,7 @@ from kernelproof.device_impl.runtime import (
 )
 from kernelproof.device_impl.runtime.adapter_parameters import check_signature, tensor_names
 from kernelproof.device_impl.runtime.borders import Borders
+from kernelproof.device_impl.runtime.checksum import checksum
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.driver import Driver
 from kernelproof.device_impl.runtime.faults import AdapterError, Breach, Fault
@@ -40,7 +40,6 @@ from kernelproof.device_impl.runtime.protocol import (
     Reply,
     Run,
     Task,
-    raw_bytes,
 )
 from kernelproof.device_impl.runtime.timing import RepeatableDevice, Stopwatch
 from kernelproof.device_impl.runtime.users_modules import distrust_old_bytecode
@@ -126,7 +125,7 @@ class Server:
             kept = [
                 i for i in range(len(task.inputs)) if i not in (task.in_place, *task.modifiable)
             ]
-            checksums = [zlib.crc32(raw_bytes(tensors[i].host)) for i in kept]
+            checksums = [checksum(tensors[i].host) for i in kept]
             refusal = self._call_adapter(kernel, device, op, task, tensors)
             variant = "+".join(device.variants)
             breach = self._trap.breach or _broken_fence(device) or borders.breach()
@@ -134,8 +133,8 @@ class Server:
                 return self._reply(
                     Reply(Outcome.OUT_OF_BOUNDS, str(breach), variant, breach=breach)
                 )
-            for index, checksum in zip(kept, checksums, strict=True):
-                if zlib.crc32(raw_bytes(tensors[index].host)) != checksum:
+            for index, earlier in zip(kept, checksums, strict=True):
+                if checksum(tensors[index].host) != earlier:
                     reply = Reply(
                         Outcome.INPUT_MODIFIED, tensors[index].allocation.name, variant, index
                     )

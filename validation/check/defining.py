@@ -23,6 +23,7 @@ from kernelproof.fixtures.quantization import Scales
 from kernelproof.op import Op, built_in_classes, replacements, signature_of
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.precision import Shortcut
 from kernelproof.signature import Axes, Signature
 from kernelproof.validation.check.calling import DefinitionError, by_reference, guarded_oracle
 from kernelproof.validation.check.implied import implied_signature
@@ -44,10 +45,14 @@ class OpDefinition:
     known_bugs: KnownBugs
 
     def expected(
-        self, piece: Piece, arithmetic: Arithmetic, values: str | None = None
+        self,
+        piece: Piece,
+        arithmetic: Arithmetic,
+        values: str | None = None,
+        shortcut: Shortcut | None = None,
     ) -> tuple[Expected, ...]:
         """The legal outputs. `values` is the generator that the inputs came from, if any."""
-        calc = Calculator(arithmetic, piece.inputs[self.op.main_input()].dtype, values)
+        calc = Calculator(arithmetic, piece.inputs[self.op.main_input()].dtype, values, shortcut)
         return by_reference(self.reference, calc, piece)
 
 
