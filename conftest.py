@@ -1,3 +1,4 @@
+import gc
 import re
 
 import pytest
@@ -18,6 +19,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if hasattr(item, "run_without_setup") and re.search(r"\[simd:neon | paths]$", item.name):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection of garbage would visit 50,000 items
 
 
 @pytest.hookimpl(tryfirst=True)

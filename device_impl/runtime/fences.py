@@ -39,7 +39,7 @@ class Role(Enum):
     SCRATCH = (0xFD, 0x79)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)  # quicker to pickle
 class Placement:
     """Where a run's tensors lie in their pages."""
 

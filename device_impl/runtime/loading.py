@@ -12,7 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
@@ -255,6 +255,7 @@ def _is_importable(module: ModuleType) -> bool:
     return any(finder.find_spec(top, None) for finder in sys.meta_path)
 
 
+@lru_cache(maxsize=16)  # each failure asks, and it takes a look at every module
 def import_roots(kernel: Kernel) -> list[Path]:
     """The folders, beside its own, that pytest or a script had to put on the path for a kernel."""
     if kernel in _homes or not kernel.file:

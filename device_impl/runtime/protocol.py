@@ -1,4 +1,7 @@
-"""The messages between a client and its worker. Tensor data follows a message as raw bytes."""
+"""The messages between a client and its worker. Tensor data follows a message as raw bytes.
+
+Those of each run have no slots, since these take several times as long to pickle.
+"""
 
 import contextlib
 import pickle
@@ -17,7 +20,7 @@ from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.faults import Breach
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.dtypes import Array
-from kernelproof.op import Op
+from kernelproof.op import Op, built_in_classes
 from kernelproof.outcomes import Outcome, Skip
 from kernelproof.strides import View
 from kernelproof.tensors import TensorSpec
@@ -42,7 +45,7 @@ class Load:
     """Whether to ask the client how it has changed each of the user's modules."""
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Task:
     """What a worker needs to know of a case."""
 
@@ -60,11 +63,13 @@ class Task:
 @lru_cache(maxsize=1)  # the runs of one case follow one another
 def packed_task(op: Op, *tensors: Any) -> bytes:
     """`tensors` are the fields of a `Task` after its parameters."""
-    pickled: bytes = cloudpickle.dumps(Task(op.arguments(), *tensors))
+    # Only a user's parameters may need the slower pickler.
+    pickler: Any = pickle if type(op) is built_in_classes().get(op.name) else cloudpickle
+    pickled: bytes = pickler.dumps(Task(op.arguments(), *tensors))
     return pickled
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Run:
     """Followed by each input, then the first contents of each output that is not an input."""
 
@@ -85,7 +90,7 @@ class Call:
     import_path: list[str]
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Reply:
     """After a run that `PASSED` its fences the outputs follow; after `INPUT_MODIFIED`, that one.
 

@@ -44,6 +44,23 @@ def test_a_plan_is_generated_once_for_each_declaration(cache, monkeypatch):
     assert [kept(SOFTMAX), kept(narrower)] == plans
 
 
+@pytest.mark.parametrize("field", sorted(attrs.fields_dict(Constraints).keys() - {"op", "where"}))
+def test_each_field_of_a_declaration_is_part_of_the_key(field, cache, monkeypatch):
+    monkeypatch.setattr(kept_plans, "generated_cases", lambda *_: [])
+    other = ("padded",) if field == "strided" else "another value"
+    kept(SOFTMAX)
+    kept(attrs.evolve(SOFTMAX, **{field: other}))
+    assert len(list(cache.glob("plans/*.pickle"))) == 2
+
+
+def test_a_pinned_activation_is_part_of_the_key_with_its_numbers(cache, monkeypatch):
+    monkeypatch.setattr(kept_plans, "generated_cases", lambda *_: [])
+    for limit in (6, 6.00001):
+        pinned = {"activation": (kp.Activation("bounded_relu", limit),)}
+        kept(Constraints(op=kp.Activate, pinned=pinned))
+    assert len(list(cache.glob("plans/*.pickle"))) == 2
+
+
 def test_a_users_condition_is_asked_each_time(cache):
     ranks = [1]
     constraints = attrs.evolve(SOFTMAX, where=lambda op, x, out: len(x.shape) in ranks)

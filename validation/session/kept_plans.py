@@ -1,11 +1,13 @@
 """Keeps the generated cases of built-in ops in the build cache, since generating takes seconds."""
 
 import pickle
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import attrs
+import numpy as np
 
 import kernelproof
 from kernelproof.case import Case
@@ -38,7 +40,8 @@ def kept_cases(
 
     if _is_ours(constraints):
         with suppress(CacheError):  # a run that builds nothing needs no cache
-            file = cached("plans", (_GENERATOR, constraints, tier, filed), ".pickle", generate)
+            key = _GENERATOR, sys.version, np.__version__, constraints, tier, filed
+            file = cached("plans", key, ".pickle", generate)
             return [_restored(*case) for case in pickle.loads(file.read_bytes())]
     return generated_cases(source, constraints, tier, filed)
 

@@ -35,8 +35,9 @@ class Packer:
     """Lets the kernel reach an allocation, and gives the address at which it sees one of ours."""
 
     def pack(self, layout: Layout, given: Sequence[Any]) -> bytes:
-        packer, pointers = _shortcut(layout)
-        if packer and len(given) == len(layout.members):
+        packer, pointers, flags = _shortcut(layout)
+        fits = len(given) == len(layout.members)
+        if packer and fits and all(type(given[index]) is bool for index in flags):
             values = list(given)
             try:
                 for index in pointers:
@@ -124,8 +125,8 @@ def own_type(value: Any) -> CType:
 
 def unpacker(kind: CType) -> Callable[[bytes], Any]:
     """What reads a result: a number, an address or None, or a tuple of those."""
-    packer, _ = _shortcut(_layout(kind))
-    if kind.kind == "scalar" and packer:
+    packer, _, flags = _shortcut(_layout(kind))
+    if kind.kind == "scalar" and packer and not flags:
         return lambda data: packer.unpack(data)[0]
     if kind.kind in ("scalar", "pointer"):
         return lambda data: _value(data, kind.fields[0])
@@ -172,15 +173,16 @@ def _described(layout: Layout) -> list[Parameter]:
 
 
 @cache
-def _shortcut(layout: Layout) -> tuple[struct.Struct | None, list[int]]:
-    """A quick way to pack common types, and which of the members are pointers."""
+def _shortcut(layout: Layout) -> tuple[struct.Struct | None, list[int], list[int]]:
+    """A quick way to pack common types, and which of the members are pointers and which bool."""
     codes, end = "<", 0
     for member in layout.members:
         kind = member.type
         code = "Q" if kind.kind == "pointer" else kind.scalar and _CODES.get(kind.scalar.char)
-        if not code or kind.bits or member.offset < end:
-            return None, []
+        if not code or kind.bits > 1 or member.shift is not None or member.offset < end:
+            return None, [], []
         codes += f"{member.offset - end}x{code}"
         end = member.offset + kind.size
     pointers = [i for i, member in enumerate(layout.members) if member.type.kind == "pointer"]
-    return struct.Struct(f"{codes}{layout.size - end}x"), pointers
+    flags = [i for i, member in enumerate(layout.members) if member.type.bits]
+    return struct.Struct(f"{codes}{layout.size - end}x"), pointers, flags
