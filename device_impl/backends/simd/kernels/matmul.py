@@ -5,6 +5,7 @@ from typing import Any
 from kernelproof.activation import Activation
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.simd.kernels import common as c
+from kernelproof.device_impl.backends.simd.kernels.matmul_scale import scaled_matmul
 from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import (
@@ -12,6 +13,7 @@ from kernelproof.device_impl.runtime.adapter_helpers import (
     pieces,
 )
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.ops.fp8 import FP8_TYPES
 from kernelproof.ops.matmul import MatMul
 from kernelproof.strides import broadcast_strides
 
@@ -30,7 +32,9 @@ _PRODUCTS_PER_STEP = 16
 @kernel(
     MatMul,
     backend=c.LEVELS,
-    dtypes=PRODUCT_TYPES,
+    dtypes=[*PRODUCT_TYPES, *FP8_TYPES],
+    out_dtypes=[*c.FLOATS, "S32", "QASYMM8", "QASYMM8_SIGNED", "QSYMM8", *FP8_TYPES],
+    per_channel=True,
     when={"activation": ANY},
     strided="any",
     empty=True,
@@ -40,6 +44,9 @@ _PRODUCTS_PER_STEP = 16
 @packing_views
 def simd_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     *inputs, out = tensors
+    if inputs[0].dtype.is_fp8 or inputs[0].dtype != out.dtype:
+        scaled_matmul(simd_matmul, device, op, *tensors)
+        return
     a, b, out = as_matrices(inputs[0], inputs[1], out)
     multiply(device, a, b, out, inputs, op.activation)
 
