@@ -110,7 +110,9 @@ class _OneCall(PreparedCase):
         self.pieces = [self.whole]
         self._expected = expected
 
-    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Piece, int, Expected]]:
+    def expectations(
+        self, arithmetic: Arithmetic, numbers: Sequence[int] | None = None
+    ) -> Iterator[tuple[Piece, int, Expected]]:
         for index, expected in enumerate(self._expected):
             yield attrs.evolve(self.whole, output=index), index, expected
 

@@ -9,6 +9,7 @@ may return the codes, in their own type.
 import importlib
 import inspect
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 
@@ -23,5 +24,10 @@ def built_in_oracle(name: str) -> Callable[..., Any]:
 
 
 def ask(oracle: Callable[..., Any], args: Any, specs: Any, out_specs: Any = ()) -> Any:
-    wanted, known = inspect.signature(oracle).parameters, {"specs": specs, "out_specs": out_specs}
+    wanted, known = _parameters(oracle), {"specs": specs, "out_specs": out_specs}
     return oracle(*args, **{name: value for name, value in known.items() if name in wanted})
+
+
+@lru_cache
+def _parameters(oracle: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(oracle).parameters)
