@@ -55,7 +55,7 @@ def users_environment(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def forked(users_environment):
-    """Runs a command without the seconds of its imports. tests/plugin starts them from nothing."""
+    """Runs a command without the seconds of its imports."""
     command = [sys.executable, "-P", Path(__file__).with_name("warm_python.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 

@@ -54,12 +54,19 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
+def orderly(status, output):
+    assert "Traceback" not in output
+    assert "INTERNALERROR" not in output
+    return status, output
+
+
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, forked=None):
         self.folder = folder
         self.processes = []
         self.environment = {n: v for n, v in os.environ.items() if not n.startswith("PYTEST_")}
         self.environment["PYTHONPATH"] = CHECKOUT
+        self._forked, self._usual_environment = forked, dict(self.environment)
         self.write("kernels.py", KERNELS)
         self.write_cases(12)
 
@@ -90,12 +97,17 @@ class Project:
     def finish(self, process):
         """The exit status and the output."""
         output, _ = process.communicate(timeout=300)
-        assert "Traceback" not in output
-        assert "INTERNALERROR" not in output
-        return process.returncode, output
+        return orderly(process.returncode, output)
+
+    def run(self, *words, **settings):
+        """A kernelproof command, which is forked unless it needs a start of its own."""
+        if settings or not self._forked or self.environment != self._usual_environment:
+            return self.finish(self.start(*words, **settings))
+        done = self._forked(words, self.folder, {})
+        return orderly(done.returncode, done.stdout)
 
     def check(self, *arguments, **settings):
-        return self.finish(self.start(*CHECK, *arguments, **settings))
+        return self.run(*CHECK, *arguments, **settings)
 
     def pytest(self, *arguments):
         plugins = ("--disable-plugin-autoload", "-pxdist.plugin", "-pkernelproof.validation.plugin")
@@ -124,8 +136,8 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path)
+def project(tmp_path, forked):
+    project = Project(tmp_path, forked)
     yield project
     project.close()
 

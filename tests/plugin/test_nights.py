@@ -14,7 +14,7 @@ SOURCE = "void twice(float *x, float *y, int n) { while (n--) y[n] = FACTOR * x[
 
 
 def report(project, *arguments):
-    return project.finish(project.start("kernelproof", "report", *arguments))
+    return project.run("kernelproof", "report", *arguments)
 
 
 def test_an_open_bug_is_no_regression_under_the_next_seed(project):

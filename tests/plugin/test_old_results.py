@@ -89,7 +89,7 @@ def assert_red(project, place):
     assert "<error " in project.read(f"{place}/junit.xml")
     for condition in ("failure", "regression"):
         arguments = ("report", place, f"--fail-on={condition}", "--baseline=before")
-        assert project.finish(project.start("kernelproof", *arguments))[0] == 1
+        assert project.run("kernelproof", *arguments)[0] == 1
 
 
 @pytest.mark.parametrize("option", ["report", "history"])
@@ -125,8 +125,8 @@ def test_failure_that_needs_earlier_calls_says_so_and_replays_them(project):
     assert "fails only after earlier calls" in output
     replay = shlex.split(output.partition("replay: ")[2].partition("\n")[0])
     assert replay[-2:] == ["--after", "double shape=4 dtype=F32"]
-    assert project.finish(project.start(*replay))[0] == 1
-    assert project.finish(project.start(*replay[:-2]))[0] == 0
+    assert project.run(*replay)[0] == 1
+    assert project.run(*replay[:-2])[0] == 0
 
 
 def test_refused_command_line_leaves_a_red_report(project):
