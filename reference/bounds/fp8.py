@@ -1,6 +1,7 @@
 """Conversion to the FP8 types, and the reduced accumulation of Hopper's FP8 matrix units."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -40,22 +41,29 @@ def stored(
     return attrs.evolve(rounded(codes, output.dtype, arithmetic), operands=operands * is_consistent)
 
 
-def fp22_error(product: Product, factors: tuple[Tensor, Tensor], terms: int, run: int) -> Any:
-    """The most that sums of the codes' products lose, if `run` terms at a time are summed in FP22.
+def fp22_error(
+    product: Product, factors: Sequence[Any], terms: int, arithmetic: Arithmetic, scaled: bool
+) -> Any:
+    """The most that sums of two FP8 tensors' products lose in FP22; else None.
 
     One step adds 32 products to the sum. It lines them all up with the largest, and cuts each off
     13 bits below that one's leading bit, as it does the new sum. Cutting never enlarges a term,
-    so the errors do not compound.
+    so the errors do not compound. The error is in real values if `scaled`, and else in codes.
     """
+    are_fp8 = all(isinstance(factor, Tensor) and factor.dtype.is_fp8 for factor in factors)
+    if not (are_fp8 and arithmetic.fp8_accumulate):
+        return None
     sizes = [np.abs(np.nan_to_num(t.array.astype(np.float64), posinf=0, neginf=0)) for t in factors]
     # A subnormal factor is lined up by the exponent of the least normal value.
     least = [FORMATS[tensor.dtype].smallest_normal for tensor in factors]
-    raised = (np.where(s > 0, np.maximum(s, n), 0) for s, n in zip(sizes, least, strict=True))
+    raised = [np.where(s > 0, np.maximum(s, n), 0) for s, n in zip(sizes, least, strict=True)]
     magnitude = product(*raised)
-    run = min(run, terms)
+    run = min(arithmetic.promote_every or terms, terms)
     cuts = run + 2 * math.ceil(run / _PRODUCTS_IN_A_STEP)
     cuts = np.minimum(cuts, 3 * product(*map(np.sign, sizes)))  # a zero is not cut
-    error = cuts * 2.0**-_FP22_FRACTION_BITS * magnitude
     if all(np.array_equal(size, np.rint(size)) for size in sizes):
-        return np.where(magnitude < 2.0 ** (_FP22_FRACTION_BITS + 1), 0, error)
-    return error
+        cuts = np.where(magnitude < 2.0 ** (_FP22_FRACTION_BITS + 1), 0, cuts)
+    if scaled:
+        scales = (tensor.spec.along_channels(tensor.scale) for tensor in factors)
+        magnitude = product(*map(np.multiply, raised, scales))
+    return cuts * 2.0**-_FP22_FRACTION_BITS * magnitude

@@ -21,10 +21,8 @@ def sums_of_codes(
     x, weights = (_codes(calc, factor) for factor in factors)
     addend = _scaled_elsewhere(Interval.point(bias)) if bias.any() else None
     sums = calc.accumulator.dot_by(product, x, weights, terms, addend)
-    if calc.arithmetic.fp8_accumulate:
-        run = calc.arithmetic.promote_every or terms
-        return sums.widened(fp22_error(product, factors, terms, run))
-    return sums
+    cut_off = fp22_error(product, factors, terms, calc.arithmetic, scaled=False)
+    return sums if cut_off is None else sums.widened(cut_off)
 
 
 def _codes(calc: Calculator, tensor: Tensor) -> Interval:
