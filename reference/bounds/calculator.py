@@ -1,6 +1,5 @@
 """The building blocks of bounds: arithmetic that follows every error a right kernel may make."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -39,7 +38,7 @@ class _History:
     """Whether all factors were powers of two, so that every kernel meets a tie exactly."""
 
     def scaled_by(self, factor: Any) -> None:
-        self.dyadic = self.dyadic and bool(np.all(np.abs(np.frexp(factor)[0]) % 0.5 == 0))
+        self.dyadic = self.dyadic and not anywhere(np.frexp(factor)[0] % 0.5 != 0)
 
 
 class Calculator:
@@ -57,12 +56,14 @@ class Calculator:
         shortcut: Shortcut | None = None,
     ) -> None:
         """For tensors that all have one type. `values` is the generator of the inputs, if any."""
-        self._precision = Precision.of(arithmetic, [as_dtype(dtype)], [as_dtype(dtype)], shortcut)
-        self._declared, self._history = arithmetic, _History(values)
+        self._precision = Precision.of(arithmetic, (as_dtype(dtype),), (as_dtype(dtype),))
+        self._declared, self._history, self._shortcut = arithmetic, _History(values), shortcut
 
     def for_types(self, inputs: Sequence[DType], outputs: Sequence[DType]) -> "Calculator":
         """For tensors of these types."""
-        return self._with(Precision.of(self._declared, inputs, outputs, self._precision.shortcut))
+        precision = Precision.of(self._declared, tuple(inputs), tuple(outputs))
+        quick = self._shortcut and attrs.evolve(precision, shortcut=self._shortcut)
+        return self._with(quick or precision)
 
     @property
     def accumulator(self) -> "Calculator":
@@ -70,8 +71,8 @@ class Calculator:
         return self._with(self._precision.accumulator)
 
     def _with(self, precision: Precision) -> "Calculator":
-        other = copy.copy(self)
-        other._precision = precision
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _precision=precision)
         return other
 
     @property
@@ -179,7 +180,7 @@ class Calculator:
         if not (total.is_point or F64 in self.formats or self.skips(total)):
             # A fused product may be a tie, which an addend too small for float64 still breaks.
             lost = (total.exact - x.exact != y.exact) | (total.exact - y.exact != x.exact)
-            total = total.widened(lost * F64.ulp(total.exact)) if lost.any() else total
+            total = total.widened(lost * F64.ulp(total.exact)) if anywhere(lost) else total
         return self._step("add", total)
 
     def sub(self, x: Operand, y: Operand) -> Interval:

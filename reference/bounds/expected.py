@@ -8,8 +8,9 @@ import numpy as np
 from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.outcomes import Level
 from kernelproof.reference.bounds.formats import FORMATS
-from kernelproof.reference.bounds.interval import Interval, anywhere
+from kernelproof.reference.bounds.interval import Interval, anywhere, either
 from kernelproof.reference.bounds.statistics import Noise, StatisticalFailure
+from kernelproof.reference.bounds.sums import finite
 
 
 @attrs.frozen(eq=False)
@@ -52,33 +53,64 @@ class Expected:
         legal = self.admits(actual)
         return np.asarray(~(legal if self.untouched is False else legal | self.untouched))
 
+    def differs(self, given: Array) -> Array:
+        """Where a value is not the exact result, rounded at once or by way of F32 as in torch."""
+        differs = np.asarray(bits_of(given) != bits_of(self.value))
+        if self.dtype.is_float and anywhere(differs):
+            others, value = given[differs], self.value[differs]
+            same = np.isnan(others) & np.isnan(value)
+            if self.real is not None:
+                exact = np.broadcast_to(self.real.exact, given.shape)[differs]
+                by_f32 = exact.astype(np.float32 if self.dtype.itemsize < 4 else exact.dtype)
+                same |= others == by_f32.astype(given.dtype)
+            differs[differs] = ~same
+        return differs
+
     def statistical_failure(self, actual: Array) -> StatisticalFailure | None:
         """Tests the errors as a whole, once every element is within its bound."""
-        if self.noise is None or self.real is None:
+        if self.noise is None or self.real is None or not Noise.is_enough(actual.size):
             return None
-        bounded = np.isfinite(self.real.magnitude) & ~np.asarray(self.free)
+        return self.noise.test(self.steps(actual), self.real.exact, FORMATS[self.dtype])
+
+    def steps(self, actual: Array) -> Array:
+        """Each error in roundings of the accumulator. It is not finite where it is not tested."""
+        assert self.noise
+        assert self.real
         numbers = actual.astype(np.float64)
-        return self.noise.test(numbers, self.real.exact, FORMATS[self.dtype], bounded)
+        steps = self.noise.steps(numbers, self.real.exact, FORMATS[self.dtype])
+        untested = either(~np.isfinite(self.real.magnitude), self.free)
+        return steps if untested is False else np.where(untested, np.nan, steps)
+
+    def admits_zeros(self, zero_point: Any) -> bool:
+        zeros = np.full(
+            self.value.shape, 0 if np.ndim(zero_point) else zero_point, self.value.dtype
+        )
+        return not anywhere(self.wrong(zeros.astype(self.dtype.storage)))
 
     def level_met(self, actual: Array) -> Level | None:
         """For legal values, if the limits have levels: the strictest that admits them."""
         return None
 
-    def bound_used(self, actual: Array) -> float:
-        shares = self.shares(actual)[1]
-        return float(shares.max(initial=0, where=shares < np.inf))
+    def bound_used(self, actual: Array, above: float = 0) -> float:
+        """The largest share of its allowed error that an element takes, if it is `above` this."""
+        shares = self.shares(actual, above)[1]
+        return float(finite(shares).max(initial=0)) if shares.size else 0.0
 
-    def shares(self, actual: Array) -> tuple[Array, Array]:
-        """The flat places of some elements, and how much of its allowed error each one takes.
+    def shares(self, actual: Array, above: float = 0) -> tuple[Array, Array]:
+        """The flat places of all elements that may take more than this share, and their shares.
 
-        The last rounding is left out of both, so the others, being rounded correctly, take none.
+        The last rounding is left out of both errors, so a correctly rounded result takes none.
         """
-        if self.real is None:
+        real = self.real
+        if real is None or not anywhere(marks := bits_of(actual) != bits_of(self.value)):
             return np.zeros(0, np.intp), np.zeros(0)
-        differs = bits_of(actual) != bits_of(self.value)
-        places = np.flatnonzero(
-            differs & ~np.asarray(self.free) if anywhere(self.free) else differs
-        )
+        if above and np.count_nonzero(marks) > marks.size // 8:
+            reach = actual.astype(np.float64)
+            reach -= real.exact
+            reach *= 1 / above
+            reach += real.exact
+            marks &= (reach < real.lo) | (reach > real.hi)
+        places = np.flatnonzero(marks & ~np.asarray(self.free) if anywhere(self.free) else marks)
 
         def picked(values: Array) -> Array:
             whole = (
@@ -86,7 +118,7 @@ class Expected:
             )
             return whole.take(places)
 
-        numbers, exact = picked(actual).astype(np.float64), picked(self.real.exact)
+        numbers, exact = picked(actual).astype(np.float64), picked(real.exact)
         if self.dtype.is_float:
             stored, size = FORMATS[self.dtype], np.abs(exact)
             half_step: Any = stored.ulp(numbers) / 2
@@ -95,6 +127,6 @@ class Expected:
             half_step = 0.5
             counted = (exact >= self.dtype.limits[0]) & (exact <= self.dtype.limits[1])
         error = numbers - exact
-        above = (error - half_step) / (picked(self.real.hi) - exact)
-        below = (-error - half_step) / (exact - picked(self.real.lo))
+        above = (error - half_step) / (picked(real.hi) - exact)
+        below = (-error - half_step) / (exact - picked(real.lo))
         return places, np.fmax(np.fmax(above, below) * counted, 0)

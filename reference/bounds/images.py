@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import widest
-from kernelproof.reference.bounds.interval import Interval, either
+from kernelproof.reference.bounds.interval import Interval, either, everywhere
 
 _RISING = (np.add, np.exp, np.tanh)
 
@@ -51,11 +51,11 @@ def _finite_ends(function: Callable[..., Any], *operands: Interval) -> tuple[Arr
 
 def is_finite(lo: Array, hi: Array) -> bool:
     """Whether all ranges have numbers for their ends."""
-    return bool(lo.min(initial=0) > -np.inf and hi.max(initial=0) < np.inf)
+    return everywhere(np.isfinite(lo)) and (lo is hi or everywhere(np.isfinite(hi)))
 
 
 def _is_positive(x: Interval) -> bool:
-    return bool(x.lo.min(initial=1) > 0)
+    return everywhere(x.lo > 0)
 
 
 def wave(function: np.ufunc, crest: float, x: Interval) -> Interval:

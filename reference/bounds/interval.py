@@ -120,12 +120,13 @@ class Interval:
         if not anywhere(small):
             return self
         subnormal = small & ((self.lo != 0) | (self.hi != 0))
-        return self.joined(Interval.point(0.0), subnormal) if subnormal.any() else self
+        return self.joined(Interval.point(0.0), subnormal) if anywhere(subnormal) else self
 
     def __neg__(self) -> "Interval":
         exact = -self.exact
         lo, hi = (exact, exact) if self.is_point else (-self.hi, -self.lo)
-        return attrs.evolve(self, exact=exact, lo=lo, hi=hi, parts=tuple(-p for p in self.parts))
+        parts = tuple(-part for part in self.parts)
+        return Interval(exact, lo, hi, self.nan, self.free, self.source, self.noise, parts)
 
     def __abs__(self) -> "Interval":
         if self.is_point:
@@ -138,6 +139,10 @@ class Interval:
 def anywhere(mask: Any) -> bool:
     """`np.any`, but quick for the False that stands for an empty mask."""
     return mask is not False and bool(np.count_nonzero(mask))
+
+
+def everywhere(mask: Any) -> bool:
+    return bool(np.count_nonzero(mask) == mask.size)
 
 
 def either(*masks: Any) -> Any:

@@ -1,7 +1,7 @@
 """The types in which a kernel may compute, and what rounding to them does to an interval."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ from kernelproof.arithmetic import COMPUTE_TYPES, Arithmetic
 from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.accuracy import allowed_error
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, widest
-from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.interval import Interval, everywhere
 
 
 @attrs.define(eq=False)
@@ -28,7 +28,7 @@ class Shortcut:
     """If not, the ranges are the full ones."""
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Precision:
     """A step may be taken in its operands' widest type, any wider one, or an output's type."""
 
@@ -40,12 +40,9 @@ class Precision:
     shortcut: Shortcut | None = None
 
     @classmethod
+    @lru_cache(maxsize=256)
     def of(
-        cls,
-        arithmetic: Arithmetic,
-        inputs: Sequence[DType],
-        outputs: Sequence[DType],
-        shortcut: Shortcut | None = None,
+        cls, arithmetic: Arithmetic, inputs: tuple[DType, ...], outputs: tuple[DType, ...]
     ) -> "Precision":
         floats = [FORMATS[dtype] for dtype in inputs if dtype.is_float]
         if not (floats or arithmetic.dequantize_first or any(d.is_block for d in inputs)):
@@ -54,16 +51,16 @@ class Precision:
             {FORMATS[d] for d in each if d in COMPUTE_TYPES} for each in (inputs, outputs)
         )
         formats = given if given == {F64} else (given or wanted) | {F32}
-        return cls(arithmetic, _by_precision(formats), frozenset(wanted), widest(*floats), shortcut)
+        return cls(arithmetic, _by_precision(formats), frozenset(wanted), widest(*floats))
 
-    @property
+    @cached_property
     def summing(self) -> Format:
         """The type of the accumulator."""
         if self.arithmetic.accumulate:
             return FORMATS[self.arithmetic.accumulate]
         return F64 if self.formats == (F64,) else F32
 
-    @property
+    @cached_property
     def accumulator(self) -> "Precision":
         # C takes a product of floats in F32, whatever it is added to.
         formats = {F64} if self.formats == (self.summing,) == (F64,) else {F32, self.summing}
@@ -81,7 +78,7 @@ class Precision:
         least = source.precision if source else 0
         return [f for f in self.formats if f.precision >= least or f in self.for_any_step]
 
-    @property
+    @cached_property
     def flushed_below(self) -> set[float]:
         """The least normal values of the formats whose subnormals may become zero."""
         return {f.smallest_normal for f in self.formats if f.name in self.arithmetic.flushed}
@@ -95,7 +92,7 @@ class Precision:
         result = Interval.point(values)
         for format in self.formats_for(beside):
             rounded = format.round(result.exact)
-            if not np.array_equal(rounded, result.exact):
+            if not everywhere(rounded == result.exact):
                 result = result.joined(Interval.point(rounded), where=np.isfinite(rounded))
         return result
 

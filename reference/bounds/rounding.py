@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
@@ -24,31 +23,26 @@ TIE_RULES: dict[str, Callable[[Array], Array]] = {
 def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
     format = FORMATS[dtype]
 
-    def legal(part: Interval) -> Expected:
+    nan = either(result.may_be_nan)
+    # Where a type has no NaN, converting one is undefined.
+    free = either(result.free, (arithmetic.glsl or not format.encoding.has_nan) and nan)
+
+    def legal(part: Interval, nan: Any = False, **further: Any) -> Expected:
         if dtype in arithmetic.flushed:
             part = part.flushed(format.smallest_normal)
         part = _with_tolerance(part, dtype, arithmetic)
         lo, hi = converted(part.lo, part.hi, format, arithmetic)
         is_rounded = lo is hi and part.lo is part.exact
         value = format.held(lo if is_rounded else format.round(part.exact)).astype(dtype.storage)
-        overflows_to_nan: Any = False
         if format.encoding.saturates:
             lo, hi = format.held(lo), format.held(hi)
         elif not format.encoding.has_infinity:
-            overflows_to_nan = np.isinf(lo) | np.isinf(hi)
-        return Expected(dtype, value, lo, hi, part, overflows_to_nan)
+            nan = either(nan, np.isinf(lo), np.isinf(hi))
+        return Expected(dtype, value, lo, hi, part, nan, **further)
 
-    first, *others = map(legal, result.parts or [result])
-    nan = result.may_be_nan
-    # Where a type has no NaN, converting one is undefined.
-    undefined = (arithmetic.glsl or not format.encoding.has_nan) and nan
-    return attrs.evolve(
-        first,
-        nan=either(nan, first.nan),
-        free=either(result.free, undefined),
-        alternatives=tuple(others),
-        noise=None if arithmetic.tolerance else result.noise,
-    )
+    first, *others = result.parts or [result]
+    noise = None if arithmetic.tolerance else result.noise
+    return legal(first, nan, free=free, alternatives=tuple(map(legal, others)), noise=noise)
 
 
 def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:

@@ -43,6 +43,36 @@ class StatisticalFailure:
     accumulator: str = ""
 
 
+@attrs.frozen
+class Totals:
+    """Of some errors. Those of a piece are the sum of its tiles'."""
+
+    count: int
+    drift: float
+    squares: float
+    roundings: int
+    centred: bool
+
+    def __add__(self, other: "Totals") -> "Totals":
+        sums = self.count + other.count, self.drift + other.drift, self.squares + other.squares
+        return Totals(*sums, min(self.roundings, other.roundings), self.centred)
+
+    @property
+    def variance(self) -> float:
+        """As a share of its limit."""
+        return self.squares / self.count / (_VARIANCE_LIMIT * self.roundings)
+
+    @property
+    def drift_limit(self) -> float:
+        return _DRIFT_LIMIT * math.sqrt(self.roundings * self.count)
+
+    @property
+    def are_suspicious(self) -> bool:
+        """Whether they pass a limit before any allowance for common causes."""
+        drifts = self.centred and abs(self.drift) > self.drift_limit
+        return Noise.is_enough(self.count) and (self.variance > 1 or drifts)
+
+
 @attrs.frozen(eq=False)
 class Noise:
     """The roundings of an accumulator in dot products of generated values."""
@@ -65,22 +95,27 @@ class Noise:
         )
         return attrs.evolve(self, step=step, other_error=other_error, bias=bias)
 
-    def test(
-        self, actual: Array, exact: Array, stored: Format, bounded: Any
-    ) -> StatisticalFailure | None:
-        """Tests the results that are `bounded`, which a kernel has rounded to `stored`."""
+    @staticmethod
+    def is_enough(outputs: int) -> bool:
+        return outputs >= _LEAST_OUTPUTS
+
+    def steps(self, actual: Array, exact: Array, stored: Format) -> Array:
+        """The errors that the rounding to `stored` does not explain, in units of `step`."""
         error = actual - exact
         unexplained = np.maximum(np.abs(error) - stored.ulp(actual) / 2 - self.other_error, 0)
-        steps = np.sign(error) * unexplained / self.step
-        counted = bounded & np.isfinite(steps)
-        count, roundings = int(np.count_nonzero(counted)), self.roundings + 1
-        if count < _LEAST_OUTPUTS:
+        return np.asarray(np.copysign(unexplained, error) / self.step)
+
+    def totals(self, steps: Array) -> Totals:
+        steps = steps[np.isfinite(steps)]
+        sums = float(np.sum(steps)), float(np.sum(steps**2))
+        return Totals(steps.size, *sums, self.roundings + 1, self.centred)
+
+    def test(self, steps: Array, exact: Array, stored: Format) -> StatisticalFailure | None:
+        totals = self.totals(steps)
+        if not totals.are_suspicious:
             return None
-        steps = steps[counted]
-        variance = np.mean(steps**2) / (_VARIANCE_LIMIT * roundings)
-        drift, drift_limit = np.sum(steps), _DRIFT_LIMIT * math.sqrt(roundings * count)
-        if variance <= 1 and (abs(drift) <= drift_limit or not self.centred):
-            return None
+        counted, count = np.isfinite(steps), totals.count
+        variance, drift, drift_limit = totals.variance, totals.drift, totals.drift_limit
 
         # Looking for common causes takes sorting, so it waits until there is a suspicion.
         copies = _copies(exact[counted])

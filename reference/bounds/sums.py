@@ -9,7 +9,7 @@ import numpy as np
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array
 from kernelproof.reference.bounds.formats import F64, Format, gamma
-from kernelproof.reference.bounds.interval import Interval, anywhere, either
+from kernelproof.reference.bounds.interval import Interval, anywhere, either, everywhere
 
 
 def bounded_sum(
@@ -23,7 +23,10 @@ def bounded_sum(
     exact = np.asarray(add_up(terms.exact))
     lo, hi = (exact, exact) if terms.is_point else (add_up(terms.lo), add_up(terms.hi))
     magnitudes = terms.magnitude
-    magnitude = add_up(finite(magnitudes))
+    if everywhere(bounded := np.isfinite(magnitudes)):
+        magnitude = add_up(magnitudes)
+    else:  # a term that may overflow is still rounded with the sum where it does not
+        magnitude = add_up(np.where(bounded, magnitudes, finite(np.abs(terms.exact))))
     nan, free = (
         add_up(np.broadcast_to(mask, terms.shape).astype(np.float64)) > 0
         if anywhere(mask)
@@ -33,11 +36,11 @@ def bounded_sum(
     # The ends are NaN, though the exact sum is not, if terms of both signs may have overflowed.
     free = either(free, np.isnan(lo + hi) & ~np.isnan(exact))
     total = Interval(exact, lo, hi, nan, free, terms.source)
-    if not magnitudes.all():
+    if anywhere(magnitudes == 0):
         nonzero = add_up(np.broadcast_to(magnitudes != 0, terms.shape).astype(np.float64))
         roundings = of_nonzero_terms(roundings, nonzero)
     error = summation_error(magnitude, roundings, accumulator, arithmetic)
-    if np.all(magnitude + error <= accumulator.largest):
+    if everywhere(magnitude + error <= accumulator.largest):
         return total.widened(error)
     above = add_up(np.fmax(terms.hi, 0)) + error > accumulator.largest
     below = add_up(np.fmin(terms.lo, 0)) - error < -accumulator.largest
@@ -47,7 +50,7 @@ def bounded_sum(
 def finite(values: Array) -> Array:
     """With zero in place of NaN and the infinities."""
     is_finite = np.isfinite(values)
-    return values if is_finite.all() else np.where(is_finite, values, 0)
+    return values if everywhere(is_finite) else np.where(is_finite, values, 0)
 
 
 def of_nonzero_terms(roundings: Any, nonzero: Array) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
+from kernelproof.arithmetic import Arithmetic
 
 
 @pytest.mark.parametrize(("terms", "passes"), [(5000, True), (2048, False)])
@@ -42,3 +43,10 @@ def test_small_fault_of_a_long_softmax_shows(dtype, terms, factor):
         out.array[...] = powers / powers[:, :terms].sum(-1, keepdims=True) * np.float32(factor)
 
     assert kp.check(softmax, cases=[f"softmax shape=8x2500 dtype={dtype} values=peaked"]).failures
+
+
+def test_sum_of_terms_that_may_overflow_is_still_rounded():
+    x = np.linspace(300, 400, 64).astype(np.float16)  # their squares fit F32, but not F16
+    calc = kp.Calculator(Arithmetic(), "F16")
+    total = calc.sum(calc.square(kp.Tensor(x)))
+    assert total.lo < total.exact * (1 - 2**-20)

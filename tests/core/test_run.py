@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.validation.check import preparing
+from kernelproof.validation.check import cutting, preparing
 from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.session.catalogue import shared_cases
 
@@ -98,7 +98,7 @@ def test_case_cut_into_pieces_gives_the_same_results(op, monkeypatch):
     for case in shared_cases(op, "smoke")[::2]:
         whole = preparing.prepare(case, 0)
         with monkeypatch.context() as patch:
-            patch.setattr(preparing, "_PIECE_ELEMENTS", case.size // 5)
+            patch.setattr(cutting, "PIECE_ELEMENTS", case.size // 5)
             pieces = preparing.PreparedCase(case, whole.whole.inputs)
         outputs = pieces.blank_outputs()
         for piece, index, expected in pieces.expectations(preparing.EXACT):

@@ -5,7 +5,7 @@ import kernelproof as kp
 from kernelproof.constraints import Constraints
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.op import op_class
-from kernelproof.validation.check import preparing
+from kernelproof.validation.check import cutting, preparing
 from kernelproof.validation.session.catalogue import fitted_cases, shared_cases
 
 OPS = ["matmul", "conv2d", "softmax", "quantize", "dequantize"]
@@ -31,7 +31,7 @@ def test_pieces_add_up_to_the_whole(op, monkeypatch):
         inputs = inputs_of(case, 0)
         whole = next(preparing.PreparedCase(case, inputs).expectations(preparing.EXACT))[2]
         with monkeypatch.context() as patch, np.errstate(invalid="ignore"):
-            patch.setattr(preparing, "_PIECE_ELEMENTS", case.size // 2)
+            patch.setattr(cutting, "PIECE_ELEMENTS", case.size // 2)
             cut += len(preparing.PreparedCase(case, inputs).pieces) > 1
             assert whole.admits(kp.run(case.op, *inputs, out=case.outputs[0]).array).all(), case
     assert cut > 20

@@ -19,12 +19,9 @@ from kernelproof.dtypes import Array, bits_of
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.randomness import Random
 from kernelproof.outcomes import Outcome
-from kernelproof.reference.bounds.expected import Expected
-from kernelproof.tensors import Tensor
-from kernelproof.validation.check.cutting import is_independent
 from kernelproof.validation.check.defining import axes_of, definition_of
+from kernelproof.validation.check.independence import is_independent
 from kernelproof.validation.check.judging import judge
-from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.check.poison import poisoned_outputs
 from kernelproof.validation.check.preparing import EXACT, PreparedCase
 from kernelproof.validation.check.verdict import Verdict
@@ -32,7 +29,6 @@ from kernelproof.validation.check.verdict import Verdict
 _JUDGED_WHOLE = 1 << 22  # elements in a case that the reference takes about a second for
 _BLOCK_ELEMENTS = 1 << 19
 _LEAST_BLOCK = 3  # items; these have enough orders for a wrong batch index to show
-_KEPT_ELEMENTS = 1 << 24  # up to here the bounds fit in memory
 _CACHE_LINE = 64
 
 
@@ -68,27 +64,13 @@ class Repetition:
             yield start, block
 
 
-class _Block(PreparedCase):
-    """Keeps its bounds, which every contender needs."""
-
-    def __init__(self, case: Case, inputs: Sequence[Tensor]) -> None:
-        super().__init__(case, inputs)
-        self._all: dict[Arithmetic, list[tuple[Piece, int, Expected]]] = {}
-
-    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Piece, int, Expected]]:
-        if self.case.size > _KEPT_ELEMENTS:
-            return super().expectations(arithmetic)
-        if arithmetic not in self._all:
-            self._all[arithmetic] = list(super().expectations(arithmetic))
-        return iter(self._all[arithmetic])
-
-    def exact_outputs(self) -> list[Array]:
-        outputs = self.blank_outputs()
-        # An estimate is dear, and its exact values are the same under any arithmetic.
-        arithmetic = Arithmetic() if self.case.op.estimated else EXACT
-        for piece, index, expected in super().expectations(arithmetic):
-            outputs[index][piece.window] = expected.value
-        return outputs
+def _exact_outputs(block: PreparedCase) -> list[Array]:
+    outputs = block.blank_outputs()
+    # An estimate is dear, and its exact values are the same under any arithmetic.
+    arithmetic = Arithmetic() if block.case.op.estimated else EXACT
+    for piece, index, expected in block.expectations(arithmetic):
+        outputs[index][piece.window] = expected.value
+    return outputs
 
 
 @attrs.frozen(eq=False)
@@ -131,13 +113,13 @@ class Workload:
         return Verdict(Outcome.PASSED, variant=reply.variant)
 
 
-def _whole(case: Case, seed: int) -> tuple[_Block, Exercise]:
-    block = _Block(case, inputs_of(case, seed))
+def _whole(case: Case, seed: int) -> tuple[PreparedCase, Exercise]:
+    block = PreparedCase(case, inputs_of(case, seed))
     inputs = [tensor.array for tensor in block.whole.inputs]
-    return block, Exercise(case, Repetition((False,) * len(inputs)), inputs, block.exact_outputs())
+    return block, Exercise(case, Repetition((False,) * len(inputs)), inputs, _exact_outputs(block))
 
 
-def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
+def _repeated(case: Case, seed: int) -> tuple[PreparedCase, Exercise] | None:
     """The batch is the first axis of the first input, if it is also that of every output."""
     if case.data or case.size <= _JUDGED_WHOLE:
         return None
@@ -155,11 +137,11 @@ def _repeated(case: Case, seed: int) -> tuple[_Block, Exercise] | None:
     several = case.varied(axes.shapes(case.op, {axis: size}))
     if size >= batch or any(spec.shape[:1] != (size,) for spec in several.outputs):
         return None
-    block = _Block(several, inputs_of(several, seed))
+    block = PreparedCase(several, inputs_of(several, seed))
     keys = Random(f"{seed} order").bits((batch // size, size))
     order = np.concatenate([np.arange(size), keys.argsort().ravel()])[:batch]
     batched = tuple(
         few.shape != all_.shape for few, all_ in zip(several.inputs, case.inputs, strict=True)
     )
     inputs = [tensor.array for tensor in block.whole.inputs]
-    return block, Exercise(case, Repetition(batched, order), inputs, block.exact_outputs())
+    return block, Exercise(case, Repetition(batched, order), inputs, _exact_outputs(block))

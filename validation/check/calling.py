@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from kernelproof.device_impl.runtime.loading import users_traceback
@@ -12,7 +13,7 @@ from kernelproof.notation import format_shape
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.interval import Interval
-from kernelproof.tensors import TensorSpec, as_stored
+from kernelproof.tensors import Tensor, TensorSpec, as_stored
 from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.oracle import ask
 
@@ -25,7 +26,7 @@ def by_reference(
     reference: Callable[..., Any], calc: Calculator, piece: Piece
 ) -> tuple[Expected, ...]:
     op, inputs, outputs = piece.op, piece.inputs, piece.outputs
-    what = _described("reference", op, [tensor.spec for tensor in inputs])
+    what = _Described("reference", op, inputs)
     calc = calc.for_types([tensor.dtype for tensor in inputs], [spec.dtype for spec in outputs])
     arguments = (calc, op, *inputs, *outputs)
     with np.errstate(all="ignore"):
@@ -40,7 +41,7 @@ def by_reference(
 
 def guarded_oracle(oracle: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(op: Any, *inputs: Any, specs: Sequence[TensorSpec], out_specs: Any = ()) -> Any:
-        what = _described("oracle", op, specs)
+        what = _Described("oracle", op, specs)
         try:
             given = ask(oracle, (op, *inputs), specs, out_specs)
         except Exception as error:
@@ -54,13 +55,22 @@ def guarded_oracle(oracle: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def _described(role: str, op: Any, inputs: Sequence[TensorSpec]) -> str:
-    shapes = "+".join(format_shape(spec.shape) for spec in inputs)
-    return f"the {role} of {op.name}, on {inputs[0].dtype} inputs of shape {shapes},"
+@attrs.frozen
+class _Described:
+    """Put into words only for an error."""
+
+    role: str
+    op: Any
+    inputs: Sequence[Tensor | TensorSpec]
+
+    def __str__(self) -> str:
+        shapes = "+".join(format_shape(each.shape) for each in self.inputs)
+        dtype = self.inputs[0].dtype
+        return f"the {self.role} of {self.op.name}, on {dtype} inputs of shape {shapes},"
 
 
 def _failure(
-    what: str, error: Exception, function: Callable[..., Any], arguments: Any, takes: str
+    what: _Described, error: Exception, function: Callable[..., Any], arguments: Any, takes: str
 ) -> DefinitionError:
     if isinstance(error, TypeError) and "argument" in str(error):
         try:
@@ -70,14 +80,14 @@ def _failure(
     return DefinitionError(f"{what} raised {users_traceback(error)}")
 
 
-def _one_each(what: str, given: Any, outputs: int) -> tuple[Any, ...]:
+def _one_each(what: _Described, given: Any, outputs: int) -> tuple[Any, ...]:
     results = given if isinstance(given, tuple) else (given,)
     if len(results) != outputs:
         raise DefinitionError(f"{what} gives {len(results)} result(s) for {outputs} output(s)")
     return results
 
 
-def _as_expected(what: str, calc: Calculator, result: Any, output: TensorSpec) -> Expected:
+def _as_expected(what: _Described, calc: Calculator, result: Any, output: TensorSpec) -> Expected:
     if not isinstance(result, Expected | Interval | np.ndarray | np.generic):
         kind = type(result).__name__
         raise DefinitionError(f"{what} must give a result of calc or an array, not {kind}")

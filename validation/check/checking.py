@@ -1,7 +1,6 @@
 """The one function that checks one kernel on one case. It knows nothing of pytest."""
 
 import signal
-import zlib
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,11 +10,11 @@ import numpy as np
 
 from kernelproof.device_impl.backends import lacking_views
 from kernelproof.device_impl.declaration import Kernel
+from kernelproof.device_impl.runtime.checksum import checksum
 from kernelproof.device_impl.runtime.client import Execution, Worker
 from kernelproof.device_impl.runtime.configurations import Choice, Offer
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.locating import run_locating
-from kernelproof.device_impl.runtime.protocol import raw_bytes
 from kernelproof.dtypes import bits_of
 from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome, Skip
@@ -23,7 +22,7 @@ from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.builds.configurations import in_each_configuration
 from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.mismatch import Mismatch
-from kernelproof.validation.check.poison import poisoned_outputs
+from kernelproof.validation.check.poison import constant_poison, poisoned_outputs
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.clues import Clue, ClueKind
@@ -57,9 +56,10 @@ def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: 
         if info.max_elements is not None and prepared.case.size > info.max_elements:
             limit = f"over {info.max_elements:,} elements"
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
-        if prepared.dispute:
-            return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
         verdict = in_each_configuration(_Check(kernel, worker, prepared, timeout).under, worker)
+        # Only now, since the bounds that the kernel was held against spare most of the work.
+        if verdict.outcome.ran and prepared.dispute:
+            return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
         return _of_a_sanitizer(verdict) if info.sanitizer else verdict
     except Unavailable as reason:
         return unavailable(reason)
@@ -110,7 +110,7 @@ class _Check:
         if self._starts_buffers:
             granted = min(worker.needs_alignment, self._worker.info.buffer_alignment)
             self._alignment = max(kernel.alignment, granted)
-        self._passed: _Run | None = None
+        self._has_constant_poison = prepared.is_large
         self._choice: Choice = ()
         self._offers: list[Offer] = []
 
@@ -139,6 +139,11 @@ class _Check:
         verdict = max(first.verdict, second.verdict, key=lambda v: _GRAVITY.index(v.outcome))
         if first.checksum == second.checksum or verdict.outcome is Outcome.OUT_OF_BOUNDS:
             return verdict
+        if self._has_constant_poison and (self._kernel.deterministic or verdict.outcome.failed):
+            # Only a poison that is wrong in every element tells how many were never written.
+            self._has_constant_poison = False
+            again = self._of_both_runs()
+            return again if again.outcome.failed or not verdict.outcome.failed else verdict
         if first.verdict.outcome is second.verdict.outcome is Outcome.UNWRITTEN:
             return verdict
         return self._of_differing_runs(first, second, verdict)
@@ -201,7 +206,10 @@ class _Check:
     def _run(self, fences: int, poison: int) -> _Run:
         case, kernel = self._prepared.case, self._kernel
         inputs = [tensor.array for tensor in self._prepared.whole.inputs]
-        before = poisoned_outputs(self._prepared, self._arithmetic, poison)
+        if self._has_constant_poison:
+            before = [constant_poison(spec, poison) for spec in case.outputs]
+        else:
+            before = poisoned_outputs(self._prepared, self._arithmetic, poison)
         contents = inputs + before[case.in_place is not None :]
         if case.in_place is not None:
             before[0] = inputs[case.in_place]
@@ -215,16 +223,13 @@ class _Check:
             return _Run(attrs.evolve(self._interrupted(execution), **told))
         if self._worker.info.sanitizer:
             return _Run(Verdict(Outcome.PASSED, **told))
-        checksum = 0
-        for output in execution.arrays:
-            checksum = zlib.crc32(raw_bytes(output), checksum)
-        if self._passed and self._passed.checksum == checksum:
-            return self._passed
-        verdict = judge(self._prepared, self._arithmetic, execution.arrays, before)
-        run = _Run(attrs.evolve(verdict, **told), checksum)
+        outputs, passes = execution.arrays, self._prepared.passes
+        key = self._arithmetic, checksum(*outputs)
+        verdict = passes.get(key) or judge(self._prepared, self._arithmetic, outputs, before)
         # What must stay untouched differs between the runs, so there equal outputs prove nothing.
-        self._passed = run if verdict.outcome is Outcome.PASSED and not verdict.partial else None
-        return run
+        if verdict.outcome is Outcome.PASSED and not verdict.partial:
+            passes[key] = verdict
+        return _Run(attrs.evolve(verdict, **told), key[1])
 
     def _interrupted(self, execution: Execution) -> Verdict:
         reply = execution.reply

@@ -1,149 +1,128 @@
-"""Cuts a large case into pieces, so that judging it takes little memory.
+"""Cuts a large case into parts whose results do not depend on each other.
 
-A signature says which axes belong together, but not along which the results are independent: a
-softmax and an add look alike. So the reference is asked, on a small case with the same parameters.
+A piece is judged as a case would be, and takes little memory. A tile is a part of a piece that is
+small enough for the cache.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from operator import add
+from typing import Any
 
 import attrs
 import numpy as np
 
-from kernelproof.arithmetic import Arithmetic
-from kernelproof.case import DEFAULT_VALUES, Case, view_fields
-from kernelproof.errors import InvalidConfiguration, UsageError
-from kernelproof.fixtures.inputs import inputs_of
-from kernelproof.op import Cut, Halves
-from kernelproof.reference.bounds.expected import Expected
+from kernelproof.case import Case
+from kernelproof.dtypes import Array
+from kernelproof.op import Cut
 from kernelproof.signature import Axes
+from kernelproof.tensors import Tensor
 from kernelproof.validation.check.defining import OpDefinition
+from kernelproof.validation.check.halving import along, halved
+from kernelproof.validation.check.independence import is_independent
 from kernelproof.validation.check.piece import Piece
 
-_WORTH_CUTTING = 0.8  # of the whole; a half that is larger mostly repeats the same inputs
-_SHORT, _LONG_ELEMENTS = 7, 1 << 18
-_SMALL_EXTENTS = (3, 2, 4, 6, 8, 12, 16, 32, 64)
+PIECE_ELEMENTS = 1 << 21  # a bound takes a few dozen float64 arrays of a piece's size
+TILE_ELEMENTS = 1 << 18  # on much fewer, threads would mostly wait for the interpreter's lock
+# The most that a half may hold, as a share of the whole. Beyond 1/2 it repeats inputs, which is
+# worth more for the sake of memory than for that of the cache.
+_HALF_OF_A_PIECE, _HALF_OF_A_TILE = 0.8, 0.625
 
 
-def pieces_of(definition: OpDefinition, case: Case, whole: Piece, most: int) -> list[Piece]:
-    """In the order of the first output's elements, each of at most so many elements if possible."""
-    if whole.size <= most:
-        return [whole]
-    axes = definition.cases.axes_of(case)
-    independent = cache(lambda axis: is_independent(definition, case, axis))
+class Cutter:
+    def __init__(self, definition: OpDefinition, case: Case) -> None:
+        self._definition, self._case = definition, case
+        self._is_independent = cache(partial(is_independent, definition, case))
+        # Thousands of parts have only a few shapes, so what follows from those is kept.
+        self._halves: dict[Any, list[tuple[Piece, Sequence[Cut | None]]]] = {}
+        self._lines: dict[Any, list[tuple[list[int | None], list[int]]]] = {}
 
-    def cut(piece: Piece) -> Iterator[Piece]:
-        if piece.size > most:
-            specs = [tensor.spec for tensor in piece.inputs]
-            own = axes.signature.bind(piece.op, [spec.shape for spec in specs])
-            ways = {axis: _along(piece, own, axis, own.sizes[axis] // 2) for axis in own.free}
-            ways[""] = piece.op.cut_in_two(*specs)
-            halved = {axis: pair for axis in ways if (pair := _halved(piece, ways[axis]))}
-            for axis in sorted(halved, key=lambda axis: halved[axis][1].origins[0], reverse=True):
-                pays = max(half.size for half in halved[axis]) <= _WORTH_CUTTING * piece.size
-                if pays and (not axis or independent(axis)):
-                    yield from (piece for half in halved[axis] for piece in cut(half))
-                    return
-        yield piece
+    def pieces(self, whole: Piece) -> list[Piece]:
+        """In the order of the first output's elements."""
+        return list(self._parts(whole, PIECE_ELEMENTS, _HALF_OF_A_PIECE))
 
-    return list(cut(whole))
+    def tiles(self, piece: Piece) -> Iterator[Piece]:
+        return self._parts(piece, TILE_ELEMENTS, _HALF_OF_A_TILE)
 
+    def around(
+        self, tile: Piece, marks: Sequence[Array], outputs: Sequence[Array]
+    ) -> tuple[Piece, Sequence[Array]]:
+        """Only the rows, columns and so on that hold a marked element, and their outputs."""
+        key = _form(tile)
+        if key not in self._lines:
+            self._lines[key] = list(self._independent_axes(tile))
+        inputs = tile.inputs
+        for in_inputs, in_outputs in self._lines[key]:
+            pairs = zip(marks, in_outputs, strict=True)
+            kept = np.flatnonzero(np.any([_marked_lines(*pair) for pair in pairs], axis=0))
+            if kept.size < marks[0].shape[in_outputs[0]]:
+                inputs = tuple(_taken(t, kept, a) for t, a in zip(inputs, in_inputs, strict=True))
+                marks, outputs = (
+                    [array.take(kept, axis) for array, axis in zip(each, in_outputs, strict=True)]
+                    for each in (marks, outputs)
+                )
+        specs = (s.with_shape(o.shape) for s, o in zip(tile.outputs, outputs, strict=True))
+        return Piece(tile.op, inputs, tuple(specs)), outputs
 
-def is_independent(definition: OpDefinition, case: Case, axis: str) -> bool:
-    """Whether the reference gives the same results for the parts of an axis as for the whole.
+    def _parts(self, piece: Piece, most: int, share: float) -> Iterator[Piece]:
+        if piece.size <= most:
+            yield piece
+            return
+        key = _form(piece), share
+        if key not in self._halves:
+            self._halves[key] = self._best_halves(piece, share)
+        for half, cuts in self._halves[key]:
+            pairs = zip(half.origins, piece.origins, strict=False)
+            origins = tuple(tuple(map(add, *pair)) for pair in pairs) or half.origins
+            part = attrs.evolve(half, inputs=piece.inputs_within(cuts), origins=origins)
+            yield from self._parts(part, most, share)
+        if not self._halves[key]:
+            yield piece
 
-    A short axis is cut at every place. A long one shows what reaches only far, as a window does.
-    """
-    axes = definition.cases.axes_of(case)
-    if any(operand.bounding_axis == axis for operand in axes.signature.inputs.values()):
-        return False
-    try:
-        small = _resized(case, axes, sizes := {axis: _SHORT})
-        for other in (other for other in axes.free if other != axis):
-            for extent in (n for n in _SMALL_EXTENTS if n < axes.sizes[other]):
-                with suppress(InvalidConfiguration):
-                    small = _resized(case, axes, sizes | {other: extent})
-                    sizes[other] = extent
-                    break
-        length = min(axes.sizes[axis], _SHORT * _LONG_ELEMENTS // small.size)
-        probes = [(small, range(1, _SHORT))]
-        if length > _SHORT:
-            probes.append(
-                (_resized(case, axes, sizes | {axis: length}), range(length // 2, length)[:1])
-            )
-        return all(_agrees(definition, axes, probe, axis, places) for probe, places in probes)
-    except UsageError:  # the op or its reference does not take such a case
-        return False
+    def _best_halves(self, piece: Piece, share: float) -> list[tuple[Piece, Sequence[Cut | None]]]:
+        """Along the outermost axis that will do. Each comes with its parts of the inputs."""
+        axes = self._axes_of(piece)
+        ways = {axis: along(piece, axes, axis, axes.sizes[axis] // 2) for axis in axes.free}
+        ways[""] = piece.op.cut_in_two(*(tensor.spec for tensor in piece.inputs))
+        pairs = {axis: pair for axis in ways if (pair := halved(piece, ways[axis]))}
+        for axis in sorted(pairs, key=lambda axis: pairs[axis][1].origins[0], reverse=True):
+            pays = max(half.size for half in pairs[axis]) <= share * piece.size
+            if pays and (not axis or self._is_independent(axis)):
+                return [(half, way[1]) for half, way in zip(pairs[axis], ways[axis], strict=True)]
+        return []
 
+    def _independent_axes(self, tile: Piece) -> Iterator[tuple[list[int | None], list[int]]]:
+        """For each, its place in every input and every output. None has scales of its own."""
+        axes = self._axes_of(tile)
+        for axis in axes.free:
+            middle = axes.sizes[axis] // 2
+            ways = along(tile, axes, axis, middle)
+            pair = halved(tile, ways)
+            if not pair or any(sum(origin) != middle for origin in pair[1].origins):
+                continue
+            in_inputs = [cut[0] if cut else None for cut in ways[0][1]]
+            in_outputs = [origin.index(middle) for origin in pair[1].origins]
+            specs = [*(tensor.spec for tensor in tile.inputs), *tile.outputs]
+            places = zip(specs, [*in_inputs, *in_outputs], strict=True)
+            scaled = any(place is not None and place == s.channel_axis for s, place in places)
+            if not scaled and self._is_independent(axis):
+                yield in_inputs, in_outputs
 
-def _resized(case: Case, axes: Axes, sizes: dict[str, int]) -> Case:
-    shapes = axes.shapes(case.op, sizes)
-    return case.varied(shapes, values=DEFAULT_VALUES, in_place=None, **view_fields(()))
-
-
-def _agrees(
-    definition: OpDefinition, like: Axes, case: Case, axis: str, places: Sequence[int]
-) -> bool:
-    whole = Piece(case.op, inputs_of(case, seed=0), case.outputs)
-    axes = like.signature.bind(case.op, [spec.shape for spec in case.inputs])
-    results = [_exact(expected) for expected in definition.expected(whole, Arithmetic())]
-    for place in places:
-        halves = _halved(whole, _along(whole, axes, axis, place))
-        for half in halves:
-            for index, expected in enumerate(definition.expected(half, Arithmetic())):
-                part = results[index][attrs.evolve(half, output=index).window]
-                # Only the order of a sum in float64 may differ.
-                slack = 1e-11 * np.abs(np.nan_to_num(part, posinf=0, neginf=0)).max(initial=0)
-                if not np.allclose(_exact(expected), part, 0, slack, equal_nan=True):
-                    return False
-        if not halves:
-            return False
-    return True
-
-
-def _exact(expected: Expected) -> np.ndarray:
-    """Before the last rounding, where a difference could vanish."""
-    values = expected.value if expected.real is None else expected.real.exact
-    return np.broadcast_to(values, expected.value.shape).astype(np.float64)
-
-
-def _along(piece: Piece, axes: Axes, axis: str, place: int) -> Halves:
-    def cuts(start: int, stop: int) -> list[Cut | None]:
-        return [
-            (names.index(axis), start, stop)
-            if axis in names and (index, axis) not in axes.repeated
-            else None
-            for index, names in enumerate(axes.names)
-        ]
-
-    ends = ((0, place), (place, axes.sizes[axis])) if place else ()
-    return [(piece.op, cuts(*part)) for part in ends]
+    def _axes_of(self, piece: Piece) -> Axes:
+        signature = self._definition.cases.axes_of(self._case).signature
+        return signature.bind(piece.op, [tensor.shape for tensor in piece.inputs])
 
 
-def _halved(piece: Piece, halves: Halves) -> list[Piece]:
-    """Nothing unless each output of the whole is those of the halves, joined along one axis."""
-    origins = [np.array(o) for o in piece.origins or [[0] * len(s.shape) for s in piece.outputs]]
-    taken = [np.zeros(len(spec.shape), int) for spec in piece.outputs]
-    pieces = []
-    for op, cuts in halves:
-        inputs = [t.sliced(*c) if c else t for t, c in zip(piece.inputs, cuts, strict=True)]
-        try:
-            defaults = op.default_outputs(*(tensor.spec for tensor in inputs))
-        except InvalidConfiguration:
-            return []
-        outputs, starts = [], []
-        for whole, part, origin, start in zip(piece.outputs, defaults, origins, taken, strict=True):
-            if (
-                len(part.shape) != len(whole.shape)
-                or np.not_equal(part.shape, whole.shape).sum() != 1
-            ):
-                return []
-            channel = 0 if whole.channel_axis is None else int(start[whole.channel_axis])
-            outputs.append(whole.resized(part.shape, channel))
-            starts.append(tuple(map(int, origin + start)))
-            start += np.where(np.equal(part.shape, whole.shape), 0, part.shape)
-        pieces.append(Piece(op, tuple(inputs), tuple(outputs), tuple(starts)))
-    ends = zip(taken, piece.outputs, strict=True)
-    complete = all(((end == 0) | (end == spec.shape)).all() for end, spec in ends)
-    return pieces if complete else []
+def _form(piece: Piece) -> Any:
+    return piece.op, tuple(tensor.spec for tensor in piece.inputs), piece.outputs
+
+
+def _marked_lines(marks: Array, axis: int) -> Array:
+    return np.asarray(marks.any(tuple(other for other in range(marks.ndim) if other != axis)))
+
+
+def _taken(tensor: Tensor, places: Array, axis: int | None) -> Tensor:
+    if axis is None:
+        return tensor
+    stored_axis = tensor.spec.stored_axis(axis) if tensor.dtype.is_block else axis
+    return Tensor.of(tensor.array.take(places, stored_axis), tensor.spec)

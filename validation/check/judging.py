@@ -1,19 +1,22 @@
 """Holds a kernel's outputs against the reference's legal results."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.notation import format_number
 from kernelproof.outcomes import Level, Outcome
 from kernelproof.reference.bounds.expected import Expected
+from kernelproof.reference.bounds.interval import anywhere
 from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.piece import Piece
 from kernelproof.validation.check.preparing import PreparedCase
+from kernelproof.validation.check.screening import Screened, screen
+from kernelproof.validation.check.ties import Ties
 from kernelproof.validation.check.verdict import Verdict
 from kernelproof.validation.session.clues import Clue, ClueKind
 
@@ -28,13 +31,17 @@ def judge(
 ) -> Verdict:
     """The verdict on one run. Given what the outputs held `before`, it may be `UNWRITTEN`."""
     names = prepared.whole.names[len(prepared.case.inputs) :]
+    screened = [Screened(range(len(prepared.pieces)))] * len(outputs)
+    if prepared.is_large:
+        screened = screen(prepared, arithmetic, outputs)
+    expectations = partial(prepared.expectations, arithmetic, screened[0].unsettled)
     if not names:
         size = sum(output.size for output in outputs)
-        return _judged(prepared.expectations(arithmetic), size, outputs, before)
+        return _judged(expectations(), screened, size, outputs, before)
     verdicts = {}
     for index, name in enumerate(names):
-        own = (entry for entry in prepared.expectations(arithmetic) if entry[1] == index)
-        verdicts[name] = _judged(own, outputs[index].size, outputs, before)
+        own = (entry for entry in expectations() if entry[1] == index)
+        verdicts[name] = _judged(own, [screened[index]], outputs[index].size, outputs, before)
     return _joined(verdicts)
 
 
@@ -68,27 +75,29 @@ def _weakest(levels: set[Level | None]) -> Level | None:
 
 def _judged(
     expectations: Iterable[tuple[Piece, int, Expected]],
+    screened: Sequence[Screened],
     size: int,
     outputs: Sequence[Array],
     before: Sequence[Array] | None,
 ) -> Verdict:
-    """`size` is the number of elements that the expectations speak of."""
+    """`size` is the number of elements in the pieces that are screened and those expected."""
     levels: set[Level | None] = set()
     first: Mismatch | None = None
     grave: Mismatch | None = None
     other: Verdict | None = None
     count = kept = 0
-    partial = False
-    bound_used, weak = 0.0, size > 0
+    in_part = False
+    bound_used = max(each.bound_used for each in screened)
+    weak = size > 0 and all(each.weak for each in screened)
     for piece, index, expected in expectations:
         actual = outputs[index][piece.window]
         with np.errstate(all="ignore"):
             wrong = expected.wrong(actual)
             mismatch = Mismatch(piece, index, expected, actual, wrong)
             old = None if before is None else before[index][piece.window]
-            if old is not None and np.any(expected.untouched):
-                other, partial = other or _overwritten(mismatch, old), True
-            if wrong.any():
+            if old is not None and anywhere(expected.untouched):
+                other, in_part = other or _overwritten(mismatch, old), True
+            if anywhere(wrong):
                 first = first or mismatch
                 grave = grave or (mismatch if mismatch.gravity > 1 else None)
                 count += int(np.count_nonzero(wrong))
@@ -97,14 +106,14 @@ def _judged(
             elif not first:
                 other = other or _inconsistent(mismatch) or _statistical(mismatch)
                 bound_used = max(bound_used, expected.bound_used(actual))
-                weak = weak and _zeros_would_pass(expected, piece.outputs[index].zero_point)
+                weak = weak and expected.admits_zeros(piece.outputs[index].zero_point)
                 levels.add(None if other else expected.level_met(actual))
     if other and (not first or other.outcome is Outcome.OUT_OF_BOUNDS):
         return other
     if first is None:
         used = round(min(float(bound_used), 1), 4)
         level = _weakest(levels)
-        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=partial, level=level)
+        return Verdict(Outcome.PASSED, bound_used=used, weak=weak, partial=in_part, level=level)
     counted = f"{count} of {size} elements"
     if kept == count:
         return Verdict(Outcome.UNWRITTEN, f"{counted} never written; {first.first(False)}", first)
@@ -125,29 +134,16 @@ def _overwritten(judged: Mismatch, old: Array) -> Verdict | None:
 
 
 def _inconsistent(judged: Mismatch) -> Verdict | None:
-    """Near a tie two codes are legal, but a vector loop and its tail must agree on one."""
-    expected, shape = judged.expected, judged.actual.shape
-    if not expected.operands or expected.lo is None:
+    expected, actual = judged.expected, judged.actual
+    ties = Ties.of(expected, actual)
+    if ties is None or ties.agree():
         return None
-    undecided = (expected.lo != expected.hi) & ~np.asarray(expected.free | expected.untouched)
-    places = np.flatnonzero(np.broadcast_to(undecided, shape))
-    if places.size < 2:
-        return None
-    keys = np.stack(
-        [np.broadcast_to(o, shape).flat[places].astype(float) for o in expected.operands]
-    )
-    order = np.lexsort(keys)
-    places, keys = places[order], keys[:, order]
-    starts = np.concatenate([[True], (keys[:, 1:] != keys[:, :-1]).any(axis=0)])
-    leaders = places[starts][np.cumsum(starts) - 1]
-    agreed = judged.actual.copy()
-    agreed.flat[places] = judged.actual.flat[leaders]
-    differs = bits_of(agreed) != bits_of(judged.actual)  # an FP8 output may hold NaN
+    leaders, agreed = ties.places[ties.leaders()], actual.copy()
+    agreed.flat[ties.places] = actual.flat[leaders]
+    differs = bits_of(agreed) != bits_of(actual)  # an FP8 output may hold NaN
     mismatch = attrs.evolve(judged, expected=Expected(expected.dtype, agreed), wrong=differs)
-    if not mismatch.wrong.any():
-        return None
     place = mismatch.first_place
-    leader = np.unravel_index(leaders[places == mismatch.wrong.argmax()][0], shape)
+    leader = np.unravel_index(leaders[ties.places == differs.argmax()][0], actual.shape)
     message = (
         f"{_INCONSISTENT_TIES.statement} in {np.count_nonzero(mismatch.wrong)} elements: "
         f"{format_number(agreed[place])} at {mismatch.located(tuple(map(int, leader)))}, "
@@ -172,8 +168,3 @@ def _statistical(judged: Mismatch) -> Verdict | None:
         side = "high" if failure.ratio > 0 else "low"
         message = f"{within} they are biased: too {side} by {limit} for {sums}"
     return Verdict(Outcome.MISMATCH, message, statistical=failure)
-
-
-def _zeros_would_pass(expected: Expected, zero_point: ArrayLike) -> bool:
-    zeros = np.full(expected.value.shape, 0 if np.ndim(zero_point) else zero_point)
-    return bool(np.all(expected.admits(zeros.astype(expected.dtype.storage)) | expected.untouched))

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from kernelproof.op import Cut
 from kernelproof.tensors import Shape, Tensor, TensorSpec
 
 
@@ -35,5 +36,15 @@ class Piece:
     @property
     def window(self) -> Any:
         """The index of this piece in the whole output."""
-        extents = self.outputs[self.output].shape
-        return (*(slice(o, o + n) for o, n in zip(self.origin, extents, strict=False)), ...)
+        return self._window(self.output)
+
+    def parts_of(self, outputs: Sequence[Any]) -> list[Any]:
+        """Its part of each whole output."""
+        return [output[self._window(index)] for index, output in enumerate(outputs)]
+
+    def inputs_within(self, cuts: Sequence[Cut | None]) -> tuple[Tensor, ...]:
+        return tuple(t.sliced(*c) if c else t for t, c in zip(self.inputs, cuts, strict=True))
+
+    def _window(self, output: int) -> Any:
+        origin, extents = self.origins[output] if self.origins else (), self.outputs[output].shape
+        return (*(slice(o, o + n) for o, n in zip(origin, extents, strict=False)), ...)

@@ -1,6 +1,7 @@
 """A case with its inputs, and what the reference and the oracle make of them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, lru_cache
 
 import attrs
@@ -12,37 +13,65 @@ from kernelproof.dtypes import Array
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.tensors import Tensor
-from kernelproof.validation.check.cutting import pieces_of
+from kernelproof.validation.check import cutting
 from kernelproof.validation.check.defining import OpDefinition, definition_of
 from kernelproof.validation.check.mismatch import Mismatch
+from kernelproof.validation.check.parallel import in_parallel
 from kernelproof.validation.check.piece import Piece
+from kernelproof.validation.check.verdict import Verdict
 
 # torch's own F64 square root is not always correctly rounded.
 EXACT = Arithmetic(nan="propagate", ulp=(("div", "F64", 2.5), ("sqrt", "F64", 3)))
 """The arithmetic under which the reference's value is the op's definition."""
-_PIECE_ELEMENTS = 1 << 21  # a bound takes a few dozen float64 arrays of a piece's size
-_KEPT_ELEMENTS = 10_000_000  # the legal results of such a case take a few hundred megabytes
+_KEPT_ELEMENTS = 1 << 24  # the legal results of such a case take a few hundred megabytes
+_MANY_OPERATIONS = 1 << 29  # a case with more is worth all cores, however few its elements
 
 
 class PreparedCase:
+    is_large = False
+    """Whether it is screened tile by tile after a run, in place of keeping its legal results."""
+
     def __init__(self, case: Case, inputs: Sequence[Tensor]) -> None:
         self.case = case
         self.whole = Piece(case.op, tuple(inputs), case.outputs)
         self.definition = definition_of(case.op)
-        self.pieces = pieces_of(self.definition, case, self.whole, _PIECE_ELEMENTS)
+        self.values = None if case.data else case.values
+        self.pieces = [self.whole]
+        if self.whole.size > cutting.PIECE_ELEMENTS:
+            self.pieces = self.cutter.pieces(self.whole)
+        self.is_large = not case.op.estimated and (
+            self.whole.size > cutting.PIECE_ELEMENTS
+            or (case.op.operation_count(*case.tensors) or 0) > _MANY_OPERATIONS
+        )
+        self.vouched: set[int] = set()
+        """The numbers of the pieces on which the oracle was seen to agree."""
+        self.passes: dict[tuple[Arithmetic, int], Verdict] = {}
+        """By the outputs' checksum, since many runs, kernels and devices give the same bits."""
         self._kept: dict[Arithmetic, dict[int, tuple[Expected, ...]]] = {}
 
-    def expectations(self, arithmetic: Arithmetic) -> Iterator[tuple[Piece, int, Expected]]:
-        """For each piece and each output, the legal results."""
-        values = None if self.case.data else self.case.values
+    @cached_property
+    def cutter(self) -> cutting.Cutter:
+        return cutting.Cutter(self.definition, self.case)
+
+    def expectations(
+        self, arithmetic: Arithmetic, numbers: Sequence[int] | None = None
+    ) -> Iterator[tuple[Piece, int, Expected]]:
+        """The legal results for each output of each piece, or of those with these numbers."""
+        numbers = range(len(self.pieces)) if numbers is None else numbers
         if len(self.pieces) > 1 and arithmetic not in self._kept:
             self._kept.clear()
         kept = self._kept.setdefault(arithmetic, {})
-        for number, piece in enumerate(self.pieces):
-            expected = kept.get(number) or self.definition.expected(piece, arithmetic, values)
+
+        def expected(number: int) -> tuple[Expected, ...]:
+            piece = self.pieces[number]
+            return kept.get(number) or self.definition.expected(piece, arithmetic, self.values)
+
+        results = (in_parallel if self.is_large else map)(expected, numbers)
+        for number, outputs in zip(numbers, results, strict=True):
             if len(self.pieces) == 1 or self.case.size <= _KEPT_ELEMENTS:
-                kept[number] = expected
-            for index, output in enumerate(expected):
+                kept[number] = outputs
+            piece = self.pieces[number]
+            for index, output in enumerate(outputs):
                 yield attrs.evolve(piece, output=index) if index else piece, index, output
 
     def blank_outputs(self) -> list[Array]:
@@ -59,17 +88,48 @@ class PreparedCase:
         """How the oracle contradicts the reference, if it does."""
         if self.definition.oracle is None:
             return None
-        results: list[Array] = []
-        for piece, index, expected in self.expectations(EXACT):
-            results = results if index else self.by_oracle(piece)
-            if results[index].shape != expected.value.shape:
-                return f"the oracle gives shape {results[index].shape}, not {expected.value.shape}"
+        numbers = [number for number in range(len(self.pieces)) if number not in self.vouched]
+        # What a kernel was held against mostly shows that the two agree, at no further cost.
+        at_hand = next(iter(self._kept.values()), {})
+
+        def dispute(number: int) -> str | None:
+            piece = self.pieces[number]
+            results = self.by_oracle(piece)
+            if number in at_hand and not any(map(np.any, differences(at_hand[number], results))):
+                return None
+            return self.contradiction(piece, results)
+
+        with self.oracle_on_threads() if self.is_large else nullcontext():
+            disputes = (in_parallel if self.is_large else map)(dispute, numbers)
+            return next(filter(None, disputes), None)
+
+    def contradiction(self, piece: Piece, results: Sequence[Array]) -> str | None:
+        """What is wrong, by the reference, with these results of the oracle."""
+        for index, expected in enumerate(self.definition.expected(piece, EXACT, self.values)):
+            result = results[index]
+            if result.shape != expected.value.shape:
+                return f"the oracle gives shape {result.shape}, not {expected.value.shape}"
             with np.errstate(all="ignore"):
-                wrong = ~(expected.admits(results[index]) | expected.untouched)
+                wrong = expected.wrong(result)
             if wrong.any():
-                mismatch = Mismatch(piece, index, expected, results[index], wrong)
-                return f"by the reference, the oracle is wrong: {mismatch.first()}"
+                found = Mismatch(attrs.evolve(piece, output=index), index, expected, result, wrong)
+                return f"by the reference, the oracle is wrong: {found.first()}"
         return None
+
+    def oracle_on_threads(self) -> AbstractContextManager[None]:
+        """torch's number of threads is one setting for all of ours, so it is set before them."""
+        if self.definition.oracle is None:
+            return nullcontext()
+        from kernelproof.validation.oracle.evaluation import one_thread
+
+        return one_thread()
+
+
+def differences(expected: Sequence[Expected], results: Sequence[Array]) -> list[Array]:
+    """For each output, where the oracle does not give the reference's own value."""
+    pairs = zip(expected, results, strict=True)
+    with np.errstate(all="ignore"):
+        return [e.differs(r) if r.shape == e.value.shape else np.ones((), bool) for e, r in pairs]
 
 
 def prepare(case: Case, seed: int) -> PreparedCase:
@@ -78,4 +138,4 @@ def prepare(case: Case, seed: int) -> PreparedCase:
 
 @lru_cache(maxsize=1)  # the checks of one case follow one another
 def _prepare(case: Case, seed: int, _definition: OpDefinition) -> PreparedCase:
-    return PreparedCase(case, inputs_of(case, seed))
+    return PreparedCase(case, inputs_of(case, seed, in_parallel))

@@ -28,6 +28,9 @@ def evaluate(
 def one_thread() -> Iterator[None]:
     """torch's idle threads spin, on the cores that kernels and other workers need."""
     threads = torch.get_num_threads()
+    if threads == 1:
+        yield
+        return
     torch.set_num_threads(1)
     try:
         yield
@@ -44,7 +47,7 @@ def _real(tensor: Tensor) -> torch.Tensor:
     if tensor.dtype.is_float and not tensor.dtype.is_fp8:
         return stored.double()
     scale, zero_point = _quantization(tensor.spec)
-    return stored.double().sub(zero_point).mul(scale)
+    return stored.double().sub_(zero_point).mul_(scale)
 
 
 def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:
@@ -52,7 +55,7 @@ def _stored(real: torch.Tensor, spec: TensorSpec) -> Array:
         real = real if real.dtype == torch_type(spec) else encoded(real, spec)
     elif spec.dtype.is_quantized:
         scale, zero_point = _quantization(spec)
-        real = (torch.round(real / scale) + zero_point).nan_to_num().clamp(*spec.dtype.limits)
+        real = (real / scale).round_().add_(zero_point).nan_to_num_().clamp_(*spec.dtype.limits)
     return as_numpy(real.to(torch_type(spec)).contiguous(), spec)
 
 
