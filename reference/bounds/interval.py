@@ -154,10 +154,6 @@ def either(*masks: Any) -> Any:
     return union
 
 
-def _elements(x: Interval) -> tuple[Any, ...]:
-    return x.exact, x.lo, x.hi, x.nan, x.free
-
-
 def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
     exact = lo = hi = np.where(condition, chosen.exact, otherwise.exact)
     if not (chosen.is_point and otherwise.is_point):
@@ -174,8 +170,13 @@ def where(condition: Any, chosen: Interval, otherwise: Interval) -> Interval:
 
 
 def concatenated(parts: Sequence[Interval], axis: int) -> Interval:
-    columns = zip(*(np.broadcast_arrays(*_elements(part)) for part in parts), strict=True)
-    exact, lo, hi, nan, free = (np.concatenate(column, axis) for column in columns)
-    return Interval(
-        exact, lo, hi, either(nan), either(free), widest(*(part.source for part in parts))
-    )
+    def whole(arrays: Sequence[Any]) -> Array:
+        pairs = zip(arrays, parts, strict=True)
+        return np.concatenate([np.broadcast_to(array, part.shape) for array, part in pairs], axis)
+
+    exact = lo = hi = whole([part.exact for part in parts])
+    if not all(part.is_point for part in parts):
+        lo, hi = whole([part.lo for part in parts]), whole([part.hi for part in parts])
+    marks = [part.nan for part in parts], [part.free for part in parts]
+    nan, free = (any(map(anywhere, masks)) and whole(masks) for masks in marks)
+    return Interval(exact, lo, hi, nan, free, widest(*(part.source for part in parts)))

@@ -8,7 +8,7 @@ import numpy as np
 from kernelproof.activation import Activation
 from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.formats import gamma
-from kernelproof.reference.bounds.images import image
+from kernelproof.reference.bounds.images import image, is_finite
 from kernelproof.reference.bounds.interval import Interval
 
 
@@ -32,9 +32,8 @@ def _logistic(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
 
 
 def _swish(calc: Calculator, t: Interval, a: float, _b: float) -> Interval:
-    scaled = calc.mul(a, t)
-    divided = calc.div(t, calc.add(1.0, calc.exp(-scaled)))
-    return _with_limit(divided.joined(calc.mul(t, _logistic(calc, scaled, 0, 0))), t)
+    divisor = calc.add(1.0, calc.exp(-calc.mul(a, t)))
+    return _with_limit(calc.div(t, divisor).joined(calc.mul(t, calc.div(1.0, divisor))), t)
 
 
 def _soft_relu(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval:
@@ -67,6 +66,8 @@ def _hard_swish(calc: Calculator, t: Interval, _a: float, _b: float) -> Interval
 
 def _with_limit(result: Interval, t: Interval) -> Interval:
     """An infinite t times a gate of 0 is NaN by the formula, and 0 in the limit."""
+    if is_finite(t.lo, t.hi):
+        return result
     infinite = np.isinf(t.lo) | np.isinf(t.hi)
     return result.joined(Interval.point(0.0), where=infinite & result.may_be_nan)
 

@@ -17,9 +17,10 @@ from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS, Format, gamma
 from kernelproof.reference.bounds.images import image
-from kernelproof.reference.bounds.interval import Interval, concatenated, where
+from kernelproof.reference.bounds.interval import Interval, anywhere, concatenated, either, where
 
 _SCORES_AT_ONCE = 1 << 20
+_SCORES_IN_CACHE, _FEWEST_QUERIES = 1 << 17, 32
 # The scale may be rounded itself, and be applied in two halves: one to q and one to k.
 _SCALING_ROUNDINGS = 6
 # Adding the mask, log2(e) and its product, subtracting the maximum, and four in a fast exponential.
@@ -39,6 +40,8 @@ def attention(calc: Calculator, op: Attention, *tensors: Any) -> Expected:
     q, k, v = (calc.load(tensor).moved(by_group) for tensor in inputs[:3])
     k = k.moved(lambda keys: keys.swapaxes(-1, -2))
     mask = by_group(np.broadcast_to(inputs[3].array if inputs[3:] else 0, (b, h, s, t)))
+    if calc.skips(k) and (quick := _quickly(calc, op, q, k, v, mask if inputs[3:] else None)):
+        return calc.store(quick.moved(lambda a: a.reshape(output.shape)), output)
     parts, step = [], max(_SCORES_AT_ONCE // (b * h * t), 1)
     for start in range(0, s, step):
         queries = slice(start, start + step)
@@ -46,6 +49,36 @@ def attention(calc: Calculator, op: Attention, *tensors: Any) -> Expected:
         bias = np.where(op.visible(s, t, queries), mask[..., queries, :].astype(float), -np.inf)
         parts.append(_average(calc, *_capped(calc, op, scores, error), bias, v))
     return calc.store(concatenated(parts, -2).moved(lambda a: a.reshape(output.shape)), output)
+
+
+def _quickly(
+    calc: Calculator, op: Attention, q: Interval, k: Interval, v: Interval, mask: Array | None
+) -> Interval | None:
+    """Narrower ranges, in which all weights of a row have the least error that any of them has.
+
+    Keys that no query of a few sees are left out. It gives nothing unless all values are finite.
+    """
+    s, t = q.shape[-2], k.shape[-1]
+    (first, last), sizes = op.band(s, t), np.abs(v.exact)
+    parts, step = [], max(_SCORES_IN_CACHE * s // (q.exact[..., 0].size * t), _FEWEST_QUERIES)
+    for start in range(0, s, step):
+        queries = slice(start, start + step)
+        keys = slice(max(start + first, 0), max(start + step + last, 1))
+        own = q.moved(itemgetter((..., queries, slice(None)))), k.moved(itemgetter((..., keys)))
+        logits, error = _capped(calc, op, *_scores(calc, op, *own))
+        if mask is not None:
+            logits += mask[..., queries, keys].astype(float)
+        np.copyto(logits, -np.inf, where=~op.visible(s, t, queries)[:, keys])
+        count = np.count_nonzero(logits != -np.inf, axis=-1, keepdims=True)
+        growth = np.exp(error.min(-1, keepdims=True) + _of_rescaling(calc, count))
+        weights = np.exp(logits - logits.max(-1, keepdims=True))
+        total = weights.sum(-1, keepdims=True)
+        exact, size = (weights @ values[..., keys, :] / total for values in (v.exact, sizes))
+        sums = Interval.point(exact).widened((growth - 1) * size)
+        parts.append(image(np.divide, sums, Interval.point(1.0).between(1 / growth, growth)))
+        if not (np.isfinite(error.max()) and np.isfinite(size).all()):
+            return None
+    return concatenated(parts, -2)
 
 
 def _scores(calc: Calculator, op: Attention, q: Interval, k: Interval) -> tuple[Array, Array]:
@@ -57,8 +90,9 @@ def _scores(calc: Calculator, op: Attention, q: Interval, k: Interval) -> tuple[
     terms = (np.abs(q.exact) * scale + narrow.smallest_normal) @ np.abs(k.exact)
     error = np.maximum(products.hi - products.exact, products.exact - products.lo)
     error = error * scale + scaling * terms
-    fits = (terms < wide.narrowest.largest / 2) & ~np.asarray(products.free)
-    return products.exact * scale, np.where(fits, error, np.inf)
+    if anywhere(unbounded := either(~(terms < wide.narrowest.largest / 2), products.free)):
+        error = np.where(unbounded, np.inf, error)
+    return products.exact * scale, error
 
 
 def _capped(calc: Calculator, op: Attention, scores: Array, error: Array) -> tuple[Array, Array]:
@@ -113,18 +147,31 @@ def _weights(calc: Calculator, logits: Array, error: Array, v: Interval) -> Inte
     error = error + in_exponent * np.abs(np.where(seen, logits, 0))
     error += in_exponent * (np.abs(peak) + np.log(count))
     meaningless = ((error > _MEANINGLESS) & (exponents + error > -_MEANINGLESS)).any(-1)
-    # An online softmax rescales a weight at worst once for each further key, and divides it twice.
-    steps = count * (_roundings(wide, "exp") + 1) + 2 * (_roundings(wide, "div") + 1)
-    narrow = FORMATS.get(calc.arithmetic.multiply or "", calc.narrowest)
-    unit, floor = map(max, _rounding(calc, calc.narrowest), _rounding(calc, narrow))
-    error += -steps * math.log1p(-wide.unit_roundoff) - math.log1p(-unit)
+    error += _of_rescaling(calc, count)
     lo, hi = np.exp(exponents - error) / total, np.exp(exponents + error) / total
 
     # Vector exponentials cut off near the least normal value.
-    underflow = np.minimum(hi, floor) + 2 * wide.formats[0].smallest_normal * seen
+    underflow = np.minimum(hi, _of_storing(calc)[1]) + 2 * wide.formats[0].smallest_normal * seen
     weights = Interval(exact / total, np.maximum(lo - underflow, 0), hi + underflow)
     free = meaningless[..., None] | ~np.isfinite(peak)
     return attrs.evolve(weights, free=free, source=v.source)
+
+
+def _of_rescaling(calc: Calculator, count: Array) -> Array:
+    """The error in a weight's exponent that its products and its last rounding amount to.
+
+    An online softmax rescales a weight at worst once for each further key, and divides it twice.
+    """
+    wide = calc.accumulator
+    steps = count * (_roundings(wide, "exp") + 1) + 2 * (_roundings(wide, "div") + 1)
+    return -steps * math.log1p(-wide.unit_roundoff) - math.log1p(-_of_storing(calc)[0])
+
+
+def _of_storing(calc: Calculator) -> tuple[float, float]:
+    """The errors of a weight on its way to the product with the values."""
+    narrow = FORMATS.get(calc.arithmetic.multiply or "", calc.narrowest)
+    unit, floor = map(max, _rounding(calc, calc.narrowest), _rounding(calc, narrow))
+    return unit, floor
 
 
 def _roundings(calc: Calculator, function: str) -> float:

@@ -16,6 +16,8 @@ from kernelproof.reference.ops.activation import activated
 from kernelproof.reference.ops.windows import as_layout, as_nchw, windows
 from kernelproof.tensors import Tensor, TensorSpec
 
+_MANY_WINDOWS = 256  # from here on it is quicker to take one cell of all windows at a time
+
 
 def pooling(
     calc: Calculator, op: Pooling, image: Tensor, output: TensorSpec, *indices: TensorSpec
@@ -33,7 +35,12 @@ def _windows(op: Pooling, array: Array, fill: Any) -> Array:
 
 
 def reduced(op: Pooling, function: np.ufunc, fill: Any, array: Array) -> Array:
-    folded = function.reduce(_windows(op, array, fill), axis=(-2, -1), initial=fill)
+    cells = _windows(op, array, fill)
+    if math.prod(cells.shape[:-2]) < _MANY_WINDOWS:
+        return as_layout(function.reduce(cells, axis=(-2, -1), initial=fill), op.layout)
+    folded = np.full(cells.shape[:-2], fill, array.dtype)
+    for row, column in np.ndindex(cells.shape[-2:]):
+        function(folded, cells[..., row, column], out=folded)
     return as_layout(folded, op.layout)
 
 

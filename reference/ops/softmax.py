@@ -8,7 +8,7 @@ from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, F64, gamma
 from kernelproof.reference.bounds.images import image
-from kernelproof.reference.bounds.interval import Interval, where
+from kernelproof.reference.bounds.interval import Interval, anywhere, where
 from kernelproof.tensors import Tensor, TensorSpec
 
 _VANISHED = -1000.0  # exp is 0 from here down, in every type
@@ -54,8 +54,12 @@ def _total(calc: Calculator, powers: Interval, axis: int) -> Interval:
     That factor is exp(0) unless the peak rises, which it can do only at a term that counts.
     """
     wide, steps = calc.accumulator, powers.shape[axis] - 1
-    dense = _rescaled(wide, calc.sum(powers, axis, keepdims=True), steps)
     vanishes = powers.hi < _NEGLIGIBLE
+    if calc.skips(powers):  # the products at the terms that count are most of the error
+        counted = steps - (anywhere(vanishes) and np.sum(vanishes, axis, keepdims=True))
+        total = _rescaled(wide, calc.exact(np.sum(powers.exact, axis, keepdims=True)), counted)
+        return total.between(np.maximum(total.lo, 1), total.hi)
+    dense = _rescaled(wide, calc.sum(powers, axis, keepdims=True), steps)
     # A polynomial's exp(0) may be one rounding off. This also covers the terms that vanish.
     drift = gamma(steps + 1, min(F32.unit_roundoff, wide.unit_roundoff))
     lo, hi = dense.lo, dense.hi
