@@ -40,10 +40,8 @@ class Format:
     def ulp(self, x: Any) -> Array:
         """The spacing of the format's values at x."""
         power = (np.asarray(x, np.float64).view(np.int64) & _EXPONENT_BITS).view(np.float64)
-        normal = np.minimum(
-            np.maximum(power, self.smallest_normal), 2.0**self.encoding.max_exponent
-        )
-        spacing: Array = normal * (2 * self.unit_roundoff)
+        spacing: Array = power.clip(self.smallest_normal, 2.0**self.encoding.max_exponent)
+        spacing *= 2 * self.unit_roundoff
         return spacing
 
     def round(self, x: Any, direction: Callable[[Any], Any] = np.rint) -> Array:
@@ -51,9 +49,10 @@ class Format:
         if direction is np.rint and self is F32:
             return np.asarray(x).astype(np.float32).astype(np.float64)
         spacing = self.ulp(x)
-        rounded = direction(x / spacing) * spacing
+        rounded = direction(x / spacing)
+        rounded *= spacing
         overflows = np.abs(rounded) > self.largest
-        if overflows.any():
+        if np.count_nonzero(overflows):
             rounded = np.where(overflows, np.copysign(np.inf, rounded), rounded)
         return np.asarray(rounded)
 
