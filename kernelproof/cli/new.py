@@ -22,6 +22,10 @@ def new(
             help="opencl (default), cuda, simd, gles, numpy or torch; BACKEND[:DEVICE].",
         ),
     ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", help="A type with a starter of its own, such as F8E4M3."),
+    ] = None,
     folder: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")
     ] = Path(),
@@ -29,7 +33,7 @@ def new(
     """Write a working kernel and its adapter to start from."""
     from kernelproof.validation.starters import starter_files
 
-    files = {folder / name: text for name, text in starter_files(op, backend).items()}
+    files = {folder / name: text for name, text in starter_files(op, backend, dtype).items()}
     if existing := [str(path) for path in files if path.exists()]:
         raise UsageError(f"{' and '.join(existing)} would be overwritten; choose a folder with -o")
     try:

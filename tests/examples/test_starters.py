@@ -35,3 +35,25 @@ def test_new_prints_a_command_that_passes_and_overwrites_nothing(shell, tmp_path
 def test_misspelt_op_gets_the_nearest_name(shell, tmp_path):
     done = shell("kernelproof new poolng", tmp_path)
     assert (done.returncode, "did you mean 'pooling'" in done.stdout) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "backend", ["numpy", *SLOW[::2], pytest.param("simd", marks=SLOW[0].marks)]
+)
+def test_every_fp8_starter_passes(backend, tmp_path):
+    kernels = []
+    for op in ("quantize", "dequantize", "matmul"):
+        files = starter_files(op, backend, "e4m3")
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        kernels += kernels_of(load_module(tmp_path / next(iter(files))))
+    results = kp.check(*kernels, tier="smoke")
+    if results[0].outcome == "unavailable":
+        pytest.skip(results[0].message)
+    assert results.passed, results
+    assert all("F8E4M3" in result.case for result in results)
+
+
+def test_a_type_without_a_starter_gets_those_that_have_one(shell, tmp_path):
+    done = shell("kernelproof new matmul --dtype F64", tmp_path)
+    assert (done.returncode, "or give F8E4M3" in " ".join(done.stdout.split())) == (2, True)
