@@ -39,6 +39,7 @@ class Skip(StrEnum):
     DECLINED = "declined"
     NO_COMPILER = "no_compiler"
     GIVEN_UP = "given_up"
+    OUT_OF_MEMORY = "out_of_memory"
 
 
 class Level(StrEnum):

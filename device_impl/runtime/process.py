@@ -19,11 +19,12 @@ from typing import Any
 import kernelproof
 from kernelproof.device_impl.backends import backend_of, wrapper_of
 from kernelproof.device_impl.runtime.deadline import Deadline, Hang
+from kernelproof.device_impl.runtime.memory import kills_for_memory
 from kernelproof.device_impl.runtime.processes import memory_file
 from kernelproof.device_impl.runtime.progress import Progress
 from kernelproof.device_impl.runtime.protocol import Channel, Greeting, Reply
 from kernelproof.errors import Unavailable
-from kernelproof.outcomes import Outcome
+from kernelproof.outcomes import Outcome, Skip
 
 _KEPT_OUTPUT_BYTES = 4096
 _SECONDS_TO_END = 60  # the system may take long to free tens of gigabytes
@@ -118,6 +119,7 @@ class WorkerProcess:
             socket.send_fds(self._server.control, [request], [file.fileno() for file in files])
         self._told: list[int] = []
         self._used_bytes = 0
+        self._earlier_kills = kills_for_memory()
 
     def allow(self, seconds: float, elements: int = 0) -> None:
         """Set the deadline, past which the channel raises `Hang`."""
@@ -139,6 +141,9 @@ class WorkerProcess:
     def death(self) -> Reply:
         """How the worker has ended, in place of the reply that it owes."""
         code = self.exit_code()
+        if code == -signal.SIGKILL and kills_for_memory() > self._earlier_kills:
+            message = "the system killed the kernel's process, since memory ran out"
+            return Reply(Outcome.UNAVAILABLE, message, fatal=True, skip=Skip.OUT_OF_MEMORY)
         if code is None or code >= 0:
             message = "ended" if code is None else f"exited with {code}"
             return Reply(Outcome.CRASHED, message, fatal=True)

@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import signal
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from typing import IO
 _CLOSE_ON_EXEC = 1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 libc = ctypes.CDLL(None, use_errno=True)
 in_worker = False
@@ -39,8 +41,14 @@ def host_features() -> frozenset[str]:
     return frozenset(_cpu_info("flags", "Features").split())
 
 
+@cache
 def memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """The machine's, or the container's if that is less."""
+    amounts = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for file in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            amounts.append(int(Path(file).read_text()))
+    return min(amounts)
 
 
 def memory_file() -> IO[bytes]:

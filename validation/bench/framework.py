@@ -15,6 +15,7 @@ import attrs
 from kernelproof.device_impl.runtime.processes import cores
 from kernelproof.errors import UsageError
 from kernelproof.validation.bench.display import VERDICTS, print_table
+from kernelproof.validation.bench.large_cases import large_checks
 from kernelproof.validation.report.documents import BENCH_FORMAT, save_figures
 from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.report.wording import duration
@@ -96,6 +97,15 @@ def run_framework_bench(options: Options, json: Path | None) -> Status:
         console.print(f"{failure.output}\n`{failure.cmd}` exited with {failure.returncode}")
         console.print("a command that fails is not timed", style="bold red")
         return Status.FAILED
+    for large in large_checks(options):
+        seconds, verdict = large.by_us(options.timeout)
+        if verdict.outcome.failed:
+            console.print(f"{large.kernel.name} on {large.case.id}: {verdict.message}")
+            console.print(f"a check that ends as {verdict.outcome} is not timed", style="bold red")
+            return Status.FAILED
+        if verdict.outcome.ran:
+            name = f"large {large.case.op.name}, {duration(seconds)}, against torch in float64"
+            figures.append(_Figure(name, seconds / large.by_torch(), "x", large.at_most))
     print_table(["", "measured", "at most", ""], [figure.cells() for figure in figures])
     stored = [attrs.asdict(figure) | {"met": figure.met} for figure in figures]
     save_figures(json, BENCH_FORMAT, {"finished": True, **about, "framework": stored})
@@ -116,7 +126,7 @@ def _figures(options: Options, checks: int, folder: Path) -> list[_Figure]:
         _Figure("cold caches", cold.seconds, "s"),
         _Figure("warm caches", warm.seconds, "s"),
         _Figure("as many empty pytest tests", empty.seconds, "s"),
-        _Figure("warm against empty tests", warm.seconds / empty.seconds, "x", 5),
+        _Figure("warm against empty tests", warm.seconds / empty.seconds, "x", 3),
         _Figure("cold against warm", cold.seconds / warm.seconds, "x", 3),
         # A worker for each core, and the process that hands out the checks.
         _Figure("runnable threads, warm", warm.runnable, "", cores() + 1),

@@ -14,6 +14,7 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.driver import DeviceInfo
 from kernelproof.device_impl.runtime.loading import is_built_in
+from kernelproof.device_impl.runtime.memory import bytes_to_check, lack_of_memory
 from kernelproof.device_impl.runtime.patches import Patches
 from kernelproof.device_impl.runtime.probing import Probe
 from kernelproof.device_impl.runtime.process_state import default_state
@@ -39,7 +40,7 @@ from kernelproof.validation.session.update import Update
 
 # Each of these costs a deadline or a new worker. A kernel's run ends after so many in a row, or
 # after so many in all.
-_PATIENCE = {Outcome.TIMED_OUT: (2, 4), Outcome.CRASHED: (15, 150)}
+_PATIENCE = {Outcome.TIMED_OUT: (2, 4), Outcome.CRASHED: (15, 150), Skip.OUT_OF_MEMORY: (2, 4)}
 # A fault on a GPU ends its context, and a new one takes seconds.
 _PATIENCE_ON_A_GPU = (4, 8)
 
@@ -47,10 +48,10 @@ _PATIENCE_ON_A_GPU = (4, 8)
 class _Tally:
     def __init__(self) -> None:
         self.reason_to_give_up = ""
-        self._in_all: Counter[Outcome] = Counter()
-        self._in_a_row: Counter[Outcome] = Counter()
+        self._in_all: Counter[Outcome | Skip] = Counter()
+        self._in_a_row: Counter[Outcome | Skip] = Counter()
 
-    def add(self, outcome: Outcome, lost_gpu: bool) -> None:
+    def add(self, outcome: Outcome | Skip, lost_gpu: bool) -> None:
         patience = _PATIENCE.get(outcome)
         if lost_gpu and outcome is not Outcome.TIMED_OUT:
             patience = _PATIENCE_ON_A_GPU
@@ -164,6 +165,8 @@ class Runner:
             seconds=round(time.perf_counter() - start, 4),
             emulated=bool(device and device.emulated),
         )
+        if kernel and result.skip is Skip.OUT_OF_MEMORY:
+            self._costly[kernel, target].add(result.skip, lost_gpu=False)
         if not (kernel and prepared and result.outcome.ran):
             return result
         self.clock.owes_a_case = False
@@ -205,7 +208,8 @@ class Runner:
             self._update.devices[target] = info
         if kernel is None:
             return Verdict(Outcome.UNSUPPORTED, f"no kernel for {case.op.name}")
-        if refusal := kernel.constraints.refusal(case) or _lack_of_memory(case):
+        refusal = kernel.constraints.refusal(case)
+        if refusal := refusal or lack_of_memory(bytes_to_check(case), memory_bytes()):
             return Verdict(Outcome.UNSUPPORTED, refusal)
         if schedule and (why := schedule.why_left_out(case)):
             return Verdict(Outcome.LEFT_OUT, why)
@@ -214,13 +218,3 @@ class Runner:
         if not (self.clock.has_time or self.clock.owes_a_case):
             return Verdict(Outcome.LEFT_OUT, self.clock.reason)
         return None
-
-
-def _lack_of_memory(case: Case) -> str | None:
-    """A worker that the system kills for want of memory would count against the kernel."""
-    held = case.tensors if case.in_place is None else case.inputs + case.outputs[1:]
-    # This process and the worker each hold the tensors, and the outputs come back as a copy.
-    needed = sum(spec.nbytes for spec in (*held, *held, *case.outputs))
-    if needed <= memory_bytes():
-        return None
-    return f"needs over {needed / 1e9:.1f} GB of memory; the machine has {memory_bytes() / 1e9:.1f}"

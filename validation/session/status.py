@@ -56,6 +56,8 @@ def _shortfall(results: Sequence[Result]) -> str | None:
     offered = skips[Skip.DECLINED] + sum(result.outcome.ran for result in results)
     if skips[Skip.NO_COMPILER]:
         return "has no compiler"
+    if skips[Skip.OUT_OF_MEMORY]:
+        return f"was killed for lack of memory in {skips[Skip.OUT_OF_MEMORY]:,} of its checks"
     if skips[Skip.GIVEN_UP]:
         return "was given up on"
     if skips[Skip.DECLINED] and skips[Skip.DECLINED] >= _NEARLY_ALL * offered:
