@@ -17,6 +17,7 @@ from kernelproof.device_impl.runtime.driver import BoundLaunch, DeviceInfo, Driv
 from kernelproof.device_impl.runtime.faults import AdapterError
 from kernelproof.device_impl.runtime.fences import Allocation, Placement, Role
 from kernelproof.device_impl.runtime.launch import Launch, SourceLike, program_of
+from kernelproof.device_impl.runtime.memory import require_workspace
 from kernelproof.dtypes import BLOCK, DType, as_dtype, bits_of
 from kernelproof.strides import DENSE, View
 from kernelproof.tensors import Tensor, TensorSpec, as_stored
@@ -135,6 +136,8 @@ class Device:
             stored = TensorSpec(spec.stored_shape, DType.U8)
         if alignment > at.alignment:
             at = attrs.evolve(at, alignment=alignment)
+        if role in (Role.SCRATCH, Role.PREPARED):
+            require_workspace(spec.nbytes, self.allocations)
         guarded = info.host_memory or (info.guard_pages and len(self.allocations) < at.guarded)
         allocation = Allocation(name, stored, view, role, at, guarded)
         allocation.blank = blank
