@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -9,17 +10,21 @@ import pytest
 from execnet import XSpec
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from kernelproof.case import Case
+from kernelproof.device_impl.runtime.memory import workers_that_fit
+from kernelproof.device_impl.runtime.processes import cores
 from kernelproof.errors import UsageError, unknown
 from kernelproof.validation import plugin
 from kernelproof.validation.plugin.collecting import PLANNED
 from kernelproof.validation.plugin.controller import Controller
 from kernelproof.validation.report.recorder import Recorder
 from kernelproof.validation.report.terminal.console import plain_console
-from kernelproof.validation.session.plan import Item, Plan, plan
+from kernelproof.validation.session.plan import Check, Item, Plan, plan
 from kernelproof.validation.session.selection import selected_kernels
 from kernelproof.validation.session.session import Session
 
 _WORTH_WORKERS = 3000  # fewer checks are done before a second process has imported torch
+_WORTH_ELEMENTS = 1 << 34  # in all cases; tensors go to a kernel and back on one core
 _SECONDS_BETWEEN_LINES = 20  # of progress, where the output is no terminal
 _MODES = ("worksteal", "load", "each")
 _UNUSED_PLUGINS = (
@@ -55,12 +60,18 @@ class Workers:
         for spec in self.specs:
             _in_own_folder(spec)
 
-    def arguments(self, checks: int) -> list[str]:
+    def arguments(self, checks: int, cases: Sequence[Case] = ()) -> list[str]:
         if self.specs:
             specs = [f"--tx={_in_own_folder(spec)}" for spec in self.specs]
             return [*specs, f"--dist={self.mode}", "--max-worker-restart=0"]
-        count = self.count or ("auto" if checks >= _WORTH_WORKERS else "0")
+        is_long = checks >= _WORTH_WORKERS or sum(case.size for case in cases) > _WORTH_ELEMENTS
+        count = self.count or (_as_many_as_fit(cases) if is_long else "0")
         return [f"--numprocesses={count}", f"--dist={self.mode}"]
+
+
+def _as_many_as_fit(cases: Sequence[Case]) -> str:
+    fitting = workers_that_fit(cases)
+    return "auto" if fitting >= cores() else str(fitting if fitting > 1 else 0)
 
 
 def _in_own_folder(spec: str) -> str:
@@ -80,7 +91,8 @@ def run_checks(recorder: Recorder, workers: Workers) -> int:
     options = recorder.options
     # Planning takes seconds, so it is done here only to choose the workers, and then kept.
     planned = None if workers.count or workers.specs else plan(selected_kernels(options), options)
-    arguments = [*_ARGUMENTS, *workers.arguments(len(planned or ()) // options.part()[1])]
+    cases = list({item.case for item in planned or () if isinstance(item, Check)})
+    arguments = [*_ARGUMENTS, *workers.arguments(len(planned or ()) // options.part()[1], cases)]
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     with _Display(controller) as display:
