@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime import process
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.validation.check import defining
 from kernelproof.validation.check.checking import check_case
@@ -184,6 +185,36 @@ def test_case_that_cannot_fit_in_memory_is_refused_before_its_inputs_are_made(mo
     (result,) = kp.check(adding(lambda a, b, dst: None), cases=[case])
     assert result.outcome == "unsupported"
     assert result.message == "needs over 10.8 GB of memory; the machine has 8.0"
+
+
+def test_memory_is_shared_among_the_workers_of_a_run(monkeypatch):
+    monkeypatch.setattr(runner, "memory_bytes", lambda: 30 * 10**9)
+    monkeypatch.setattr(runner, "prepare", lambda *_: pytest.fail("inputs were made"))
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", "4")
+    case = "elementwise shape=30000x1+1x30000 dtype=F32 kind=add"
+    (result,) = kp.check(adding(lambda a, b, dst: None), cases=[case])
+    assert result.outcome == "unsupported"
+    assert result.message.endswith("has 30.0 for 4 workers, so run at most 2 with -n")
+
+
+def test_workspace_that_cannot_fit_in_memory_is_refused():
+    @kp.kernel(kp.Elementwise, backend="numpy")
+    def greedy(device, op, a, b, dst):
+        device.scratch((10**6, 10**7), "F32")
+
+    found = verdict(greedy)
+    assert (found.outcome, found.skip) == ("unsupported", None)
+    assert found.message.startswith("with its workspace it needs over 40000.0 GB of memory")
+
+
+def test_worker_that_is_killed_for_memory_has_not_crashed(monkeypatch):
+    monkeypatch.setattr(process, "kills_for_memory", itertools.count().__next__)
+    killed = adding(lambda a, b, dst: signal.raise_signal(signal.SIGKILL))
+    cases = [f"elementwise shape={n}+{n} dtype=F32 kind=add" for n in (1, 2, 3)]
+    checked = kp.check(killed, cases=cases)
+    assert {result.outcome for result in checked} == {"unavailable"}
+    assert [result.skip for result in checked] == ["out_of_memory", "out_of_memory", "given_up"]
+    assert not checked.passed
 
 
 def test_crash_that_takes_the_device_down_fails_the_run(tmp_path, monkeypatch):
