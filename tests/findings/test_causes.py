@@ -133,3 +133,38 @@ def test_a_term_lost_from_a_mean_is_not_put_down_to_a_narrow_sum():
     results = kp.check(mean, cases=cases)
     assert len(results.failures) == 4
     assert "accumulate" not in said(results)
+
+
+def test_what_holds_only_for_the_integer_failures_is_not_said_of_all():
+    @kp.kernel(kp.Elementwise, backend="numpy", dtypes=["F32", "S32"], when={"kind": "add"})
+    def add(device, op, a, b, out):
+        out.array[...] = a.array + b.array + 1
+
+    cases = [f"{case} dtype={dtype}" for case in sums(range(3, 9)) for dtype in ("F32", "S32")]
+    for finding in kp.check(add, cases=cases).findings:
+        if any(failure.dtype == "F32" for failure in finding.failures):
+            assert "wrong only by one step" not in finding.diagnosis
+
+
+def test_cases_that_lack_an_axis_are_no_evidence_about_its_size():
+    def spoil(out):
+        out += out.ndim > 1
+
+    matrices = [f"elementwise shape={n}x{n}+{n}x{n} kind=add values=positive" for n in range(2, 22)]
+    long = ["elementwise shape=5000x1+5000x1 kind=add data=" + "+".join([str([np.inf] * 5000)] * 2)]
+    long = [case.replace(", ", ",") for case in long]
+    results = kp.check(adding(spoil), cases=[*sums(range(2, 40)), *matrices, *long])
+    assert said(results).endswith("fails only when input 0 has at least 2 axes")
+
+
+def test_passes_on_values_that_never_fail_are_no_evidence_about_sizes():
+    @kp.kernel(kp.Elementwise, backend="numpy", when={"kind": "add"})
+    def add(device, op, a, b, out):
+        out.array[...] = np.abs(a.array) + b.array
+
+    failing = [
+        f"elementwise shape={n}+{n} kind=add values={values}"
+        for n in range(30, 50)
+        for values in ("uniform", "negative")
+    ]
+    assert "fails only when" not in said(kp.check(add, cases=[*failing, *sums(range(300, 340))]))

@@ -169,6 +169,9 @@ def _of_quantization(case: Case) -> dict[str, bool]:
         "the output's scale or zero point differs from the first input's": (
             first.quantization != output.quantization
         ),
+        "the output's scale or zero point differs from an input's": any(
+            spec.quantization != output.quantization for spec in case.inputs
+        ),
     }
 
 

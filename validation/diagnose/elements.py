@@ -49,9 +49,11 @@ def _contents(mismatch: Mismatch) -> Iterator[tuple[str, Any]]:
     dtype = mismatch.expected.dtype
     expected, actual = mismatch.expected.value.astype(float), mismatch.actual.astype(float)
     yield "in elements that hold 0", actual == 0
-    if dtype.is_float:
-        yield "where the right result is infinite or NaN", ~np.isfinite(expected)
-        yield "in elements that hold an infinity or NaN", ~np.isfinite(actual)
-    else:
-        yield "by one step", np.abs(actual - expected) == 1
-        yield "where the right result saturates", np.isin(expected, dtype.limits)
+    # Each is tried on every type, so that a failure in floats contradicts "only by one step".
+    yield "where the right result is infinite or NaN", ~np.isfinite(expected)
+    yield "in elements that hold an infinity or NaN", ~np.isfinite(actual)
+    yield "by one step", not dtype.is_float and np.abs(actual - expected) == 1
+    yield (
+        "where the right result saturates",
+        not dtype.is_float and np.isin(expected, dtype.limits),
+    )
