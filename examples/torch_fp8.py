@@ -52,7 +52,10 @@ SCALED_MM = {"dtypes": FP8, "out_dtypes": FLOATS, "per_channel": True, "when": {
 
 @kp.kernel(kp.MatMul, backend="torch:cpu", **SCALED_MM)
 def torch_scaled_mm(device, op, a, b, *rest):
-    scaled_mm(a, b, rest)
+    # On processors with AMX torch calls oneDNN, which raises an error for several scales.
+    is_per_tensor = a.channel_axis is None and b.channel_axis is None
+    with torch.backends.mkldnn.flags(enabled=is_per_tensor, allow_tf32=None):
+        scaled_mm(a, b, rest)
 
 
 def cuda_takes(op, a, b, *rest):

@@ -13,6 +13,7 @@ from kernelproof.reference.bounds.dots import Product
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import gamma
 from kernelproof.reference.bounds.interval import Interval
+from kernelproof.reference.bounds.rounding import quantized
 from kernelproof.reference.ops.activation import activated
 from kernelproof.reference.ops.fp8_products import sums_of_codes
 from kernelproof.tensors import Tensor, TensorSpec
@@ -71,7 +72,11 @@ def _unscaled(
     """An S32 output: exact for integer codes, and rounded for FP8 ones, if the sum fits."""
     if factors[0].dtype.is_fp8:
         sums = sums_of_codes(calc, product, terms, factors, bias)
-        return calc.store(sums.freed(~(sums.magnitude <= DType.S32.limits[1])), output)
+        sums = sums.freed(~(sums.magnitude <= DType.S32.limits[1]))
+        # A kernel's sum is inexact, so it need not meet a tie where the exact one does.
+        return quantized(
+            sums, output, calc.arithmetic, operands=(), integer_scales=(), exact_ties=False
+        )
     exact = np.asarray(product(*map(_steps, factors)) + bias)
     value = np.clip(exact, *DType.S32.limits)
     return attrs.evolve(calc.copy(value.astype(np.int32), DType.S32), free=value != exact)

@@ -126,6 +126,15 @@ def test_a_declaration_that_cannot_hold_is_refused(op, declaration, message):
         declared(op, **declaration)
 
 
+def test_a_declared_tie_rule_does_not_hold_for_inexact_fp8_sums():
+    @kp.kernel(kp.MatMul, backend="numpy", dtypes="F8E5M2", out_dtypes="S32", rounding="even")
+    def in_f32(device, op, a, b, out):
+        out.array[...] = np.rint(a.array.astype(np.float32) @ b.array.astype(np.float32))
+
+    case = "matmul shape=3+3 dtype=F8E5M2 out_dtype=S32 data=[-1,56,1536]+[-1,0.4375,57344]"
+    assert kp.check(in_f32, cases=[case]).passed
+
+
 def test_fp22_loosens_only_fp8_products():
     @kp.kernel(kp.MatMul, backend="numpy", dtypes=["F16", "F8E4M3"], accumulate="FP22")
     def slightly_low(device, op, a, b, out):

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelproof.dtypes import Array, DType, bits_of
 from kernelproof.reference.bounds.expected import Expected
-from kernelproof.reference.bounds.formats import FORMATS
+from kernelproof.reference.bounds.formats import F32, FORMATS
 from kernelproof.reference.bounds.rounding import TIE_RULES
 from kernelproof.tensors import Tensor
 from kernelproof.validation.diagnose.known_bugs.wrong_output import NumericBug, WrongOutput
@@ -27,7 +27,7 @@ def _keeps_infinity(failure: WrongOutput) -> Expected | None:
     other = _with_saturation(False, failure)
     if other is None or other.real is None:
         return None
-    return _replaced(failure, np.isinf(other.real.exact), other.value)
+    return _replaced(failure, np.isinf(F32.round(other.real.exact)), other.value)
 
 
 def _replaced(failure: WrongOutput, where: Any, codes: Any) -> Expected:

@@ -68,9 +68,18 @@ def _last_block_unscaled(step: int, lost: str, op: Any, *inputs: Tensor) -> Argu
 
 
 def _scales_the_bias(op: Any, a: Tensor, b: Tensor, *bias: Tensor) -> Arguments:
-    if not (a.dtype.is_quantized and bias and bias[0].dtype.is_float and a.channel_axis is None):
+    """The bias is one more term of each sum: a column of ones in a, times a row of b."""
+    if not (a.dtype.is_quantized and bias and bias[0].dtype.is_float):
         return None
-    return op, a, b, with_values(bias[0], bias[0].array.astype(float) * a.scale * b.scale)
+
+    def extended(factor: Tensor, axis: int, steps: Array) -> Tensor:
+        shape = np.take(factor.array, [0], axis).shape
+        codes = steps + factor.spec.along_channels(factor.zero_point)
+        parts = factor.array.astype(float), np.broadcast_to(codes, shape)
+        return with_values(factor, np.concatenate(parts, axis))
+
+    depth_axis = -min(len(b.shape), 2)
+    return op, extended(a, -1, np.ones(())), extended(b, depth_axis, bias[0].array.astype(float))
 
 
 def _in_16_bit_pairs(

@@ -148,11 +148,19 @@ def _as_first_channel(spec: TensorSpec, field: str) -> TensorSpec:
     return attrs.evolve(spec, **{field: values[:1] * len(values)})
 
 
-def _reads_first_channel(failure: WrongOutput, field: str) -> Expected | None:
+def _reads_first_channel(failure: WrongOutput, field: str) -> list[Expected]:
+    """Of all tensors, or of one where several have channels."""
     specs = [*(tensor.spec for tensor in failure.inputs), failure.output]
-    *inputs, output = changed = [_as_first_channel(spec, field) for spec in specs]
-    tensors = [Tensor.of(t.array, spec) for t, spec in zip(failure.inputs, inputs, strict=True)]
-    return failure.redo(inputs=tensors, output=output) if changed != specs else None
+    places = tuple(i for i, spec in enumerate(specs) if _as_first_channel(spec, field) != spec)
+    forms = []
+    for chosen in dict.fromkeys([places, *zip(places)] if places else []):
+        *inputs, output = (
+            _as_first_channel(spec, field) if index in chosen else spec
+            for index, spec in enumerate(specs)
+        )
+        arrays = (tensor.array for tensor in failure.inputs)
+        forms.append(failure.redo(inputs=list(map(Tensor.of, arrays, inputs)), output=output))
+    return forms
 
 
 def _multiplies_in_tf32(failure: WrongOutput) -> Expected | Literal[False] | None:
