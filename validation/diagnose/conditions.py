@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from kernelproof.activation import Activation
 from kernelproof.case import Case
@@ -112,11 +113,12 @@ def _traits_of_id(case_id: str) -> tuple[Trait, ...]:
         "quantized" if case.dtype.is_quantized else "float" if case.dtype.is_float else "integer"
     )
     types = f"the type is {case.dtype}", f"the type is {family}"
+    written = [f"the output is {case.outputs[0].dtype}"] * (case.outputs[0].dtype != case.dtype)
     values = [] if case.data else [_trait(f"the values are '{case.values}'", of_values=True)]
     return (
         *map(_trait, (*_of_parameters(case.op), *named)),
         *_of_sizes(case),
-        *map(_trait, (*_of_pads(case.op), *types)),
+        *map(_trait, (*_of_pads(case.op), *types, *written)),
         *map(_of_rank, range(2, len(case.inputs[0].shape) + 1)),
         *values,
     )
@@ -163,8 +165,10 @@ def _of_memory(case: Case) -> dict[str, bool]:
 def _of_quantization(case: Case) -> dict[str, bool]:
     first, output = case.inputs[0], case.outputs[0]
     return {
-        "zero_point is not 0": any(spec.zero_point != 0 for spec in case.inputs),
-        "out_zero_point is not 0": output.zero_point != 0,
+        "zero_point is not 0": any(np.any(spec.zero_point) for spec in case.inputs),
+        "out_zero_point is not 0": bool(np.any(output.zero_point)),
+        "there is a scale for each channel": any(s.channel_axis is not None for s in case.tensors),
+        "input 0 has a scale for each channel": first.channel_axis is not None,
         "the inputs differ in scale or zero point": len({s.quantization for s in case.inputs}) > 1,
         "the output's scale or zero point differs from the first input's": (
             first.quantization != output.quantization

@@ -131,7 +131,9 @@ def _by_cause(
         best = max(credible, key=lambda clue: credible[clue][0])
         taken = [failure for failure in left if best in failure.clues]
         # A second fault may spoil some matches, or the bug may lie on one path. Both is too much.
-        if credible[best][1] and _is_contradicted(best, conditions(taken, passes), passes):
+        if credible[best][1] and _is_contradicted(
+            best, failures, conditions(taken, passes), passes
+        ):
             dismissed.add(best)
             continue
         groups.append((best, taken))
@@ -207,11 +209,13 @@ def _differ(graver: list[Result], lesser: list[Result], passes: Sequence[Result]
     return gap and len(lesser) >= len(graver)
 
 
-def _is_contradicted(bug: Clue, traits: Sequence[Trait], passes: Sequence[Result]) -> bool:
+def _is_contradicted(
+    bug: Clue, failures: Sequence[Result], traits: Sequence[Trait], passes: Sequence[Result]
+) -> bool:
     """Whether the bug would fail a case that has these traits and passed."""
     alike = meeting(passes, traits)
     spread = alike[:: len(alike) // _MOST_PASSES_TRIED + 1]
-    loosened = any(result.loosened_by for result in passes)
+    loosened = any(result.loosened_by for result in (*passes, *failures))  # only the first says so
     return any(would_fail(bug.bug, r.case, r.seed, loosened) for r in spread if not r.tolerance)
 
 
@@ -225,7 +229,7 @@ def _finding(failures: list[Result], bug: Clue | None, passes: Sequence[Result])
     statements = [*_statements(failures, bug, example), *length_statements(failures, passes)]
     passes = at_failing_lengths(failures, passes)
     traits = conditions(failures, passes)
-    if bug and _is_contradicted(bug, traits, passes):
+    if bug and _is_contradicted(bug, failures, traits, passes):
         statements[0] += ", but on some paths only: other cases pass that this would fail"
     return Finding(failures, example, statements, [trait.words for trait in traits], bug)
 
