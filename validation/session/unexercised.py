@@ -1,6 +1,7 @@
 """What a kernel's declaration keeps out of its cases, and a pass therefore says nothing about."""
 
 from kernelproof.constraints import Constraints
+from kernelproof.dtypes import DType
 from kernelproof.notation import format_value
 from kernelproof.signature import describe_extents
 from kernelproof.strides import VIEWS
@@ -21,7 +22,12 @@ def unexercised(constraints: Constraints) -> list[str]:
     quantized = any(dtype.is_quantized for dtype in constraints.dtypes)
     broadcasts = any(case.broadcasts for case in cases)
     overwrites = any(case.op.may_overwrite(0) for case in cases)
+    fp8 = [dtype for dtype in DType if dtype.is_fp8]
+    takes_fp8 = any(dtype in fp8 for dtype in constraints.dtypes)
+    lacking |= {dtype for dtype in fp8 if takes_fp8 and dtype not in constraints.dtypes}
     others = {
+        f"outputs other than {_joined(constraints.out_dtypes)}": constraints.out_dtypes,
+        "per-channel scales": takes_fp8 and op.per_channel and not constraints.per_channel,
         f"weights other than {_joined(constraints.weights)}": constraints.weights,
         "strided tensors": not constraints.strided,
         **{f"{v} tensors": constraints.strided and v not in constraints.strided for v in VIEWS},
