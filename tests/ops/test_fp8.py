@@ -155,6 +155,7 @@ def test_a_failure_prints_the_codes_values_and_what_they_stand_for():
     assert "expected 16, got 18 (as real values, 8 and 9)" in result.message
 
 
+@pytest.mark.slow
 def test_torchs_own_kernels_pass(examples):
     kernels = kernels_of(load_module(examples / "torch_fp8.py"))
     results = kp.check(*(k for k in kernels if k.targets != ("torch:cuda",)), tier="smoke")

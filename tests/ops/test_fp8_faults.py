@@ -46,7 +46,7 @@ def slow(*values):
     ("function", "style", "facts"),
     [
         ("quantize", "reciprocal", {}),
-        ("matmul", "promoted", PROMOTED),
+        slow("matmul", "promoted", PROMOTED),
         slow("quantize", None, {}),
         slow("dequantize", None, {}),
         slow("matmul", None, {}),
@@ -64,7 +64,7 @@ def test_right_kernel_passes(function, style, facts):
     ("function", "options", "facts", "cause"),
     [
         ("matmul", {"fault": "last block"}, {}, "does not scale the terms after the last whole"),
-        ("quantize", {"fault": "fmin"}, {}, "turns NaN into a number"),
+        slow("quantize", {"fault": "fmin"}, {}, "turns NaN into a number"),
         slow("matmul", {"style": "promoted"}, {}, 'declare `accumulate="FP22"`'),
         slow("matmul", {"style": "FP22"}, PROMOTED, "longer than the declared `promote_every`"),
         slow("matmul", {"style": "promoted", "fault": "last block"}, PROMOTED, "does not scale"),
