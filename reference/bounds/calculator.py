@@ -18,7 +18,7 @@ from kernelproof.reference.bounds.dots import Dots, Product
 from kernelproof.reference.bounds.erf import erf
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, F64, FORMATS, Format, gamma, widest
-from kernelproof.reference.bounds.images import from_zero, image, wave
+from kernelproof.reference.bounds.images import from_zero, image, is_finite, wave
 from kernelproof.reference.bounds.interval import Interval, anywhere, either, where
 from kernelproof.reference.bounds.precision import Precision, Shortcut
 from kernelproof.tensors import Tensor, TensorSpec
@@ -165,6 +165,8 @@ class Calculator:
         if output.dtype.is_float:
             return storing.rounded(result, output.dtype, self.arithmetic)
         self._history.scaled_by(output.scale)
+        if not operands and self.skips(result):  # the test of equal codes needs every tie
+            return storing.nearest_codes(result, output, self.arithmetic)
         return storing.quantized(
             result,
             output,
@@ -330,6 +332,9 @@ class Calculator:
         """Sums that `add_up` takes, in which no term meets more than so many roundings."""
         summing = self._precision.summing
         total = sums.bounded_sum(add_up, self._operand(x), roundings, summing, self.arithmetic)
+        if self._shortcut and self._shortcut.taken and not is_finite(total.lo, total.hi):
+            # Terms that are sure to overflow add no rounding, so the full range may be narrow.
+            return Interval.point(total.exact, total.source)
         return self._precision.flushed(total, summing.name)
 
     def dot(self, x: Operand, y: Operand, bias: Operand | None = None) -> Interval:

@@ -9,7 +9,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.dtypes import Array, DType
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import F32, FORMATS, gamma
-from kernelproof.reference.bounds.interval import Interval, either
+from kernelproof.reference.bounds.interval import Interval, anywhere, either
 from kernelproof.reference.bounds.precision import converted
 from kernelproof.tensors import TensorSpec
 
@@ -52,6 +52,24 @@ def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithm
     return Expected(dtype, values, real.lo, real.hi, None, nan, arithmetic.glsl and nan)
 
 
+def nearest_codes(result: Interval, output: TensorSpec, arithmetic: Arithmetic) -> Expected:
+    """Admits only the code of the exact result."""
+    scale, zero = (output.along_channels(q) for q in output.quantization)
+    steps = result.exact / scale
+    codes = _clamped(TIE_RULES[arithmetic.rounding or "even"](steps) + zero, output)
+    value = codes.astype(output.dtype.storage)
+    return Expected(output.dtype, value, codes, codes, Interval.point(steps + zero))
+
+
+def _clamped(codes: Array, output: TensorSpec) -> Array:
+    """NaN becomes the least code."""
+    codes = np.asarray(codes)
+    codes.clip(*output.dtype.limits, out=codes)
+    if anywhere(is_nan := np.isnan(codes)):
+        codes[is_nan] = output.dtype.limits[0]
+    return codes
+
+
 def quantized(
     result: Interval,
     output: TensorSpec,
@@ -76,11 +94,10 @@ def quantized(
     if arithmetic.rounding and exact_ties and not arithmetic.tolerance:
         tie = np.abs(steps.exact - np.rint(steps.exact)) == 0.5
         lo, hi = np.where(tie, nearest, lo), np.where(tie, nearest, hi)
-    least, greatest = output.dtype.limits
-    value, lo, hi = (np.fmin(np.fmax(end + zero, least), greatest) for end in (nearest, lo, hi))
+    value, lo, hi = (_clamped(end + zero, output) for end in (nearest, lo, hi))
     return Expected(
         output.dtype,
-        np.asarray(value).astype(output.dtype.storage),
+        value.astype(output.dtype.storage),
         lo,
         hi,
         Interval(steps.exact + zero, steps.lo + zero, steps.hi + zero),

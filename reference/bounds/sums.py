@@ -25,8 +25,10 @@ def bounded_sum(
     magnitudes = terms.magnitude
     if everywhere(bounded := np.isfinite(magnitudes)):
         magnitude = add_up(magnitudes)
-    else:  # a term that may overflow is still rounded with the sum where it does not
-        magnitude = add_up(np.where(bounded, magnitudes, finite(np.abs(terms.exact))))
+    else:  # a term that may overflow a narrower type is still rounded with the sum if it does not
+        sizes = np.abs(terms.exact)
+        fits = sizes <= accumulator.largest
+        magnitude = add_up(np.where(bounded, magnitudes, np.where(fits, sizes, 0)))
     nan, free = (
         add_up(np.broadcast_to(mask, terms.shape).astype(np.float64)) > 0
         if anywhere(mask)

@@ -17,7 +17,14 @@ from kernelproof.reference.bounds.calculator import Calculator
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.formats import FORMATS, Format, gamma
 from kernelproof.reference.bounds.images import image
-from kernelproof.reference.bounds.interval import Interval, anywhere, concatenated, either, where
+from kernelproof.reference.bounds.interval import (
+    Interval,
+    anywhere,
+    concatenated,
+    either,
+    everywhere,
+    where,
+)
 
 _SCORES_AT_ONCE = 1 << 20
 _SCORES_IN_CACHE, _FEWEST_QUERIES = 1 << 17, 32
@@ -56,16 +63,27 @@ def _quickly(
 ) -> Interval | None:
     """Narrower ranges, in which all weights of a row have the least error that any of them has.
 
-    Keys that no query of a few sees are left out. It gives nothing unless all values are finite.
+    It takes a few queries at a time, and the keys that they see. It gives nothing unless all
+    values are finite.
     """
     s, t = q.shape[-2], k.shape[-1]
-    (first, last), sizes = op.band(s, t), np.abs(v.exact)
+    (first, last), scale = op.band(s, t), op.scale_for(q.shape[-1])
+    q_sizes, k_sizes, sizes = (np.abs(x.exact) for x in (q, k, v))
+    # Sums of whole numbers, or with zeros among their terms, may have fewer roundings.
+    all_round = (
+        everywhere(q_sizes > 0)
+        and everywhere(k_sizes > 0)
+        and anywhere(q.exact != np.rint(q.exact))
+    )
+    roundings = _SCALING_ROUNDINGS + q.shape[-1] * all_round
+    relative = roundings * calc.accumulator.formats[0].unit_roundoff * scale
     parts, step = [], max(_SCORES_IN_CACHE * s // (q.exact[..., 0].size * t), _FEWEST_QUERIES)
     for start in range(0, s, step):
         queries = slice(start, start + step)
         keys = slice(max(start + first, 0), max(start + step + last, 1))
-        own = q.moved(itemgetter((..., queries, slice(None)))), k.moved(itemgetter((..., keys)))
-        logits, error = _capped(calc, op, *_scores(calc, op, *own))
+        scores = (q.exact[..., queries, :] * scale) @ k.exact[..., keys]
+        terms = (q_sizes[..., queries, :] @ k_sizes[..., keys]).min(-1, keepdims=True)
+        logits, error = _capped(calc, op, scores, relative * terms)
         if mask is not None:
             logits += mask[..., queries, keys].astype(float)
         np.copyto(logits, -np.inf, where=~op.visible(s, t, queries)[:, keys])

@@ -25,6 +25,7 @@ ARITHMETICS = [
     Arithmetic(),
     Arithmetic(glsl=True, flushed={"F32", "F16"}, truncated=frozenset({"F32", "F16"})),
     Arithmetic(fast_math=True, multiply="TF32", nan="ignore", rounding="away"),
+    Arithmetic(round_before_requantizing=True, quantized_pad="code_0", accumulate="F64"),
     Arithmetic(accumulate="F16", dequantize_first=True, requantization="fixed", nan="propagate"),
 ]
 QUANTIZED = "dtype=QASYMM8 scale=0.5 zero_point=117 out_scale=1 out_zero_point=91"
@@ -37,6 +38,7 @@ CASES = [
     "rope shape=2x4x16x32+16x8+16x8 dtype=F16",
     "activate shape=50x80 dtype=F32 activation=gelu",
     f"activate shape=50x80 {QUANTIZED} activation=relu",
+    "activate shape=4x20x50 dtype=F16 activation=swish",
     "elementwise shape=60x1+1x70 dtype=U8 kind=sub",
     "matmul shape=128x4+4x96 dtype=F32",
     "matmul shape=96x3+3x64+64 dtype=F16 activation=relu",
@@ -87,8 +89,9 @@ def same_verdict(screened, plain, arithmetic, outputs):
 @pytest.mark.parametrize("op", built_in_ops())
 def test_quick_ranges_lie_within_the_full_ones(op):
     cases = [case for case in shared_cases(op, "smoke") if case.size < 20_000]
-    for number, case in enumerate(cases[::2]):
-        prepared, arithmetic = PreparedCase(case, inputs_of(case, 0)), ARITHMETICS[number % 4]
+    overflowing = [Case.parse("pooling shape=1x4x9x9 kind=l2 kernel=3 values=large")]
+    for number, case in enumerate(overflowing * (op == "pooling") + cases[::2]):
+        prepared, arithmetic = PreparedCase(case, inputs_of(case, 0)), ARITHMETICS[number % 5]
         shortcut = Shortcut(case.size // 16 * (number % 3))
         narrower = prepared.definition.expected(prepared.whole, arithmetic, None, shortcut)
         for quick, (_, _, full) in zip(narrower, prepared.expectations(arithmetic), strict=True):
@@ -102,7 +105,7 @@ def test_quick_ranges_lie_within_the_full_ones(op):
 def test_verdict_is_that_of_the_plain_way(case, monkeypatch):
     screened, plain = cut_small(case, monkeypatch)
     random = np.random.default_rng(CASES.index(case))
-    for arithmetic, reach in ((Arithmetic(), 0.02), (ARITHMETICS[1 + random.integers(3)], 0.9)):
+    for arithmetic, reach in ((Arithmetic(), 0.02), (ARITHMETICS[1 + random.integers(4)], 0.9)):
         same_verdict(screened, plain, arithmetic, legal_outputs(plain, arithmetic, random, reach))
     outputs = legal_outputs(plain, Arithmetic(), random, 0.001)
     assert not screen(screened, Arithmetic(), outputs)[0].unsettled
@@ -150,7 +153,7 @@ def test_errors_are_tested_together_over_the_tiles_of_a_piece(monkeypatch):
 
 
 def test_zeros_must_pass_in_every_tile_for_a_weak_case(monkeypatch):
-    screened, plain = cut_small("activate shape=48x80 dtype=F32 activation=relu", monkeypatch)
+    screened, _ = cut_small("activate shape=48x80 dtype=F32 activation=relu", monkeypatch)
     for last, weak in ((-1, True), (1, False)):
         screened.whole.inputs[0].array[...] = -1
         screened.whole.inputs[0].array[-1, -1] = last

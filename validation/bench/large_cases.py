@@ -35,7 +35,7 @@ class LargeCheck:
 
     def by_us(self, timeout: float) -> tuple[float, Verdict]:
         """Inputs, reference, oracle, both runs and judging, with nothing kept from before."""
-        verdicts = []
+        verdicts: list[Verdict] = []
 
         def check() -> None:
             prepared = PreparedCase(self.case, inputs_of(self.case, len(verdicts), in_parallel))
@@ -49,8 +49,8 @@ class LargeCheck:
         """As its users write the op, on inputs that are at hand in float64."""
         from kernelproof.validation.bench.peers import torch_plain  # torch takes seconds
 
-        specs = (tuple(map(_widened, each)) for each in (self.case.inputs, self.case.outputs))
-        case = Case(self.case.op, *specs)
+        given, wanted = self.case.inputs, self.case.outputs
+        case = Case(self.case.op, tuple(map(_widened, given)), tuple(map(_widened, wanted)))
         arrays = [tensor.array for tensor in inputs_of(case, 0, in_parallel)]
         inputs = torch_plain.on_device(case, arrays, "cpu")
         functions = torch_plain.plain_functions(case).values()

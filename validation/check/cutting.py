@@ -5,9 +5,9 @@ small enough for the cache.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from operator import add
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -22,6 +22,9 @@ from kernelproof.validation.check.halving import along, halved
 from kernelproof.validation.check.independence import is_independent
 from kernelproof.validation.check.piece import Piece
 
+_Places: TypeAlias = tuple[list[int | None], list[int]]
+"""Where an axis is in each input and in each output."""
+
 PIECE_ELEMENTS = 1 << 21  # a bound takes a few dozen float64 arrays of a piece's size
 TILE_ELEMENTS = 1 << 18  # on much fewer, threads would mostly wait for the interpreter's lock
 # The most that a half may hold, as a share of the whole. Beyond 1/2 it repeats inputs, which is
@@ -35,7 +38,7 @@ class Cutter:
         self._is_independent = cache(partial(is_independent, definition, case))
         # Thousands of parts have only a few shapes, so what follows from those is kept.
         self._halves: dict[Any, list[tuple[Piece, Sequence[Cut | None]]]] = {}
-        self._lines: dict[Any, list[tuple[list[int | None], list[int]]]] = {}
+        self._lines: dict[Any, list[_Places]] = {}
 
     def pieces(self, whole: Piece) -> list[Piece]:
         """In the order of the first output's elements."""
@@ -47,12 +50,17 @@ class Cutter:
     def around(
         self, tile: Piece, marks: Sequence[Array], outputs: Sequence[Array]
     ) -> tuple[Piece, Sequence[Array]]:
-        """Only the rows, columns and so on that hold a marked element, and their outputs."""
+        """The marked elements, with the rest of their rows if need be, and their outputs."""
         key = _form(tile)
         if key not in self._lines:
             self._lines[key] = list(self._independent_axes(tile))
-        inputs = tile.inputs
-        for in_inputs, in_outputs in self._lines[key]:
+        inputs, lines = tile.inputs, self._lines[key]
+        if _is_elementwise(tile, lines):
+            places = np.flatnonzero(reduce(np.logical_or, marks))
+            row = places.reshape(*[1] * (marks[0].ndim - 1), -1)
+            inputs = tuple(Tensor.of(tensor.array.take(row), tensor.spec) for tensor in inputs)
+            outputs, lines = [output.take(row) for output in outputs], []
+        for in_inputs, in_outputs in lines:
             pairs = zip(marks, in_outputs, strict=True)
             kept = np.flatnonzero(np.any([_marked_lines(*pair) for pair in pairs], axis=0))
             if kept.size < marks[0].shape[in_outputs[0]]:
@@ -91,8 +99,8 @@ class Cutter:
                 return [(half, way[1]) for half, way in zip(pairs[axis], ways[axis], strict=True)]
         return []
 
-    def _independent_axes(self, tile: Piece) -> Iterator[tuple[list[int | None], list[int]]]:
-        """For each, its place in every input and every output. None has scales of its own."""
+    def _independent_axes(self, tile: Piece) -> Iterator[_Places]:
+        """Those along which a tensor has scales of its own are left out."""
         axes = self._axes_of(tile)
         for axis in axes.free:
             middle = axes.sizes[axis] // 2
@@ -115,6 +123,14 @@ class Cutter:
 
 def _form(piece: Piece) -> Any:
     return piece.op, tuple(tensor.spec for tensor in piece.inputs), piece.outputs
+
+
+def _is_elementwise(tile: Piece, independent: Sequence[_Places]) -> bool:
+    """Whether all tensors have one shape, whose every axis is independent."""
+    shape, *others = {each.shape for each in (*tile.outputs, *(t.spec for t in tile.inputs))}
+    alike = {out[0] for given, out in independent if len({*given, *out}) == 1}
+    needed = {len(shape) - 1, *(axis for axis, extent in enumerate(shape) if extent > 1)}
+    return not others and needed <= alike
 
 
 def _marked_lines(marks: Array, axis: int) -> Array:

@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from kernelproof.device_impl.runtime.processes import cores, xdist_workers
 
-_Part, _Result = TypeVar("_Part"), TypeVar("_Result")
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
 _RECYCLED_BYTES = 31 << 20
 
 

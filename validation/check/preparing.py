@@ -116,9 +116,13 @@ class PreparedCase:
                 return f"by the reference, the oracle is wrong: {found.first()}"
         return None
 
+    @property
+    def awaits_oracle(self) -> bool:
+        return self.definition.oracle is not None and "dispute" not in vars(self)
+
     def oracle_on_threads(self) -> AbstractContextManager[None]:
         """torch's number of threads is one setting for all of ours, so it is set before them."""
-        if self.definition.oracle is None:
+        if not self.awaits_oracle:
             return nullcontext()
         from kernelproof.validation.oracle.evaluation import one_thread
 

@@ -30,6 +30,7 @@ from kernelproof.validation.check.ties import Ties
 NEGLIGIBLE_SHARE = 0.05
 """Of a bound. If no element uses more, the first tile's share stands for the whole case's."""
 _FEW_RESULTS = 8  # steps on an array that is this much smaller than the tensors cost little
+_WORTH_IT = 2 / 3  # the quick ranges pay if at most this share of a tile is left
 _MOST_MISSES, _RETRY = 2, 32  # tiles on which the quick ranges do not pay, and until the next try
 
 
@@ -127,7 +128,7 @@ class _Screen:
         rows = None
         if any(map(anywhere, marks)):
             rows, actual = self._prepared.cutter.around(tile, marks, actual)
-        self._misses = self._misses + 1 if rows and rows.size > tile.size / 2 else 0
+        self._misses = self._misses + 1 if rows and rows.size > _WORTH_IT * tile.size else 0
         if rows is None:
             return [_Tile() for _ in quick]
         found = _by_full_bounds(rows, self._expected(rows), actual, self._most_used)
@@ -139,7 +140,7 @@ class _Screen:
         return marks
 
     def _oracle_agrees(self, tile: Piece, expected: Sequence[Expected]) -> bool:
-        if self._prepared.definition.oracle is None:
+        if not self._prepared.awaits_oracle:
             return True
         results: Sequence[Array] = self._prepared.by_oracle(tile)
         marks = differences(expected, results)
