@@ -39,7 +39,8 @@ class RowTable:
     def add(self, timing: Timing, label: str) -> None:
         share, copy = timing.bandwidth_share, timing.copy_bandwidth
         cells = [duration(timing.seconds), f"{timing.spread:.0%}"]
-        cells.append("" if timing.gflops else f"{timing.bytes / timing.seconds / 1e9:.1f}")
+        speed = f"{timing.bytes / timing.seconds / 1e9:.1f}"
+        cells.append("" if timing.gflops and not share else speed)
         cells.append(f"{share:.0%}" if share else "-")
         for peer in self._peers:
             ratio = timing.peers.get(peer, 0) / timing.seconds

@@ -23,7 +23,13 @@ from kernelproof.outcomes import Outcome
 from kernelproof.validation.bench.peers import Peer, ReadyPeer, holding, peers_on
 from kernelproof.validation.bench.race import Contender, race
 from kernelproof.validation.bench.results import Timing, Untimed
-from kernelproof.validation.bench.rows import Row, bytes_moved, operations, sized
+from kernelproof.validation.bench.rows import (
+    Row,
+    bytes_moved,
+    is_bound_by_memory,
+    operations,
+    sized,
+)
 from kernelproof.validation.bench.settings import Settings
 from kernelproof.validation.bench.workload import Workload
 from kernelproof.validation.check.verdict import Verdict
@@ -157,7 +163,7 @@ class Hardware:
                 outcomes.append(
                     self._not_timed(row, kernel, target, verdict.outcome, verdict.message)
                 )
-        copiers = self._copies if checked and operations(row.case) is None else []
+        copiers = self._copies if checked and is_bound_by_memory(row.case) else []
         entries = {name: future.result() for name, future in preparing.items()}
         return [*outcomes, *self._timed(row, checked, copiers, entries)] if checked else outcomes
 

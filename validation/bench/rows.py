@@ -24,7 +24,10 @@ _STANDARD = {
     for op in _FILES
     for name, fields in _FILES[op].get("standard", {}).items()
 }
-MEMORY_BOUND = tuple(name for name, row in _STANDARD.items() if "{N}" in row)
+MEMORY_BOUND = tuple(
+    name for name, row in _STANDARD.items() if "{N}" in row and not row.startswith("matmul")
+)
+"""The rows that the means cover. A product has a target of its own, if it has any."""
 
 
 @attrs.frozen
@@ -56,6 +59,11 @@ def sized(template: str, least_bytes: int) -> Case:
 def bytes_moved(case: Case) -> int:
     """Each input read once and each output written once."""
     return sum(spec.nbytes for spec in case.tensors)
+
+
+def is_bound_by_memory(case: Case) -> bool:
+    """A matrix times a vector is too: even with 4-bit weights it has under 4 operations a byte."""
+    return (operations(case) or 0) <= 4 * bytes_moved(case)
 
 
 def operations(case: Case) -> int | None:

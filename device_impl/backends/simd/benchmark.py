@@ -22,6 +22,7 @@ def speed_targets(_device: DeviceInfo) -> dict[str, tuple[float, float | None]]:
         "share of copy bandwidth": (0.70, 0.45),
         "the faster peer": (1.8, 1.0),
         "torch eager on matmul_f32": (1.0, None),
+        "share of copy bandwidth on matvec_q4_0": (0.70, None),
     }
 
 

@@ -89,6 +89,8 @@ def _prepare(
     libc.malloc_trim(0)  # the allocator has been told to keep what the last row freed
     if len(exercise.case.outputs) > 1 and not exercise.case.op.estimated:
         return [], ["its formulations have one output"]
+    if any(spec.dtype.is_block for spec in exercise.case.inputs):
+        return [], ["it has no block types of GGUF"]
     try:
         library = importlib.import_module(f"{__name__}.{module}")
     except ModuleNotFoundError as error:
