@@ -15,7 +15,6 @@ from pathlib import Path
 
 SLOW_IMPORTS = (
     "torch",
-    "jinja2",
     "pydantic.fields",  # for typer, in some of its releases
     "pydantic.type_adapter",
     "xdist.plugin",
@@ -57,6 +56,9 @@ if __name__ == "__main__":
         with suppress(ImportError):
             importlib.import_module(module)
     importlib.import_module("kernelproof.op").built_in_classes()
+    templates = importlib.import_module("kernelproof.validation.report.page")._templates()
+    for name in templates.list_templates(["jinja"]):
+        templates.get_template(name)
     gc.freeze()
     gc.enable()
     run(*next_request())
