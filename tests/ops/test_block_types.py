@@ -1,5 +1,6 @@
 """The block types as a user meets them: tensors, declarations, adapters, datasets and exports."""
 
+import itertools
 import json
 import zlib
 
@@ -8,10 +9,12 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.arithmetic import Arithmetic
+from kernelproof.device_impl.runtime.loading import kernels_of, load_module
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.validation.check import cutting
 from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.session.catalogue import fitted_cases
+from kernelproof.validation.starters import starter_files
 
 BYTES = {"Q8_0": 34, "Q4_0": 18, "MXFP4": 17}
 BACKENDS = ["reference", "oracle", "simd", "opencl"]
@@ -166,16 +169,17 @@ def test_pieces_give_the_results_of_the_whole(fields, monkeypatch):
         np.testing.assert_array_equal(part.value, whole.value[piece.window])
 
 
-@pytest.mark.parametrize("dtype", BYTES)
-@pytest.mark.parametrize("op", ["matmul", "dequantize"])
-@pytest.mark.parametrize("backend", ["numpy", "torch", "simd", "opencl"])
 @pytest.mark.slow
-def test_a_starter_passes(backend, op, dtype, shell, tmp_path):
-    assert (
-        shell(f"kernelproof new {op} --dtype {dtype} --backend {backend}", tmp_path).returncode == 0
-    )
-    run = shell(f"kernelproof check {op}_{dtype.lower()}_{backend}.py --tier smoke -n 0", tmp_path)
-    assert run.returncode == 0, run.stdout
+@pytest.mark.parametrize("backend", ["numpy", "torch", "simd", "opencl"])
+def test_every_starter_passes(backend, tmp_path):
+    kernels = []
+    for op, dtype in itertools.product(("matmul", "dequantize"), BYTES):
+        files = starter_files(op, backend, dtype)
+        for name, text in files.items():
+            (tmp_path / name).write_text(text)
+        kernels += kernels_of(load_module(tmp_path / next(iter(files))))
+    results = kp.check(*kernels, tier="smoke")
+    assert results.passed, results
 
 
 def test_a_dataset_of_real_weights_is_exported_and_verified(shell, tmp_path):
