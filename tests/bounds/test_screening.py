@@ -7,11 +7,13 @@ import pytest
 import kernelproof as kp
 from kernelproof.arithmetic import Arithmetic
 from kernelproof.case import Case
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.dtypes import bits_of
 from kernelproof.fixtures import generators
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.reference.bounds.precision import Shortcut
 from kernelproof.validation.check import cutting
+from kernelproof.validation.check.checking import check_case
 from kernelproof.validation.check.defining import built_in_ops
 from kernelproof.validation.check.judging import judge
 from kernelproof.validation.check.parallel import in_parallel
@@ -181,9 +183,26 @@ def test_every_unwritten_element_of_a_large_case_is_counted(dtype, monkeypatch):
     def short(device, op, x, y, out):
         out.array[:50] = np.maximum(x.array, y.array)[:50]
 
-    result = kp.check(short, cases=[f"elementwise shape=100x90+100x90 dtype={dtype} kind=max"])
-    first = next(iter(result))
+    case = Case.parse(f"elementwise shape=100x90+100x90 dtype={dtype} kind=max")
+    with Worker("numpy") as worker:
+        first = check_case(short, worker, PreparedCase(case, inputs_of(case, 0)), 30)
     assert first.message.startswith("4500 of 9000 elements never written; first at (50, 0)")
+
+
+def test_large_case_whose_legal_results_vary_is_unstable(monkeypatch):
+    monkeypatch.setattr(cutting, "PIECE_ELEMENTS", 5000)
+    runs = []
+
+    @kp.kernel(kp.Reduce, backend="numpy", when={"kind": "sum"})
+    def drifting(device, op, x, out):
+        runs.append(1)
+        out.array[...] = x.array.sum(-1, dtype=np.float64) + 1e-4 * (len(runs) == 1)
+
+    case = Case.parse("reduce shape=40x300 dtype=F32 kind=sum")
+    prepared = PreparedCase(case, inputs_of(case, 0))
+    with Worker("numpy") as worker:
+        assert check_case(drifting, worker, prepared, 30).outcome == "unstable"
+    assert prepared.is_large
 
 
 @pytest.mark.parametrize("values", ["uniform", "wide", "any_size", "runs"])

@@ -8,20 +8,19 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.backends import lacking_views
 from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.checksum import checksum
-from kernelproof.device_impl.runtime.client import Execution, Worker
+from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.configurations import Choice, Offer
 from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.locating import run_locating
-from kernelproof.dtypes import bits_of
 from kernelproof.errors import MissingCompiler, Unavailable
 from kernelproof.outcomes import Outcome, Skip
-from kernelproof.reference.bounds.expected import Expected
 from kernelproof.validation.builds.configurations import in_each_configuration
+from kernelproof.validation.check.interruptions import interrupted
 from kernelproof.validation.check.judging import judge
-from kernelproof.validation.check.mismatch import Mismatch
 from kernelproof.validation.check.poison import constant_poison, poisoned_outputs
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.check.verdict import Verdict
@@ -29,6 +28,7 @@ from kernelproof.validation.session.clues import Clue, ClueKind
 
 # An element that kept only one of the two poisons was written, so that is a mismatch.
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
+_JUDGED = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.UNSTABLE)
 _ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
 _VECTOR_ALIGNMENT, _WIDEST_ALIGNMENT = 16, 128
 
@@ -58,7 +58,7 @@ def check_case(kernel: Kernel, worker: Worker, prepared: PreparedCase, timeout: 
             return Verdict(Outcome.UNSUPPORTED, f"too large to run in reasonable time ({limit})")
         verdict = in_each_configuration(_Check(kernel, worker, prepared, timeout).under, worker)
         # Only now, since the bounds that the kernel was held against spare most of the work.
-        if verdict.outcome.ran and prepared.dispute:
+        if verdict.outcome in _JUDGED and prepared.dispute:
             return Verdict(Outcome.REFERENCE_DISPUTED, prepared.dispute)
         return _of_a_sanitizer(verdict) if info.sanitizer else verdict
     except Unavailable as reason:
@@ -111,6 +111,7 @@ class _Check:
             granted = min(worker.needs_alignment, self._worker.info.buffer_alignment)
             self._alignment = max(kernel.alignment, granted)
         self._has_constant_poison = prepared.is_large
+        self._wrong: dict[tuple[Arithmetic, int], Verdict] = {}
         self._choice: Choice = ()
         self._offers: list[Offer] = []
 
@@ -139,11 +140,11 @@ class _Check:
         verdict = max(first.verdict, second.verdict, key=lambda v: _GRAVITY.index(v.outcome))
         if first.checksum == second.checksum or verdict.outcome is Outcome.OUT_OF_BOUNDS:
             return verdict
-        if self._has_constant_poison and (self._kernel.deterministic or verdict.outcome.failed):
+        if self._has_constant_poison and verdict.outcome.failed:
             # Only a poison that is wrong in every element tells how many were never written.
             self._has_constant_poison = False
             again = self._of_both_runs()
-            return again if again.outcome.failed or not verdict.outcome.failed else verdict
+            return again if again.outcome.failed else verdict
         if first.verdict.outcome is second.verdict.outcome is Outcome.UNWRITTEN:
             return verdict
         return self._of_differing_runs(first, second, verdict)
@@ -220,32 +221,16 @@ class _Check:
         self._offers += execution.offers
         told: dict[str, Any] = {"variant": execution.reply.variant, "printed": execution.printed}
         if execution.reply.outcome is not Outcome.PASSED:
-            return _Run(attrs.evolve(self._interrupted(execution), **told))
+            return _Run(attrs.evolve(interrupted(self._prepared.whole, execution), **told))
         if self._worker.info.sanitizer:
             return _Run(Verdict(Outcome.PASSED, **told))
         outputs, passes = execution.arrays, self._prepared.passes
         key = self._arithmetic, checksum(*outputs)
-        verdict = passes.get(key) or judge(self._prepared, self._arithmetic, outputs, before)
+        verdict = passes.get(key) or self._wrong.get(key)
+        verdict = verdict or judge(self._prepared, self._arithmetic, outputs, before)
         # What must stay untouched differs between the runs, so there equal outputs prove nothing.
         if verdict.outcome is Outcome.PASSED and not verdict.partial:
             passes[key] = verdict
+        elif verdict.outcome is Outcome.MISMATCH and not verdict.partial:
+            self._wrong = {key: verdict}  # only the last, since it holds on to the outputs
         return _Run(attrs.evolve(verdict, **told), key[1])
-
-    def _interrupted(self, execution: Execution) -> Verdict:
-        reply = execution.reply
-        if reply.modified_input is None:
-            return Verdict(
-                reply.outcome,
-                reply.message,
-                breach=reply.breach,
-                signal=reply.signal,
-                skip=reply.skip,
-                origin=reply.origin,
-            )
-        given, after = self._prepared.whole.inputs[reply.modified_input], execution.arrays[0]
-        changed = bits_of(given.array) != bits_of(after)
-        found = Mismatch(
-            self._prepared.whole, 0, Expected(given.dtype, given.array), after, changed
-        )
-        count = f"{np.count_nonzero(changed)} of {changed.size} elements"
-        return Verdict(reply.outcome, f"changed {count} of {reply.message}; {found.first()}")

@@ -121,7 +121,7 @@ def _judged(
     stands_out = shown is not first or shown.focus != first.first_place
     worse = f"; far worse {shown.at(shown.focus)}" * stands_out
     message = f"{counted} wrong; {first.first()}{worse}{shown.extent()}"
-    return Verdict(Outcome.MISMATCH, message, shown)
+    return Verdict(Outcome.MISMATCH, message, shown, partial=in_part)
 
 
 def _overwritten(judged: Mismatch, old: Array) -> Verdict | None:

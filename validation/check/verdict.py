@@ -27,7 +27,7 @@ class Verdict:
     """Whether an output of zeros would have passed."""
     level: Level | None = None
     partial: bool = False
-    """On a pass: whether part of an output had to stay as it was."""
+    """Whether part of an output had to stay as it was."""
     clues: tuple[Clue, ...] = ()
     """What further runs have shown about the cause."""
     breach: Breach | None = None
