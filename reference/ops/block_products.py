@@ -10,7 +10,7 @@ import numpy as np
 from kernelproof.dtypes import BLOCK, Array, DType
 from kernelproof.reference.bounds.blocks import factors_of
 from kernelproof.reference.bounds.calculator import Calculator
-from kernelproof.reference.bounds.formats import F16, F32, FORMATS, gamma
+from kernelproof.reference.bounds.formats import F16, F32
 from kernelproof.reference.bounds.interval import Interval
 from kernelproof.tensors import Tensor
 
@@ -40,13 +40,12 @@ def _as_quantized(calc: Calculator, x: Interval) -> Interval:
     """Each value may move by half a step of its block, whose scale is then rounded to F16."""
     sizes = _in_blocks(np.abs(x.exact))
     step = sizes.max(-1, keepdims=True, initial=0) / _LARGEST_CODE
-    # Four roundings give a code: the scale, maybe as F16, its inverse, and the product.
+    # The scale is rounded to F16, and the inverse that gives the codes may be that of either.
     rounding = 2 * F16.ulp(step)
     if F16.name in calc.arithmetic.flushed:
         rounding = np.where(step < F16.smallest_normal, step + rounding, rounding)
     codes = np.where(sizes > 0, np.ceil(sizes / step), 0)
     error = np.minimum(sizes, step / 2) + codes * rounding
-    # The inverse of a scale may overflow too, but F16 then holds a scale of 0.
     undefined = np.broadcast_to(~(step <= F16.largest), sizes.shape).reshape(x.shape)
     return x.widened(np.nan_to_num(error, posinf=0).reshape(x.shape)).freed(undefined)
 
@@ -68,20 +67,20 @@ def _with_scales_apart(
     calc: Calculator, total: Interval, a: Tensor, b: Tensor, sizes: Array, factors: Array
 ) -> Interval:
     """A product of only some of the factors may overflow or underflow where the whole does not."""
-    format = FORMATS[calc.arithmetic.accumulate or DType.F32]
-    format = format if format.precision < F32.precision else F32
-    own = np.abs(factors_of(a)) if a.dtype.is_block else np.zeros_like(sizes)
-    codes = BLOCK * _reach(a.dtype) if a.dtype.is_block else 1
     # Each factor counts as 1 at least, so these are as large as any of the partial products.
     weights = np.fmax(factors, 1) * _reach(b.dtype)
-    peaks = np.fmax(own, 1) * codes if a.dtype.is_block else np.fmax(sizes, 1)
-    overflows = np.matmul(peaks, weights) * (1 + gamma(BLOCK, format.unit_roundoff))
-    flushes = format.name in calc.arithmetic.flushed
-    least = format.smallest_normal if flushes else format.smallest
-    lost = least * BLOCK * np.matmul((sizes > 0) * codes * np.fmax(own, 1), weights)
+    if a.dtype.is_block:
+        peaks = np.fmax(np.abs(factors_of(a)), 1) * BLOCK * _reach(a.dtype)
+    else:
+        peaks = np.fmax(sizes, 1)
+    # Not in a narrower accumulator, where sums of unscaled codes would overflow on usual values.
+    overflows = np.matmul(peaks, weights) > F32.largest
+    format = F16 if calc.arithmetic.accumulate == DType.F16 else F32
+    least = format.smallest_normal if format.name in calc.arithmetic.flushed else format.smallest
+    lost = least * np.matmul((sizes > 0) * (peaks if a.dtype.is_block else BLOCK), weights)
     lost = np.nan_to_num(lost, posinf=0)
     noise = total.noise and attrs.evolve(total.noise, other_error=total.noise.other_error + lost)
-    return attrs.evolve(total.widened(lost), noise=noise).freed(overflows > format.largest)
+    return attrs.evolve(total.widened(lost), noise=noise).freed(overflows)
 
 
 def _reach(dtype: DType) -> float:
