@@ -65,7 +65,7 @@ class Layout:
     def _border(self, case: Case, index: int, given: Any) -> Border:
         spec, width = case.inputs[index], _asked("border", given, _width, case)
         if spec.dtype.is_block:
-            raise UsageError(f"a {spec.dtype} tensor can have no `border`; declare `overread`")
+            raise UsageError(f"a tensor of {spec.dtype} can have no `border`; declare `overread`")
         pad = case.op.border_reached(*case.inputs) if width == "pad" else width
         names, rank = case.axes.names[index] if case.axes else (), len(spec.shape)
         is_image = "h" in names and "w" in names

@@ -204,7 +204,7 @@ class Tensor:
     ) -> None:
         given = np.asarray(array)
         self.spec = describe(given.shape, dtype or given.dtype, scale, zero_point, channel_axis)
-        require(not self.dtype.is_block, f"make a {self.dtype} tensor with Tensor.from_blocks")
+        require(not self.dtype.is_block, f"make a tensor of {self.dtype} with Tensor.from_blocks")
         self.array = as_stored(given, self.spec.dtype)
 
     @classmethod

@@ -158,7 +158,7 @@ class BlockTensor(DeviceTensor):
 
     @property
     def strides(self) -> Shape:
-        raise AdapterError(f"a {self.dtype} tensor has no strides; use t.bytes.strides")
+        raise AdapterError(f"a tensor of {self.dtype} has no strides; use t.bytes.strides")
 
     @property
     def buffer(self) -> DeviceTensor:
@@ -171,4 +171,4 @@ class BlockTensor(DeviceTensor):
         self.bytes.write(array)
 
     def _view(self, host: Array) -> DeviceTensor:
-        raise AdapterError(f"to index, reshape or transpose a {self.dtype} tensor, use t.bytes")
+        raise AdapterError(f"to index, reshape or transpose a tensor of {self.dtype}, use t.bytes")

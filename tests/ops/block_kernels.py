@@ -115,6 +115,11 @@ def hides_its_f16_sums(a, b):
     return sums_in_f16(a, b)
 
 
+@declared("Q8_0", "Q4_0", accumulate="F16", fault="")
+def declares_f16_sums_and_is_a_tenth_too_high(a, b):
+    return sums_in_f16(a, b) * 1.1
+
+
 @declared("F32", "Q4_0", fault="rounds its activations to Q8_0")
 def hides_that_it_quantizes(a, b):
     return by_blocks(*quantized(a), *read(b))

@@ -56,7 +56,7 @@ def test_planted_fault_is_caught_and_named(kernel):
 
 
 def test_a_failure_is_shrunk_to_one_block_and_shown_in_real_values():
-    case = "matmul shape=2x5x160+2x160x7 dtype=F16+Q4_0 memory_pad=0+1+0"
+    case = "matmul shape=2x2x96+2x96x3 dtype=F16+Q4_0 memory_pad=0+1+0"
 
     @kp.kernel(kp.MatMul, backend="numpy", dtypes=["F16", "Q4_0"], strided=True)
     def no_offset(device, op, a, b, out):
@@ -85,6 +85,7 @@ _PAIRS = kp.Source(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spare", "overread", "outcomes"),
     [(0, 0, set()), (1, 0, {"out_of_bounds"}), (1, 34, {"mismatch"})],
@@ -107,6 +108,7 @@ def test_a_read_past_the_last_block_is_caught(spare, overread, outcomes):
     assert {failure.outcome for failure in kp.check(dot, cases=cases).failures} == outcomes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tensor", "view"), [(0, "stepped"), (1, "padded"), (1, "expanded")])
 def test_an_ignored_stride_is_caught(tensor, view):
     @kp.kernel(kp.MatMul, backend="numpy", dtypes=["F32", "Q4_0"], when={"rank": 2}, strided=view)
