@@ -15,7 +15,7 @@ from kernelproof.device_impl.toolchain.compilers import compiler_for
 KERNELS = {k.constraints.op.name: k for k in built_in_kernels() if "simd:neon" in k.targets}
 PRODUCTS = {"matmul_float", "matmul_integer"}
 VARIANTS = {
-    "elementwise": {"float", "quantized", "wrapping", "saturating", "streamed"},
+    "elementwise": {"float", "quantized", "wrapping", "saturating", "sum_of_codes", "streamed"},
     "concatenate": {
         "dense_copy",
         "dense_requantize",
@@ -29,8 +29,8 @@ VARIANTS = {
     "matmul": PRODUCTS,
     "conv2d": {"nchw", "nchw_3x3", "nhwc", "strided_copy", *PRODUCTS},
     "softmax": {"softmax_along", "softmax_across"},
-    "activate": {"activate"},
-    "norm": {"layer", "rms"},
+    "activate": {"activate", "streamed"},
+    "norm": {"layer", "rms", "streamed"},
     "reduce": {"reduce_along", "reduce_across"},
     "gather": {"gather_slices", "gather_elements"},
     "rope": {"rope"},
@@ -65,7 +65,7 @@ def vector_instructions_in_loops(library):
     ("fields", "instructions"),
     [
         ("elementwise shape=9+9 dtype=F16 kind=add", {"fcvtl", "fadd", "fcvtn"}),
-        ("elementwise shape=9+9 dtype=S16 kind=add", {"sshll", "str"}),
+        ("elementwise shape=9+9 dtype=S16 kind=add", {"sshll", "add", "mul", "smax"}),
         ("concatenate shape=9+9 dtype=QASYMM8 scale=1", {"ldr", "str", "scvtf", "fcvtns"}),
         ("im2col shape=1x3x3x9 dtype=F32 kernel=3 layout=NHWC", {"ldr", "str"}),
         ("depthwise_im2col shape=1x1x9x9 dtype=F32 kernel=3", {"ldr", "stur"}),
@@ -96,6 +96,26 @@ LARGE = [
     "pooling shape=1x2x7x1100 dtype=F32 kind=avg kernel=3x64 stride=1x4 pad=1x1x63x5",
     "pooling shape=1x2x3x2100 dtype=F32 kind=l2 layout=NHWC",
     "matmul shape=197x261+261x259+259 dtype=F32",
+    "matmul shape=1801x3+3x131 dtype=F32",
+    "matmul shape=13x1030+1030x131 dtype=F32",
+]
+# Each way in which an output is written past the caches.
+STREAMED = [
+    "elementwise shape=255x1031+255x1 dtype=F32 kind=max activation=relu",
+    f"elementwise shape=1048601+1048601 kind=sub {QUANTIZED}",
+    "activate shape=524309 dtype=F16 activation=swish",
+    "concatenate shape=2400x37+2400x75 dtype=F32",
+    "norm shape=255x1031+1031 dtype=F32 kind=rms",
+    "softmax shape=255x1031 dtype=F32",
+    "softmax shape=8x32771 dtype=F32",
+    "gather shape=9x1031+255 dtype=F32 axis=0",
+    "rope shape=3x9x61x160+61x80+61x80 dtype=F32",
+    "im2col shape=2x12x35x35 dtype=F32 kernel=3 pad=1",
+    "im2col shape=2x31x31x16 dtype=F32 kernel=3 pad=1 layout=NHWC",
+    "depthwise_im2col shape=2x10x79x79 dtype=F32 kernel=3 stride=2 pad=1",
+    "pooling shape=3x73x35x35 dtype=F32 kind=avg kernel=3 pad=1 exclude_padding=true",
+    "pooling shape=3x143x35x35 dtype=F16 kind=max kernel=1x2 pad=0x0x0x1",
+    "pooling shape=1x129x129x64 dtype=S8 kind=max kernel=2 layout=NHWC",
 ]
 
 
@@ -103,6 +123,22 @@ LARGE = [
 @pytest.mark.parametrize("level", ["simd:avx2", "simd:avx512"], indirect=True)
 def test_sizes_past_every_block(level, case):
     (result,) = kp.check(KERNELS[case.split()[0]], cases=[case], backend=level)
+    assert result.outcome == "passed", result.message
+
+
+@pytest.mark.parametrize("case", STREAMED)
+@pytest.mark.parametrize("level", ["simd:avx2", "simd:avx512"], indirect=True)
+def test_streamed_outputs(level, case):
+    (result,) = kp.check(KERNELS[case.split()[0]], cases=[case], backend=level)
+    assert result.outcome == "passed", result.message
+    assert "streamed" in result.variant
+
+
+def test_powers_of_special_and_extreme_values():
+    sizes = "0 1e-45 1e-40 0.5 0.99999994 1 1.0000001 2 3 127 149 16777215 16777216 3e38 inf"
+    values = ",".join([*sizes.split(), *(f"-{size}" for size in sizes.split()), "nan"])
+    case = f"elementwise shape=31x1+31 dtype=F32 kind=power data=[{values}]+[{values}]"
+    (result,) = kp.check(KERNELS["elementwise"], cases=[case], backend="simd:neon")
     assert result.outcome == "passed", result.message
 
 

@@ -17,6 +17,12 @@ from kernelproof.ops.activate import Activate
 @packing_views
 def simd_activate(device: Device, op: Activate, x: DeviceTensor, out: DeviceTensor) -> None:
     tensors = (*c.tensor_fields(x), *c.tensor_fields(out))
-    job = device.struct(*tensors, c.type_number(x), *c.activation_fields(op.activation))
-    axes = device.struct(*c.axes_fields(x.shape, x.strides, out.strides))
-    device.launch("activate.c", "activate", args=[job, axes], **c.work(device, x.size, x.size))
+    stream = c.is_worth_streaming(out)
+    job = device.struct(*tensors, c.type_number(x), *c.activation_fields(op.activation), stream)
+    device.launch(
+        "activate.c",
+        "activate",
+        args=[job, device.struct(*c.axes_fields(x.shape, x.strides, out.strides))],
+        variant="activate" + c.STREAMED * stream,
+        **c.work(device, x.size, x.size),
+    )

@@ -1,7 +1,9 @@
 // Copies or requantizes inputs into their slices of the output. A work item is one element.
+#include "quads.h"
 #include "runs.h"
 #include "stream_buffer.h"
-#include "tensor.h"
+
+enum { BATCH = 2048 }; // bytes
 
 // `type` matters only where the quantizations differ.
 struct format {
@@ -9,19 +11,53 @@ struct format {
     int32_t size;
 };
 
-INLINE void requantize(enum type type, struct tensor to, struct tensor from, int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        store_real(type, to, i, load_real(type, from, i, LANES), LANES);
-    if (i < count) store_real(type, to, i, load_real(type, from, i, count - i), count - i);
+// So many rows of `count` elements. The strides are in bytes.
+struct block {
+    int64_t rows, count, to_stride, from_stride;
+};
+
+// `from.scale` is in steps of the output's.
+INLINE void requantize_step(enum type type, struct tensor to, struct tensor from, struct step s) {
+    read_quad_ahead(type, from, s);
+    struct quad q = load_quad(type, unscaled(from), s);
+    EACH_OF(i, 4)
+        q.v[i] = multiply_add(q.v[i], splat(from.scale), splat(-from.zero_point * from.scale));
+    store_scaled(type, to, s, q);
 }
 
-INLINE void move(struct format format, struct tensor to, struct tensor from, int64_t count) {
-    if (to.scale == from.scale && to.zero_point == from.zero_point)
-        return copy_bytes(to.data, from.data, count * format.size);
-    if (format.type == U8) return requantize(U8, to, from, count);
-    if (format.type == S8) return requantize(S8, to, from, count);
-    requantize(format.type, to, from, count);
+// The last step overlaps the one before.
+INLINE void requantize_bytes(enum type type, struct tensor to, struct tensor from, int64_t count) {
+    if (RARELY(count < QUAD)) return requantize_step(type, to, from, first_step(count));
+    for (int64_t i = 0; i < count - QUAD; i += QUAD)
+        requantize_step(type, to, from, (struct step){i, QUAD});
+    requantize_step(type, to, from, (struct step){count - QUAD, QUAD});
+}
+
+INLINE void requantize(enum type type, struct tensor to, struct tensor from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        int64_t some = min(LANES, count - i);
+        store_real(type, to, i, load_real(type, from, i, some), some);
+    }
+}
+
+#define EACH_ROW(b, to, from)                                                                      \
+    for (int64_t row = 0; row < b.rows; row++, to.data += b.to_stride, from.data += b.from_stride)
+
+OUT_OF_LINE void move(struct format format, struct tensor to, struct tensor from, struct block b) {
+    if (to.scale == from.scale && to.zero_point == from.zero_point) {
+        read_ahead(from.data, min(b.rows * b.count * format.size, BATCH));
+        EACH_ROW(b, to, from) copy_bytes(to.data, from.data, b.count * format.size);
+        return;
+    }
+    // Both scales in one factor. From 2^16 on, every code but the zero point saturates anyway.
+    from.scale = from.scale < to.scale * 0x1p16f ? from.scale / to.scale : 0x1p16f;
+    to.scale = 1;
+    if (format.type == U8)
+        EACH_ROW(b, to, from) requantize_bytes(U8, to, from, b.count);
+    else if (format.type == S8)
+        EACH_ROW(b, to, from) requantize_bytes(S8, to, from, b.count);
+    else
+        EACH_ROW(b, to, from) requantize(format.type, to, from, b.count);
 }
 
 INLINE struct tensor advanced(struct tensor t, int64_t bytes) {
@@ -33,7 +69,7 @@ void concatenate_strided(struct format format, struct tensor slice, struct tenso
                          const struct axis *axes, int64_t begin, int64_t end) {
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run))
         move(format, advanced(slice, run.at.of[0] * format.size),
-             advanced(source, run.at.of[1] * format.size), run.count);
+             advanced(source, run.at.of[1] * format.size), (struct block){1, run.count});
 }
 
 // A dense tensor as a matrix, whose rows hold the concatenated axis and those inside it.
@@ -42,28 +78,36 @@ struct matrix {
     int64_t width;
 };
 
-// All inputs, none of them empty, in the output's order.
+// All inputs, none of them empty. The output is written in order, a batch at a time: several whole
+// rows if they are short, and otherwise a part of one.
 void concatenate_dense(struct format format, struct matrix out, const struct matrix *sources,
-                       int64_t source_count, bool stream, int64_t begin, int64_t end) {
+                       bool stream, int64_t begin, int64_t end) {
+    const int64_t size = format.size, batch = BATCH / size, whole_rows = batch / out.width;
     const struct matrix *source = sources;
-    int64_t row = begin / out.width, column = begin % out.width;
-    for (; column >= source->width; source++) column -= source->width;
-    int64_t longest = stream ? STREAM_BATCH / format.size : out.width;
+    int64_t row = begin / out.width, column = begin % out.width,
+            start = 0; // of the source's columns
     struct stream_buffer output;
     open_stream_buffer(&output, stream);
-    for (int64_t at = begin, count; at < end; at += count) {
-        count = min(longest, min(source->width - column, end - at));
+    for (int64_t at = begin; at < end;) {
+        int64_t rows =
+            whole_rows > 1 && column == 0 && at + whole_rows * out.width <= end ? whole_rows : 1;
+        int64_t stop = column + min(min(batch, out.width - column), end - at);
         struct tensor to = out.tensor;
-        to.data = reserve(&output, to.data + at * format.size, count * format.size);
-        struct tensor from = advanced(source->tensor, (row * source->width + column) * format.size);
-
-        move(format, to, from, count);
-        column += count;
-        if (column < source->width) continue;
-        column = 0;
-        if (++source < sources + source_count) continue;
+        to.data = reserve(&output, to.data + at * size, rows * (stop - column) * size);
+        at += rows * (stop - column);
+        while (column < stop) {
+            for (; column >= start + source->width; source++) start += source->width;
+            struct block b = {rows, min(stop, start + source->width) - column, out.width * size,
+                              source->width * size};
+            move(format, to,
+                 advanced(source->tensor, (row * source->width + column - start) * size), b);
+            to.data += b.count * size;
+            column += b.count;
+        }
+        if (column < out.width) continue;
+        row += rows;
+        column = start = 0;
         source = sources;
-        row++;
     }
     close_stream_buffer(&output);
 }

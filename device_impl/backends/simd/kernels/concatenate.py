@@ -61,7 +61,7 @@ def _concatenate_dense(
     device.launch(
         "concatenate.c",
         "concatenate_dense",
-        args=[_format(device, out), device.struct(*matrix(out)), matrices, len(sources), stream],
+        args=[_format(device, out), device.struct(*matrix(out)), matrices, stream],
         variant=f"dense_{_action(sources, out)}" + c.STREAMED * stream,
         **c.work(device, out.size, out.size),
     )

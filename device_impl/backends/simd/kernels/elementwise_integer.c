@@ -9,8 +9,6 @@ struct job {
     bool saturate, floor;
 };
 
-typedef double vdouble __attribute__((vector_size(LANES * sizeof(double))));
-
 // U32 is the one type whose values a signed lane cannot hold.
 #define CONVERTED(v, to)                                                                           \
     (TYPE == U32 ? __builtin_convertvector((vuint)(v), to) : __builtin_convertvector(v, to))
@@ -53,6 +51,7 @@ INLINE vint saturated(vint low_bits, vfloat estimate) {
 }
 
 void elementwise_integer(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
+    if (job.kind == POWER) return; // integers have none, so it need not be built
     struct axis inner = axes[0];
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
         for (int64_t i = 0; i < run.count; i += LANES) {

@@ -10,6 +10,6 @@
 
 INLINE float sum_of_lanes(vfloat v) {
     float sum = 0;
-    for (int lane = 0; lane < LANES; lane++) sum += v[lane];
+    EACH_OF(lane, LANES) sum += v[lane];
     return sum;
 }

@@ -1,31 +1,58 @@
-// Transcendental functions of vectors. Only pow goes to libm, a lane at a time.
+// Transcendental functions of vectors.
 #pragma once
 #include "simd.h"
 #include <math.h>
 
-INLINE vfloat power_of_two(vint exponent) { return (vfloat)((exponent + 127) << 23); }
-
-// exp(x) = 2^n * exp(r), where r = x - n * log(2) is small enough for a short Taylor series.
-INLINE vfloat exponential(vfloat x) {
-    const float log_2 = 0.693147182f, log_2_rest = -1.90465421e-9f;
-    const float series[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
-    x = clamp(x, splat(-104), splat(89)); // past these it is zero or infinite anyway
-    vint n = round_to_int(x * (1 / log_2));
-    vfloat r = multiply_add(to_float(n), splat(-log_2), x);
-    r = multiply_add(to_float(n), splat(-log_2_rest), r);
-    vfloat sum = splat(1.f / 5040);
-#pragma GCC unroll 7
-    for (int i = 0; i < 7; i++) sum = multiply_add(sum, r, splat(series[i]));
-    vint half = n >> 1; // 2^n itself may not be a normal float
-    return sum * power_of_two(half) * power_of_two(n - half);
-}
-
 // The coefficients come highest power first.
 INLINE vfloat polynomial(vfloat x, const float *coefficients, int count) {
     vfloat sum = splat(coefficients[0]);
-#pragma GCC unroll 8
-    for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+    EACH_OF(i, count - 1) sum = multiply_add(sum, x, splat(coefficients[i + 1]));
     return sum;
+}
+
+// exp(x) = 2^n * exp(r), where r = x - n * log(2) is small enough for a short polynomial. This
+// turns each of up to four x into exp(r + rest), and gives n + bias in the low bits of `exponents`.
+// The vectors take turns, or the processor would mostly wait for the step before.
+INLINE void reduce_exponentials(vfloat *x, int count, vfloat rest, int bias, vuint *exponents) {
+    const float log_2 = 0.693147182f, log_2_rest = -1.90465421e-9f;
+    // A minimax fit, with a relative error of 3.1e-9.
+    const float fit[] = {
+        1.38144672e-3f, 8.36878084e-3f, 4.16683927e-2f, 0.166665196f, 0.49999994f, 1, 1};
+    vfloat shift = splat(0x1.8p23f + bias); // a sum with it has no bits left for a fraction
+    vfloat n[4], r[4];
+    EACH_OF(i, count) exponents[i] = (vuint)multiply_add(x[i], splat(1 / log_2), shift);
+    EACH_OF(i, count) n[i] = (vfloat)exponents[i] - shift;
+    EACH_OF(i, count) r[i] = multiply_add(n[i], splat(-log_2), x[i]);
+    EACH_OF(i, count) r[i] = multiply_add(n[i], splat(-log_2_rest), r[i]) + rest;
+    EACH_OF(i, count) x[i] = splat(fit[0]);
+    EACH_OF(k, 6)
+        EACH_OF(i, count) x[i] = multiply_add(x[i], r[i], splat(fit[k + 1]));
+}
+
+// exp(x + rest), in place. The rest is what rounding x to a float has left over.
+INLINE void exponentials(vfloat *x, int count, vfloat rest) {
+    vuint exponents[4];
+    EACH_OF(i, count) x[i] = clamp(x[i], splat(-104), splat(89)); // zero or infinite from there on
+    reduce_exponentials(x, count, rest, 2 * 127, exponents);
+    EACH_OF(i, count) {
+        vuint half = exponents[i] >> 1; // 2^n itself may not be a normal float
+        x[i] = x[i] * (vfloat)(half << 23) * (vfloat)((exponents[i] - half) << 23);
+    }
+}
+
+#define NO_REST splat(-0.f) // adding it changes nothing, so it costs nothing
+
+INLINE vfloat exponential(vfloat x) {
+    exponentials(&x, 1, NO_REST);
+    return x;
+}
+
+// The same for x up to 0. It is shorter, as it may give 0 for a subnormal result.
+INLINE void exponentials_of_negative(vfloat *x, int count) {
+    vuint exponents[4];
+    EACH_OF(i, count) x[i] = at_least(x[i], splat(-88));
+    reduce_exponentials(x, count, NO_REST, 127, exponents);
+    EACH_OF(i, count) x[i] *= (vfloat)(exponents[i] << 23);
 }
 
 INLINE vfloat with_sign_of(vfloat x, vfloat size) {
@@ -48,16 +75,46 @@ INLINE vfloat hyperbolic_tangent(vfloat x) {
     return with_sign_of(x, select_float(size < 0.6f, near, 1 - 2 / (exponential(2 * size) + 1)));
 }
 
-// For x from 1 up. log(2^n * (1 + f)) = n * log(2) + 2 * atanh(s), where s = f / (2 + f).
+// A normal, positive x as 2^n * (1 + f), with 1 + f between the roots of 1/2 and 2. Then
+// log(x) = n * log(2) + 2 * atanh(s), where s = f / (2 + f).
+INLINE vfloat fraction_of(vfloat x, vint *n) {
+    *n = (vint)((vuint)x - (vuint)splat(0.707106781f)) >> 23;
+    return (vfloat)((vuint)x - ((vuint)*n << 23)) - 1;
+}
+
+// For x from 1 up.
 INLINE vfloat logarithm(vfloat x) {
     const float series[] = {2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3};
-    vint n = (vint)((vuint)x - (vuint)splat(0.707106781f)) >> 23;
-    vfloat f = (vfloat)((vuint)x - ((vuint)n << 23)) - 1, s = f / (2 + f);
+    vint n;
+    vfloat f = fraction_of(x, &n), s = f / (2 + f);
     vfloat rest = f - s * (f - s * s * polynomial(s * s, series, 4));
     return select_float(x < INFINITY, multiply_add(to_float(n), splat(0.693147182f), rest), x);
 }
 
+typedef double vdouble __attribute__((vector_size(LANES * sizeof(double))));
+#define AS_DOUBLE(v) __builtin_convertvector(v, vdouble)
+
+// exp(y * log(x)) for an x that is not negative. The product is formed in doubles, since exp turns
+// its absolute error into a relative one, and it can be as large as 104.
+INLINE vfloat power_of_size(vfloat x, vfloat y) {
+    vint n, subnormal = x < 0x1p-126f, finite = (x > 0) & (x < INFINITY);
+    vdouble f = AS_DOUBLE(fraction_of(select_float(subnormal, x * 0x1p23f, x), &n));
+    vdouble s = f / (2 + f), q = s * s;
+    vdouble series = 2 + q * (2. / 3 + q * (2. / 5 + q * (2. / 7 + q * (2. / 9 + q * (2. / 11)))));
+    vdouble product =
+        AS_DOUBLE(y) * (AS_DOUBLE(n - (subnormal & 23)) * 0.6931471805599453 + s * series);
+    vfloat rounded = __builtin_convertvector(product, vfloat);
+    vfloat rest = __builtin_convertvector(product - AS_DOUBLE(rounded), vfloat);
+    rounded = select_float(finite, rounded, y * select_float(x == 0, splat(-INFINITY), x));
+    exponentials(&rounded, 1, select_float(absolute(rounded) < 104, rest, splat(0)));
+    return select_float((x == 1) | (y == 0), splat(1), rounded);
+}
+
+// With the special cases of C's pow. From 2^24 on, every float is whole and even.
 OUT_OF_LINE vfloat power(vfloat x, vfloat y) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = powf(x[lane], y[lane]);
-    return x;
+    vfloat bounded = clamp(y, splat(-0x1p24f), splat(0x1p24f));
+    vint nearest = round_to_int(bounded), whole = to_float(nearest) == bounded;
+    vint sign = (vint)x & whole & (vint)((vuint)nearest << 31);
+    vint undefined = (x < 0) & (x > -INFINITY) & ~whole;
+    return (vfloat)((vint)power_of_size(absolute(x), y) | sign | undefined);
 }

@@ -2,6 +2,7 @@
 #include "runs.h"
 
 enum operand { DATA, INDICES, OUT };
+enum { PIECE = 4 * CACHE_LINE };
 
 struct job {
     const char *data;
@@ -9,6 +10,7 @@ struct job {
     char *out;
     int32_t size, index_bytes;
     int64_t extent, stride; // of the indexed axis
+    bool stream;
 };
 
 // A run's first element in the slice that its index i names. A negative index counts from the end.
@@ -20,9 +22,26 @@ INLINE const char *source(struct job job, struct run run, int64_t i) {
     return job.data + (run.at.of[DATA] + index * job.stride) * job.size;
 }
 
+INLINE void stream_slice(char *to, const char *from, int64_t bytes, const char *next) {
+    // The hardware cannot foresee where the next slice lies, so it is read while this is written.
+    for (int64_t i = 0, piece; i < bytes; i += piece) {
+        piece = min(bytes - i, PIECE - (uintptr_t)(to + i) % PIECE);
+        prefetch(next + i, PIECE);
+        stream_bytes(to + i, from + i, piece);
+    }
+}
+
 void gather_slices(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
-    for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run))
-        copy_bytes(job.out + run.at.of[OUT] * job.size, source(job, run, 0), run.count * job.size);
+    for (struct run run = first_run(axes, begin, end), next; run.count; run = next) {
+        next = next_run(axes, run);
+        char *to = job.out + run.at.of[OUT] * job.size;
+        int64_t bytes = run.count * job.size;
+        if (job.stream && is_streamable(to, bytes))
+            stream_slice(to, source(job, run, 0), bytes, source(job, next, 0));
+        else
+            copy_bytes(to, source(job, run, 0), bytes);
+    }
+    end_stream();
 }
 
 // With a constant size, each element is one load and one store.

@@ -18,10 +18,14 @@ def simd_gather(
     strides = (*gathering_strides(op.axis, data, indices), out.strides)
     row, _ = row_and_outer(out.shape, *strides)
     sizes = out.dtype.itemsize, indices.dtype.itemsize
-    job = device.struct(data, indices, out, *sizes, data.shape[op.axis], data.strides[op.axis])
+    entry = "gather_elements" if row.strides[1] else "gather_slices"
+    stream = entry == "gather_slices" and c.is_worth_streaming(out)
+    indexed = data.shape[op.axis], data.strides[op.axis]
+    job = device.struct(data, indices, out, *sizes, *indexed, stream)
     device.launch(
         "gather.c",
-        "gather_elements" if row.strides[1] else "gather_slices",
+        entry,
         args=[job, device.struct(*c.axes_fields(out.shape, *strides))],
+        variant=entry + c.STREAMED * stream,
         **c.work(device, out.size, out.size),
     )

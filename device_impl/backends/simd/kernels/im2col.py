@@ -8,6 +8,7 @@ from kernelproof.ops.im2col import Im2Col
 from kernelproof.ops.window import to_nchw
 
 _TYPES = c.FLOATS + c.QUANTIZED + c.INTEGERS
+_LARGEST_STAGE = 1 << 19  # bytes on the stack
 
 
 @kernel(Im2Col, backend=c.LEVELS, dtypes=_TYPES, strided="any", empty=True)
@@ -46,7 +47,9 @@ def unfold(
         *(stored_bits(image.zero_point, image.dtype), stored_bits(1, image.dtype), op.bias, stream),
     )
     is_3x3 = op.layout == "NCHW" and op.kernel == (3, 3) and op.dilation == (1, 1)
-    entry = "nchw_3x3" if is_3x3 and channels else op.layout.lower()
+    pitch = max(op.pad.left + size[1], positions.width * op.stride.width + 3)
+    staged = 3 * channels * pitch * image.dtype.itemsize
+    entry = "nchw_3x3" if is_3x3 and 0 < staged <= _LARGEST_STAGE else op.layout.lower()
     device.launch(
         "im2col.c",
         entry,

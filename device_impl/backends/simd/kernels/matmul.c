@@ -1,13 +1,14 @@
 // Batched matrix products, summed in floats or, with INTEGER, in 32-bit integers that wrap.
 //
-// A work item is one block of one product. Operands of any type are first unpacked, a piece at a
-// time, into buffers that stay in the cache, and a tile of the block is summed in registers.
+// A work item is ITEM_ROWS rows of one block of columns, and those that lie below each other are
+// joined into a block. Operands of any type are first unpacked, a piece at a time, into buffers
+// that stay in the cache, and a tile of the block is summed in registers.
 #include "activation.h"
 #include "runs.h"
 #include "tensor.h"
 
 enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * LANES };
-enum { BLOCK_ROWS = 192, BLOCK_COLUMNS = 256, BLOCK_DEPTH = 256 };
+enum { ITEM_ROWS = 96, BLOCK_ROWS = 6 * ITEM_ROWS, BLOCK_COLUMNS = 128, BLOCK_DEPTH = 512 };
 enum operand { A, B, OUT };
 
 // Element (i, j) is at i * row_stride + j * column_stride.
@@ -77,16 +78,28 @@ struct block {
 };
 
 // The columns of b that one tile needs, and the sums of a row of tiles.
-typedef vnumber panel[BLOCK_DEPTH][TILE_VECTORS];
+typedef vnumber panel[BLOCK_DEPTH + 1][TILE_VECTORS]; // one more keeps panels out of one cache set
 typedef vnumber strip[TILE_ROWS][BLOCK_COLUMNS / LANES];
 
-// The last row is repeated to fill the tile.
-static void unpack_a(vnumber to[TILE_ROWS][BLOCK_DEPTH / LANES], struct matrix a, int64_t at,
-                     int64_t rows, int64_t depth) {
+// Whether the stored values are already what the sums are made of.
+INLINE bool is_plain(struct matrix m) { return !INTEGER && m.type == F32; }
+
+// The rows of a that a row of tiles needs.
+struct rows {
+    const number *first;
+    int64_t stride;
+};
+
+// They are unpacked into `room` only if need be. The last row is then repeated to fill the tile.
+INLINE struct rows rows_of_a(vnumber room[TILE_ROWS][BLOCK_DEPTH / LANES], struct matrix a,
+                             int64_t at, int64_t count, int64_t depth) {
+    if (is_plain(a) && count >= TILE_ROWS)
+        return (struct rows){(const number *)a.tensor.data + at, a.row_stride};
     for (int64_t i = 0; i < TILE_ROWS; i++)
         for (int64_t k = 0; k < depth; k += LANES)
-            to[i][k / LANES] =
-                load_numbers(a, at + min(i, rows - 1) * a.row_stride + k, min(LANES, depth - k));
+            room[i][k / LANES] =
+                load_numbers(a, at + min(i, count - 1) * a.row_stride + k, min(LANES, depth - k));
+    return (struct rows){(const number *)room, BLOCK_DEPTH};
 }
 
 // Fills one vector of each of a panel's rows from `count` columns of b, each of which lies in
@@ -107,7 +120,15 @@ static void unpack_b(panel *panels, const struct job *job, struct block block, i
     struct matrix b = job->b;
     int64_t width = divide_up(block.columns, TILE_COLUMNS) * TILE_COLUMNS;
     for (int64_t k = 0; k < depth; k++) {
-        for (int64_t j = 0; j < width; j += LANES) {
+        int64_t j = 0;
+        if (is_plain(b) && b.column_stride == 1) {
+            const float *row = (float *)b.tensor.data + at + k * b.row_stride;
+            for (panel *to = panels; j + TILE_COLUMNS <= block.columns; j += TILE_COLUMNS, to++) {
+                prefetch(row + 8 * b.row_stride + j, sizeof(*to)[k]);
+                memcpy((*to)[k], row + j, sizeof(*to)[k]);
+            }
+        }
+        for (; j < width; j += LANES) {
             int64_t count = min(LANES, block.columns - j);
             bool direct = b.column_stride == 1 && count > 0;
             panels[j / TILE_COLUMNS][k][j / LANES % TILE_VECTORS] =
@@ -125,21 +146,24 @@ static void unpack_b(panel *panels, const struct job *job, struct block block, i
 }
 
 // Adds to the tile whose first column is `column`, and which is so many vectors wide.
-INLINE void sum_tile(strip sums, int64_t column, int vectors, const number *a, panel b,
-                     int64_t depth, bool first) {
+INLINE void sum_tile(strip sums, int64_t column, int vectors, struct rows a, panel b, int64_t depth,
+                     bool first) {
     vnumber tile[TILE_ROWS][TILE_VECTORS];
 #define EACH_OF_TILE                                                                               \
-    _Pragma("GCC unroll 6") for (int i = 0; i < TILE_ROWS; i++)                                    \
-        _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
-    EACH_OF_TILE tile[i][v] = first ? (vnumber){0} : sums[i][column / LANES + v];
+    EACH_OF(i, TILE_ROWS)                                                                          \
+        EACH_OF(v, vectors)
+    EACH_OF_TILE tile[i][v] = (vnumber){0};
+#pragma GCC unroll 2
     for (int64_t k = 0; k < depth; k++)
-        EACH_OF_TILE tile[i][v] = add_product(tile[i][v], a[i * BLOCK_DEPTH + k], b[k][v]);
+        EACH_OF_TILE tile[i][v] = add_product(tile[i][v], a.first[i * a.stride + k], b[k][v]);
+    if (!first) EACH_OF_TILE tile[i][v] += sums[i][column / LANES + v];
     EACH_OF_TILE sums[i][column / LANES + v] = tile[i][v];
 }
 
-OUT_OF_LINE void sum_strip(strip sums, int64_t columns, const number *a, panel *b, int64_t depth,
+OUT_OF_LINE void sum_strip(strip sums, int64_t columns, struct rows a, panel *b, int64_t depth,
                            bool first) {
     for (int64_t j = 0; j < columns; j += TILE_COLUMNS, b++) {
+        EACH_OF(i, TILE_ROWS) prefetch(&sums[i][j / LANES], TILE_COLUMNS * sizeof(number));
         if (columns - j <= LANES)
             sum_tile(sums, j, 1, a, *b, depth, first);
         else
@@ -155,10 +179,14 @@ static void finish_row(const struct job *job, struct block block, const vnumber 
                        int64_t row) {
     int size = size_of(job->out.type);
     int64_t stride = job->out.column_stride;
+    char *first = job->out.tensor.data + (block.at.of[OUT] + row * job->out.row_stride) * size;
+    prefetch(first + TILE_ROWS * job->out.row_stride * size, block.columns * size);
+    if (is_plain(job->out) && stride == 1 && !job->bias.tensor.data &&
+        job->activation.name == IDENTITY)
+        return copy_bytes(first, sums, block.columns * size);
     for (int64_t j = 0; j < block.columns; j += LANES, sums++) {
         int64_t count = min(LANES, block.columns - j), channel = block.channel + j;
-        char *out = job->out.tensor.data +
-                    (block.at.of[OUT] + row * job->out.row_stride + j * stride) * size;
+        char *out = first + j * stride * size;
         char apart[VECTOR_BYTES];
         struct tensor to = job->out.tensor;
         to.data = stride == 1 ? out : apart;
@@ -178,24 +206,26 @@ static void multiply_block(const struct job *job, struct block block) {
         int64_t depth = min(BLOCK_DEPTH, job->depth - k);
         unpack_b(b, job, block, block.at.of[B] + k * job->b.row_stride, depth);
         for (int64_t i = 0; i < block.rows; i += TILE_ROWS) {
-            unpack_a(a, job->a, block.at.of[A] + i * job->a.row_stride + k, block.rows - i, depth);
-            sum_strip(sums[i / TILE_ROWS], block.columns, (const number *)a, b, depth, k == 0);
+            int64_t at = block.at.of[A] + i * job->a.row_stride + k;
+            sum_strip(sums[i / TILE_ROWS], block.columns,
+                      rows_of_a(a, job->a, at, block.rows - i, depth), b, depth, k == 0);
+            for (int64_t row = i; k + depth == job->depth && row < min(i + TILE_ROWS, block.rows);
+                 row++)
+                finish_row(job, block, sums[i / TILE_ROWS][row - i], row);
         }
         k += BLOCK_DEPTH;
     } while (k < job->depth);
-    for (int64_t i = 0; i < block.rows; i++)
-        finish_row(job, block, sums[i / TILE_ROWS][i % TILE_ROWS], i);
 }
 
 void matmul(const struct job *job, const struct axis *batch_axes, int64_t begin, int64_t end) {
-    int64_t down = divide_up(job->rows, BLOCK_ROWS),
-            across = divide_up(job->columns, BLOCK_COLUMNS);
-    for (int64_t item = begin; item < end; item++) {
-        int64_t product = item / across / down;
-        int64_t row = item / across % down * BLOCK_ROWS, column = item % across * BLOCK_COLUMNS;
+    int64_t down = divide_up(job->rows, ITEM_ROWS), across = divide_up(job->columns, BLOCK_COLUMNS);
+    for (int64_t item = begin, items; item < end; item += items) {
+        items = min(BLOCK_ROWS / ITEM_ROWS, min(down - item % down, end - item));
+        int64_t product = item / down / across;
+        int64_t row = item % down * ITEM_ROWS, column = item / down % across * BLOCK_COLUMNS;
         struct block block = {
             .at = locate(batch_axes, product),
-            .rows = min(BLOCK_ROWS, job->rows - row),
+            .rows = min(items * ITEM_ROWS, job->rows - row),
             .columns = min(BLOCK_COLUMNS, job->columns - column),
             .channel = product % job->groups * job->columns + column,
         };

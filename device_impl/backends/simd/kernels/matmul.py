@@ -25,7 +25,7 @@ PRODUCT_TYPES = [
     "QSYMM8_PER_CHANNEL",
     *c.INTEGERS,
 ]
-_BLOCK_ROWS, _BLOCK_COLUMNS = 192, 256
+_ITEM_ROWS, _BLOCK_COLUMNS = 96, 128
 _PRODUCTS_PER_STEP = 16
 
 
@@ -78,14 +78,14 @@ def multiply(
         *c.activation_fields(activation),
     )
     strides = [broadcast_strides(t.shape[:-2], t.strides[:-2], len(batch)) for t in (a, b, out)]
-    blocks = math.prod(batch) * pieces(rows, _BLOCK_ROWS) * pieces(columns, _BLOCK_COLUMNS)
+    items = math.prod(batch) * pieces(rows, _ITEM_ROWS) * pieces(columns, _BLOCK_COLUMNS)
     device.launch(
         "matmul.c",
         "matmul",
         args=[job, device.struct(*c.axes_fields(tuple(batch), *strides))],
         defines={"INTEGER": not out.dtype.is_float},
         variant="matmul_float" if out.dtype.is_float else "matmul_integer",
-        **c.work(device, blocks, out.size * (1 + depth // _PRODUCTS_PER_STEP)),
+        **c.work(device, items, out.size * (1 + depth // _PRODUCTS_PER_STEP)),
     )
 
 

@@ -15,10 +15,11 @@ def simd_norm(device: Device, op: Norm, *tensors: DeviceTensor) -> None:
     fields = (field for tensor in (x, weight, bias, out) for field in c.tensor_fields(tensor))
     how = c.type_number(x), len(affine), int(op.kind == "layer"), op.epsilon, x.shape[-1]
     axes = c.axes_fields(x.shape[:-1], x.strides[:-1], out.strides[:-1])
+    stream = c.is_worth_streaming(out)
     device.launch(
         "norm.c",
         "norm",
-        args=[device.struct(*fields, *how), device.struct(*axes)],
-        variant=op.kind,
+        args=[device.struct(*fields, *how, stream), device.struct(*axes)],
+        variant=op.kind + c.STREAMED * stream,
         **c.work(device, math.prod(x.shape[:-1]), x.size),
     )

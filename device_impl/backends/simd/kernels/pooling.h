@@ -1,11 +1,11 @@
-// What the pooling kernels share. Windows are pooled in floats, which hold every TYPE exactly.
+// What the pooling kernels share. Windows are pooled in floats, which hold every type exactly.
 #pragma once
 #include "activation.h"
-#include "tensor.h"
+#include "floats.h"
+#include "quads.h"
 #include "window.h"
 
 enum kind { MAX, AVG, L2 };
-enum { AHEAD_BYTES = 4096 }; // how far to prefetch: the hardware stops at the end of a page
 
 struct job {
     struct tensor image, pooled;
@@ -14,7 +14,8 @@ struct job {
     int64_t channels;
     struct activation activation;
     enum kind kind;
-    bool exclude_padding;
+    enum type type;
+    bool exclude_padding, stream;
 };
 
 // The cells of a window that lie inside the image.
@@ -40,14 +41,21 @@ INLINE vfloat joined(enum kind kind, vfloat total, vfloat term) {
     return kind == MAX ? maximum(total, term) : total + term;
 }
 
-INLINE vfloat term_of(enum kind kind, vfloat value) { return kind == L2 ? value * value : value; }
-
 INLINE vfloat finished(enum kind kind, vfloat total, vfloat reciprocal) {
     return kind == MAX ? total : kind == AVG ? total * reciprocal : square_root(total * reciprocal);
 }
 
-// Calls a function with the job's kind as a constant, so that each kind has loops of its own.
-#define FOR_KIND(function, job, ...)                                                               \
-    ((job).kind == MAX   ? function(MAX, job, __VA_ARGS__)                                         \
-     : (job).kind == AVG ? function(AVG, job, __VA_ARGS__)                                         \
-                         : function(L2, job, __VA_ARGS__))
+// What goes into a line: so many `cells`, `stride` apart, each of `length` neighbouring elements.
+struct reach {
+    int64_t from, length, cells, stride;
+    int64_t lines, step,
+        pitch;     // further lines lie `step` apart in the image, and `pitch` in floats
+    int64_t ahead; // how many bytes further on to prefetch
+};
+
+// Pools cells into lines of floats, each followed by a neutral vector. With `continues`, what
+// they hold counts too. For L2 the terms are squared.
+void pool_into_lines(const struct job *job, struct reach r, float *lines, bool continues);
+
+// Activates and stores results. Whole vectors of the line are read.
+void store_line(const struct job *job, char *to, const float *line, int64_t length);

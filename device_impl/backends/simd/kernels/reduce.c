@@ -23,8 +23,8 @@ struct partial {
 
 INLINE float neutral(struct job job) { return job.sums ? 0 : -INFINITY; }
 
-INLINE struct partial continued(struct job job, struct partial so_far, vfloat values, vint places) {
-    if (job.sums) return (struct partial){so_far.values + values, so_far.places};
+INLINE struct partial continued(bool sums, struct partial so_far, vfloat values, vint places) {
+    if (sums) return (struct partial){so_far.values + values, so_far.places};
     vint better = ~(values <= so_far.values) & (so_far.values == so_far.values);
     return (struct partial){select_float(better, values, so_far.values),
                             select_int(better, places, so_far.places)};
@@ -39,29 +39,55 @@ INLINE void store_results(enum type type, struct job job, struct partial done, i
         ((int64_t *)job.out.data)[at + lane] = done.places[lane];
 }
 
-// The sum of all lanes or the best of them, in the first lane.
-OUT_OF_LINE struct partial joined(bool sums, struct partial lanes) {
+// In each lane the sum of two partial results, or the better one.
+INLINE struct partial joined(bool sums, struct partial a, struct partial b) {
+    vint b_first = b.places < a.places;
+    struct partial first = {select_float(b_first, b.values, a.values),
+                            select_int(b_first, b.places, a.places)};
+    return continued(sums, first, select_float(b_first, a.values, b.values),
+                     select_int(b_first, a.places, b.places));
+}
+
+// The result of all lanes, in the first lane.
+OUT_OF_LINE struct partial of_all_lanes(bool sums, struct partial lanes) {
     if (sums) return (struct partial){splat(sum_of_lanes(lanes.values)), lanes.places};
-    int best = 0;
-    for (int lane = 1; lane < LANES; lane++) {
-        float a = lanes.values[best], b = lanes.values[lane];
-        bool tied = a == b || (a != a && b != b);
-        if (tied ? lanes.places[lane] < lanes.places[best] : b != b || b > a) best = lane;
+    struct partial best = lanes;
+    for (int lane = 1; lane < LANES; lane++)
+        best = joined(sums, best,
+                      (struct partial){splat(lanes.values[lane]), splat_int(lanes.places[lane])});
+    return best;
+}
+
+// The first 4 * `quarter` elements of a line. One core reads four places at once much faster than
+// one, and the four results need not wait for each other.
+INLINE struct partial along_quarters(enum type type, bool sums, struct job job, int64_t from,
+                                     int64_t quarter) {
+    struct partial parts[4];
+    EACH_OF(part, 4) parts[part] = (struct partial){splat(neutral(job)), {0}};
+    for (int64_t i = 0; i < quarter; i += LANES) {
+        EACH_OF(part, 4) {
+            int64_t at = from + part * quarter + i;
+            prefetch(job.x.data + at * size_of(type) + NEAR_AHEAD, 1);
+            parts[part] = continued(sums, parts[part], job.sign * load_real(type, job.x, at, LANES),
+                                    splat_int(i));
+        }
     }
-    return (struct partial){splat(lanes.values[best]), splat_int(lanes.places[best])};
+    EACH_OF(part, 4) parts[part].places += (int32_t)(part * quarter) + lane_numbers();
+    return joined(sums, joined(sums, parts[0], parts[1]), joined(sums, parts[2], parts[3]));
 }
 
 // One line whose elements are neighbours in memory, spread over the lanes.
 INLINE void along_line(enum type type, struct job job, struct offsets at) {
-    struct partial so_far = {splat(neutral(job)), {0}};
-    vuint places = (vuint)lane_numbers();
-    for (int64_t i = 0; i < job.length; i += LANES, places += (uint32_t)LANES) {
+    int64_t quarter = job.length / (4 * LANES) * LANES;
+    struct partial so_far = job.sums ? along_quarters(type, true, job, at.of[X], quarter)
+                                     : along_quarters(type, false, job, at.of[X], quarter);
+    for (int64_t i = 4 * quarter; i < job.length; i += LANES) {
         int64_t count = min(LANES, job.length - i);
-        vfloat values = job.sign * load_real(type, job.x, at.of[X] + i, count);
-        if (count < LANES) values = first_lanes(values, count, neutral(job));
-        so_far = continued(job, so_far, values, (vint)places);
+        vfloat values = first_lanes(job.sign * load_real(type, job.x, at.of[X] + i, count), count,
+                                    neutral(job));
+        so_far = continued(job.sums, so_far, values, (vint)((vuint)lane_numbers() + (uint32_t)i));
     }
-    store_results(type, job, joined(job.sums, so_far), at.of[OUT], 1);
+    store_results(type, job, of_all_lanes(job.sums, so_far), at.of[OUT], 1);
 }
 
 void reduce_along(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
@@ -74,7 +100,7 @@ INLINE void across_lines(enum type type, struct job job, int64_t from, int64_t t
     struct partial so_far = {splat(neutral(job)), {0}};
     for (int64_t i = 0; i < job.length; i++) {
         vfloat values = job.sign * load_real(type, job.x, from + i * job.stride, count);
-        so_far = continued(job, so_far, values, splat_int(i));
+        so_far = continued(job.sums, so_far, values, splat_int(i));
     }
     store_results(type, job, so_far, to, count);
 }

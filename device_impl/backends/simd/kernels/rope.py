@@ -20,5 +20,9 @@ def simd_rope(device: Device, op: RoPE, *tensors: DeviceTensor) -> None:
     x, cos = tensors[:2]
     b, h, s, d = x.shape
     rows = (field for t in tensors for field in (*c.tensor_fields(t), *head_strides(t)))
-    job = device.struct(*rows, c.type_number(x), int(op.interleaved), h, s, d, cos.shape[1])
-    device.launch("rope.c", "rope", args=[job], **c.work(device, b * h * s, x.size))
+    stream = not op.interleaved and c.is_worth_streaming(tensors[-1])
+    job = device.struct(*rows, c.type_number(x), int(op.interleaved), h, s, d, cos.shape[1], stream)
+    variant = "rope" + c.STREAMED * stream
+    device.launch(
+        "rope.c", "rope", args=[job], variant=variant, **c.work(device, b * h * s, x.size)
+    )

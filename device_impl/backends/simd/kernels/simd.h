@@ -3,11 +3,12 @@
 //
 //   load_part, store_part   move `bytes` bytes and touch no others; `most` is a constant limit to
 //                           them: a whole vector, a half or a quarter. A load adds zeros.
-//   stream_vector           an aligned store that bypasses the caches, until end_stream
+//   stream_piece            an aligned copy of a constant size past the caches, until end_stream
 //   widen_*, narrow_*       between the first LANES narrow elements and 32-bit lanes
 //   at_least, at_most       bound a value, and let its NaN through
 //   round_to_int            to nearest, with ties to even
 //   even_lanes              of two vectors, one after the other
+//   saturated_bytes         only on x86, whose packing instructions save a clamp
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +16,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline, unused))
+// A loop of a constant length, unrolled so that arrays of vectors can stay in registers.
+#define EACH_OF(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#define RARELY(condition) __builtin_expect(condition, false)
 
 #if defined(__AVX512BW__)
 enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
@@ -27,7 +31,7 @@ enum { VECTOR_BYTES = __riscv_v_fixed_vlen / 8, VECTOR_REGISTERS = 32 };
 #else
 enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 32 };
 #endif
-enum { LANES = VECTOR_BYTES / sizeof(float), CACHE_LINE = 64 };
+enum { LANES = VECTOR_BYTES / sizeof(float), CACHE_LINE = 64, PAGE = 4096 };
 
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
@@ -44,6 +48,12 @@ typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
 #include "simd_rvv.h"
 #else
 #include "simd_neon.h"
+#endif
+
+#ifndef __AVX2__
+enum { CAN_STREAM = false }; // Arm cores notice a stream of stores by themselves
+INLINE void stream_piece(void *to, const void *from, int bytes) { memcpy(to, from, bytes); }
+INLINE void end_stream(void) {}
 #endif
 
 INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -72,8 +82,10 @@ INLINE vfloat first_lanes(vfloat v, int64_t count, float rest) {
 }
 
 INLINE vfloat absolute(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
-INLINE vfloat maximum(vfloat x, vfloat y) { return select_float(y != y, y, at_least(x, y)); }
-INLINE vfloat minimum(vfloat x, vfloat y) { return select_float(y != y, y, at_most(x, y)); }
+
+// A comparison gives all ones, which is a NaN.
+INLINE vfloat maximum(vfloat x, vfloat y) { return (vfloat)((vint)at_least(x, y) | (y != y)); }
+INLINE vfloat minimum(vfloat x, vfloat y) { return (vfloat)((vint)at_most(x, y) | (y != y)); }
 INLINE vfloat clamp(vfloat v, vfloat least, vfloat greatest) {
     return at_most(at_least(v, least), greatest);
 }
@@ -88,7 +100,11 @@ INLINE vfloat load_floats(const float *from) { return (vfloat)load_bytes(from, V
 INLINE void store_floats(float *to, vfloat v) { store_bytes(to, (vbytes)v, VECTOR_BYTES); }
 
 INLINE void copy_bytes(void *to, const void *from, int64_t bytes) {
+#ifdef HAS_COPY_SHORT
+    if (bytes < VECTOR_BYTES) return copy_short(to, from, bytes);
+#else
     if (bytes < VECTOR_BYTES) return store_bytes(to, load_bytes(from, bytes), bytes);
+#endif
     int64_t last = bytes - VECTOR_BYTES; // overlaps the vector before it
     for (int64_t i = 0; i < last; i += VECTOR_BYTES)
         store_bytes((char *)to + i, load_bytes((const char *)from + i, VECTOR_BYTES), VECTOR_BYTES);
@@ -96,7 +112,34 @@ INLINE void copy_bytes(void *to, const void *from, int64_t bytes) {
                 VECTOR_BYTES);
 }
 
+// Streaming spares reading each line before it is overwritten, but is slow for a line that also
+// gets ordinary stores. So a row must be whole lines, or so long that its ends do not matter.
+INLINE bool is_streamable(const void *to, int64_t bytes) {
+    return CAN_STREAM && (bytes >= PAGE || ((uintptr_t)to | bytes) % CACHE_LINE == 0);
+}
+
+// To be streamed, it must be aligned.
+INLINE void put_vector(void *to, vbytes v, bool stream) {
+    if (stream) return stream_piece(to, &v, VECTOR_BYTES);
+    store_bytes(to, v, VECTOR_BYTES);
+}
+
+INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
+    int64_t i = min(-(uintptr_t)to % VECTOR_BYTES, bytes);
+    if (RARELY(i > 0)) copy_bytes(to, from, i);
+    for (; i + VECTOR_BYTES <= bytes; i += VECTOR_BYTES)
+        stream_piece(to + i, from + i, VECTOR_BYTES);
+    if (RARELY(i < bytes)) copy_bytes(to + i, from + i, bytes - i);
+}
+
 // A hint, which may name any address.
 INLINE void prefetch(const void *from, int64_t bytes) {
     for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch((const char *)from + i);
+}
+
+enum { NEAR_AHEAD = 512 }; // how far to prefetch in each of several streams that are read at once
+
+// Prefetches what a pass through memory will come to, as it passes these bytes.
+INLINE void read_ahead(const void *from, int64_t bytes) {
+    prefetch((const char *)from + PAGE, bytes);
 }

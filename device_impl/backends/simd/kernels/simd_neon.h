@@ -3,7 +3,7 @@
 #include "simd_tails.h"
 
 INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
-    if (__builtin_expect(bytes < most, false)) return (vbytes)load_tail(from, bytes);
+    if (RARELY(bytes < most)) return (vbytes)load_tail(from, bytes);
     if (most == 16) return (vbytes)vld1q_u8(from);
     uint64_t low = 0;
     memcpy(&low, from, most);
@@ -11,14 +11,10 @@ INLINE vbytes load_part(const void *from, int64_t bytes, int most) {
 }
 
 INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
-    if (__builtin_expect(bytes < most, false)) return store_tail(to, (vwords)v, bytes);
+    if (RARELY(bytes < most)) return store_tail(to, (vwords)v, bytes);
     if (most == 16) return vst1q_u8(to, (uint8x16_t)v);
     memcpy(to, &v, most);
 }
-
-enum { CAN_STREAM = false }; // Arm cores notice a stream of stores by themselves
-INLINE void stream_vector(void *to, vbytes v) { vst1q_u8(to, (uint8x16_t)v); }
-INLINE void end_stream(void) {}
 
 INLINE vint widen_u16(vbytes v) { return (vint)vmovl_u16(vget_low_u16((uint16x8_t)v)); }
 INLINE vint widen_s16(vbytes v) { return (vint)vmovl_s16(vget_low_s16((int16x8_t)v)); }

@@ -10,10 +10,6 @@ INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     __riscv_vse8_v_u8m1(to, v, bytes);
 }
 
-enum { CAN_STREAM = false };
-INLINE void stream_vector(void *to, vbytes v) { store_part(to, v, VECTOR_BYTES, VECTOR_BYTES); }
-INLINE void end_stream(void) {}
-
 // Narrow elements take a quarter or a half of a register.
 INLINE vuint8mf4_t quarter_of(vbytes v) { return __riscv_vlmul_trunc_v_u8m1_u8mf4(v); }
 INLINE vuint16mf2_t half_of(vbytes v) {

@@ -9,10 +9,6 @@ INLINE void store_part(void *to, vbytes v, int64_t bytes, int most) {
     svst1_u8(svwhilelt_b8_s64(0, bytes), to, v);
 }
 
-enum { CAN_STREAM = false }; // Arm cores notice a stream of stores by themselves
-INLINE void stream_vector(void *to, vbytes v) { svst1_u8(svptrue_b8(), to, v); }
-INLINE void end_stream(void) {}
-
 INLINE vint widen_u8(vbytes v) { return svreinterpret_s32(svunpklo_u32(svunpklo_u16(v))); }
 INLINE vint widen_s8(vbytes v) { return svunpklo_s32(svunpklo_s16(svreinterpret_s8_u8(v))); }
 INLINE vint widen_u16(vbytes v) { return svreinterpret_s32(svunpklo_u32(svreinterpret_u16_u8(v))); }

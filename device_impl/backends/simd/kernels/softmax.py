@@ -22,10 +22,13 @@ def simd_softmax(device: Device, op: Softmax, x: DeviceTensor, out: DeviceTensor
     steps = x.strides[axis], out.strides[axis]
     lines = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     tensors = (*c.tensor_fields(x), *c.tensor_fields(out))
-    job = device.struct(*tensors, c.type_number(x), x.shape[axis], *steps)
+    entry = "softmax_along" if steps == (1, 1) else "softmax_across"
+    stream = entry == "softmax_along" and c.is_worth_streaming(out)
+    job = device.struct(*tensors, c.type_number(x), x.shape[axis], *steps, stream)
     device.launch(
         "softmax.c",
-        "softmax_along" if steps == (1, 1) else "softmax_across",
+        entry,
         args=[job, device.struct(*c.axes_fields(lines, x.strides, out.strides))],
+        variant=entry + c.STREAMED * stream,
         **c.work(device, math.prod(lines), x.size),
     )

@@ -8,10 +8,11 @@
 enum { STREAM_BATCH = 512, LARGEST_RESERVATION = 16384 };
 
 struct stream_buffer {
+    // It starts a page, since a store that straddles two pages can take hundreds of cycles.
+    _Alignas(PAGE) char buffer[CACHE_LINE + STREAM_BATCH + LARGEST_RESERVATION + CACHE_LINE];
     bool on;
     char *to;      // where the waiting bytes belong
     int64_t bytes; // they lie at the same place within a line in the buffer
-    _Alignas(CACHE_LINE) char buffer[CACHE_LINE + STREAM_BATCH + LARGEST_RESERVATION + CACHE_LINE];
 };
 
 INLINE void open_stream_buffer(struct stream_buffer *s, bool on) {
@@ -30,8 +31,9 @@ INLINE void send_lines(struct stream_buffer *s) {
     if (s->bytes < head) return;
     if (head) copy_bytes(to, from, head);
     int64_t rest = (uint64_t)(s->bytes - head) % CACHE_LINE, sent = s->bytes - rest;
-    for (int64_t i = head; i < sent; i += VECTOR_BYTES)
-        stream_vector(to + i, load_bytes(from + i, VECTOR_BYTES));
+    for (int64_t i = head; i < sent; i += CACHE_LINE)
+        EACH_OF(v, CACHE_LINE / VECTOR_BYTES)
+            stream_piece(to + i + v * VECTOR_BYTES, from + i + v * VECTOR_BYTES, VECTOR_BYTES);
     if (rest) memmove(s->buffer, from + sent, CACHE_LINE);
     s->to += sent;
     s->bytes = rest;

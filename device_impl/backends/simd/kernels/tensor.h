@@ -25,6 +25,11 @@ INLINE int32_t greatest_of(enum type type) {
 }
 
 INLINE vbytes load_elements(int size, const char *data, int64_t at, int64_t count) {
+    if (__builtin_constant_p(count) && count == 1) {
+        uint32_t element = 0;
+        memcpy(&element, data + at * size, size);
+        return (vbytes)(vuint){element};
+    }
     return load_part(data + at * size, count * size, LANES * size);
 }
 
@@ -92,4 +97,11 @@ INLINE void store_real(enum type type, struct tensor t, int64_t at, vfloat v, in
         store_integers(type, t.data, at, codes_of(type, v * (1 / t.scale), splat_int(t.zero_point)),
                        count);
     }
+}
+
+// A whole vector, past the caches. Its place must be aligned to its size.
+INLINE void stream_real(enum type type, struct tensor t, int64_t at, vfloat v) {
+    char stored[VECTOR_BYTES];
+    store_real(type, (struct tensor){stored, t.scale, t.zero_point}, 0, v, LANES);
+    stream_piece(t.data + at * size_of(type), stored, LANES * size_of(type));
 }
