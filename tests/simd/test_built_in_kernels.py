@@ -105,6 +105,7 @@ STREAMED = [
     f"elementwise shape=1048601+1048601 kind=sub {QUANTIZED}",
     "activate shape=524309 dtype=F16 activation=swish",
     "concatenate shape=2400x37+2400x75 dtype=F32",
+    f"concatenate shape=5471x64+5471x128 {QUANTIZED}",
     "norm shape=255x1031+1031 dtype=F32 kind=rms",
     "softmax shape=255x1031 dtype=F32",
     "softmax shape=8x32771 dtype=F32",

@@ -16,7 +16,12 @@ struct block {
     int64_t rows, count, to_stride, from_stride;
 };
 
-// `from.scale` is in steps of the output's.
+// Both scales in one. From 2^16 on, every code but the zero point saturates anyway.
+INLINE float factor(struct tensor from, struct tensor to) {
+    return from.scale < to.scale * 0x1p16f ? from.scale / to.scale : 0x1p16f;
+}
+
+// `from.scale` is that factor.
 INLINE void requantize_step(enum type type, struct tensor to, struct tensor from, struct step s) {
     read_quad_ahead(type, from, s);
     struct quad q = load_quad(type, unscaled(from), s);
@@ -49,8 +54,7 @@ OUT_OF_LINE void move(struct format format, struct tensor to, struct tensor from
         EACH_ROW(b, to, from) copy_bytes(to.data, from.data, b.count * format.size);
         return;
     }
-    // Both scales in one factor. From 2^16 on, every code but the zero point saturates anyway.
-    from.scale = from.scale < to.scale * 0x1p16f ? from.scale / to.scale : 0x1p16f;
+    from.scale = factor(from, to);
     to.scale = 1;
     if (format.type == U8)
         EACH_ROW(b, to, from) requantize_bytes(U8, to, from, b.count);
@@ -78,17 +82,49 @@ struct matrix {
     int64_t width;
 };
 
+// Bytes take so long to requantize that they are streamed without the buffer, if they can be.
+INLINE bool streams_directly(struct format format, struct matrix out, const struct matrix *source) {
+    for (int64_t column = 0; column < out.width; column += source++->width)
+        if (source->width % QUAD) return false;
+    return (format.type == U8 || format.type == S8) && (uintptr_t)out.tensor.data % QUAD == 0;
+}
+
+INLINE void stream_rows(enum type type, struct matrix out, const struct matrix *sources,
+                        int64_t row, int64_t end) {
+    for (struct tensor to = advanced(out.tensor, row * out.width); row < end; row++) {
+        const char *row_end = to.data + out.width;
+        for (const struct matrix *source = sources; to.data < row_end; source++) {
+            struct tensor from = advanced(source->tensor, row * source->width);
+            int64_t width = source->width;
+            from.scale = factor(from, to);
+            for (int64_t i = 0; i < width; i += QUAD)
+                requantize_step(type, to, from, (struct step){i, QUAD, true});
+            to.data += width;
+        }
+    }
+}
+
 // All inputs, none of them empty. The output is written in order, a batch at a time: several whole
 // rows if they are short, and otherwise a part of one.
 void concatenate_dense(struct format format, struct matrix out, const struct matrix *sources,
                        bool stream, int64_t begin, int64_t end) {
     const int64_t size = format.size, batch = BATCH / size, whole_rows = batch / out.width;
     const struct matrix *source = sources;
-    int64_t row = begin / out.width, column = begin % out.width,
-            start = 0; // of the source's columns
+    int64_t row = begin / out.width, column = begin % out.width;
+    int64_t start = 0; // the source's first column in the output
+    bool direct = CAN_STREAM && stream && streams_directly(format, out, sources);
     struct stream_buffer output;
     open_stream_buffer(&output, stream);
     for (int64_t at = begin; at < end;) {
+        if (direct && column == 0 && row < end / out.width) {
+            if (format.type == U8)
+                stream_rows(U8, out, sources, row, end / out.width);
+            else
+                stream_rows(S8, out, sources, row, end / out.width);
+            row = end / out.width;
+            at = row * out.width;
+            continue;
+        }
         int64_t rows =
             whole_rows > 1 && column == 0 && at + whole_rows * out.width <= end ? whole_rows : 1;
         int64_t stop = column + min(min(batch, out.width - column), end - at);
