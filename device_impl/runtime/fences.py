@@ -137,7 +137,7 @@ class Allocation:
         if self.elements.flags.c_contiguous:
             intact = bytes([self.canary])
             fences = self.memory[: self.start].tobytes() + self.memory[self.end :].tobytes()
-            if fences.count(intact) == len(fences):
+            if fences == intact * len(fences):
                 return None
         changed = self.memory != self.canary
         shape, strides = self.elements.shape, self.elements.strides

@@ -115,3 +115,26 @@ def test_a_level_that_the_host_lacks_is_unavailable(monkeypatch):
     )
     with pytest.raises(kp.Unavailable, match="AVX2 needs an x86_64 host"):
         levels.select_level("avx2")
+
+
+def test_structs_of_over_a_megabyte_all_stay_in_place(check, available):
+    source = kp.Source("""
+    void add(const float *x, const float *y, float *z, const long *a, const long *b, long last) {
+        for (int i = 0; i < 21; i++) z[i] = x[i] + y[i] + (a[0] + a[last] - b[0] - b[last] - 2);
+    }""")
+
+    def add(device, op, x, y, z):
+        a, b = (device.struct(first, *[0] * 70_000, 7) for first in (5, 3))
+        device.launch(source, "add", args=[x, y, z, a, b, 70_001])
+
+    result = check(add, available("simd"))
+    assert result.outcome == "passed", result.message
+
+
+def test_a_bool_takes_only_0_and_1(check_add, target):
+    source = kp.Source("""#include <stdbool.h>
+    void add(const float *x, const float *y, float *z, bool adds) {
+        for (int i = 0; i < 21; i++) z[i] = adds ? x[i] + y[i] : 0;
+    }""")
+    outcomes = [check_add(source, target, values=[adds]).outcome for adds in (True, 1, False, 2)]
+    assert outcomes == ["passed", "passed", "mismatch", "adapter_error"]

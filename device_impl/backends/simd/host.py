@@ -1,13 +1,13 @@
 """Runs native libraries in the worker's own process."""
 
 import ctypes
+import mmap
 import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from kernelproof.device_impl.backends.simd.building import built
 from kernelproof.device_impl.backends.simd.features import missing_on_host
@@ -23,6 +23,7 @@ from kernelproof.errors import MissingCompiler
 from kernelproof.outcomes import Outcome
 
 _process = ctypes.CDLL(None)
+_ROOM_BYTES = 1 << 20  # for the structs of a run; more is added if need be
 
 
 class _State(ctypes.Structure):
@@ -40,6 +41,15 @@ class _Loading(ctypes.Structure):
     )
 
 
+class _Room:
+    """Pages that are handed out from the start on."""
+
+    def __init__(self, length: int) -> None:
+        self.memory = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        self.used = 0
+
+
 class Host:
     """Loads and calls may raise a `Fault`, `MissingFeature` or `UndefinedSymbol`."""
 
@@ -47,7 +57,7 @@ class Host:
         self.undefined = UndefinedSymbols()
         self._compiler = compiler
         self._loader = Loader(self._open)
-        self._placed: list[Any] = []
+        self._rooms = [_Room(_ROOM_BYTES)]
         self._abandoned: Exception | None = None
         source = Source(Path(__file__).with_suffix(".c").read_text(), "host.c")
         try:
@@ -72,9 +82,13 @@ class Host:
 
     def place(self, data: bytes) -> int:
         """The address of a copy that lasts until `release`."""
-        self._placed.append(ctypes.create_string_buffer(data, len(data) + STRUCT_ALIGNMENT))
-        address = ctypes.addressof(self._placed[-1])
-        return int(ctypes.memmove(address + -address % STRUCT_ALIGNMENT, data, len(data)))
+        data += bytes(STRUCT_ALIGNMENT - len(data) % STRUCT_ALIGNMENT)
+        if self._rooms[-1].used + len(data) > len(self._rooms[-1].memory):
+            self._rooms.append(_Room(len(data) + _ROOM_BYTES))
+        room = self._rooms[-1]
+        start, room.used = room.used, room.used + len(data)
+        room.memory[start : room.used] = data
+        return room.address + start
 
     def pointer(self, allocation: Allocation, address: int) -> int:
         """What the kernel is given for an address in this allocation, which it may then use."""
@@ -94,7 +108,8 @@ class Host:
         return run
 
     def release(self) -> None:
-        self._placed.clear()
+        del self._rooms[1:]
+        self._rooms[0].used = 0
 
     def _stop(self) -> Exception:
         stop: Exception | None
