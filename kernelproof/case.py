@@ -295,6 +295,8 @@ def _quantization_fields(prefix: str, specs: Sequence[TensorSpec]) -> dict[str, 
         f"{prefix}scale": _joined([written(np.float32(spec.scale)) for spec in specs]),
         f"{prefix}zero_point": _joined([written(spec.zero_point) for spec in specs]),
     }
+    if all(spec.dtype.is_float for spec in specs if spec.dtype.is_quantized):  # FP8 has none
+        del fields[f"{prefix}zero_point"]
     if any(spec.channel_axis is not None for spec in specs):
         axes = [notation.format_value(spec.channel_axis) for spec in specs]
         fields[f"{prefix}channel_axis"] = _joined(axes)

@@ -261,6 +261,8 @@ def as_dtype(value: Any) -> DType:
     if type(value) is DType:
         return value
     dtype = _meant_by(_name_of(value))
+    if dtype is None and _name_of(value).strip().lower() in ("fp8", "f8", "float8"):
+        raise InvalidConfiguration(f"{value} may be either of two types; write F8E4M3 or F8E5M2")
     if dtype is None:
         raise InvalidConfiguration(unknown("type", _name_of(value), DType))
     return dtype
