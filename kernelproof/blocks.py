@@ -29,7 +29,7 @@ def split(raw: Array, dtype: DType) -> tuple[Array, Array]:
 def joined(codes: Array, scales: Array, dtype: DType) -> Array:
     """The bytes that `split` takes apart."""
     format = dtype.block_format
-    parts = codes.astype(np.uint8).reshape(*scales.shape, BLOCK)
+    parts: Array = codes.astype(np.uint8).reshape(*scales.shape, BLOCK)
     if format.code_bits == 4:
         parts = parts[..., : BLOCK // 2] | parts[..., BLOCK // 2 :] << 4
     heads = np.array(scales[..., None], format.scale, order="C").view(np.uint8)

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from kernelproof.activation import Activation
 from kernelproof.device_impl.runtime.device import DeviceTensor
 from kernelproof.device_impl.runtime.device_tensors import BlockTensor
+from kernelproof.dtypes import BLOCK, DType
 from kernelproof.strides import broadcast_strides
 from kernelproof.tensors import Shape
 
@@ -14,6 +16,20 @@ TYPES = ("F32", "F16", "BF16", "Q8_0", "Q4_0", "MXFP4")
 def as_bytes(*tensors: DeviceTensor) -> list[DeviceTensor]:
     """Those of a block type become their bytes, which can be copied and indexed as any tensor."""
     return [tensor.bytes if isinstance(tensor, BlockTensor) else tensor for tensor in tensors]
+
+
+class Factors(NamedTuple):
+    """What the bytes of a product's factors no longer tell."""
+
+    activation: Activation | None
+    a_type: DType
+    b_type: DType
+    blocks: int
+    """In one sum."""
+
+    @staticmethod
+    def of(activation: Activation | None, a: DeviceTensor, b: DeviceTensor) -> "Factors":
+        return Factors(activation, a.dtype, b.dtype, a.shape[-1] // BLOCK)
 
 
 class Product(NamedTuple):

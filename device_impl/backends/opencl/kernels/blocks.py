@@ -6,7 +6,7 @@ from kernelproof.device_impl.backends.opencl.kernels.rows import rows_struct
 from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import activation_fields, merged, pieces
-from kernelproof.device_impl.runtime.block_operands import TYPES, Product, as_bytes
+from kernelproof.device_impl.runtime.block_operands import TYPES, Factors, Product, as_bytes
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import BLOCK, DType
 from kernelproof.ops.dequantize import Dequantize
@@ -47,15 +47,13 @@ def _dequantize(device: Device, dtype: DType, src: DeviceTensor, dst: DeviceTens
 def opencl_block_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     a, b, *_, dst = tensors
     if dst.size:
-        _multiply(device, (op, a.dtype, b.dtype, a.shape[-1] // BLOCK), *as_bytes(*tensors))
+        _multiply(device, Factors.of(op.activation, a, b), *as_bytes(*tensors))
 
 
 @packing_views
-def _multiply(
-    device: Device, what: tuple[MatMul, DType, DType, int], *tensors: DeviceTensor
-) -> None:
-    op, a_type, b_type, blocks = what
-    a, b, dst = product = Product.of(*tensors[:2], tensors[-1])
+def _multiply(device: Device, factors: Factors, *tensors: DeviceTensor) -> None:
+    activation, a_type, b_type, blocks = factors
+    a, b, dst = product = Product.of(tensors[0], tensors[1], tensors[-1])
     *batch, rows, columns = dst.shape
     launcher, tiles = host.Launcher(device, *tensors), pieces(rows, _TILE_ROWS)
     team, teams = _GPU_TEAM if launcher.on_gpu else 1, math.prod(batch) * columns * tiles
@@ -68,7 +66,7 @@ def _multiply(
     args = [
         *(a, b, tensors[2] if tensors[3:] else None, dst),
         *map(TYPES.index, (a_type, b_type, dst.dtype)),
-        *(host.packed(*activation_fields(op.activation)), sizes),
+        *(host.packed(*activation_fields(activation)), sizes),
         rows_struct(launcher, merged(batch, a_batch, *other_batches)),
     ]
     defines = {"ELEMENT": "float", "LANES": 1, "TILE_ROWS": _TILE_ROWS}

@@ -5,7 +5,7 @@ from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.backends.simd.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import pieces
-from kernelproof.device_impl.runtime.block_operands import TYPES, Product, as_bytes
+from kernelproof.device_impl.runtime.block_operands import TYPES, Factors, Product, as_bytes
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import BLOCK, DType
 from kernelproof.ops.dequantize import Dequantize
@@ -45,15 +45,13 @@ def _dequantize(device: Device, dtype: DType, x: DeviceTensor, out: DeviceTensor
 )
 def simd_block_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
     a, b, *_ = tensors
-    _multiply(device, (op, a.dtype, b.dtype, a.shape[-1] // BLOCK), *as_bytes(*tensors))
+    _multiply(device, Factors.of(op.activation, a, b), *as_bytes(*tensors))
 
 
 @packing_views
-def _multiply(
-    device: Device, what: tuple[MatMul, DType, DType, int], *tensors: DeviceTensor
-) -> None:
-    op, a_type, b_type, blocks = what
-    a, b, out = Product.of(*tensors[:2], tensors[-1])
+def _multiply(device: Device, factors: Factors, *tensors: DeviceTensor) -> None:
+    activation, a_type, b_type, blocks = factors
+    a, b, out = Product.of(tensors[0], tensors[1], tensors[-1])
     *batch, rows, columns = out.shape
     size = _PACKED_CODES if a_type.is_block else _PACKED_FLOATS
     row_bytes = pieces(blocks, _LARGEST_GROUP) * _LARGEST_GROUP * size
@@ -61,7 +59,7 @@ def _multiply(
     job = device.struct(
         *(a, b, tensors[2] if tensors[3:] else None, product.a, out),
         *(TYPES.index(a_type), TYPES.index(b_type), c.type_number(out)),
-        *c.activation_fields(op.activation),
+        *c.activation_fields(activation),
         *(rows, columns, blocks, *(tensor.strides[-2] for tensor in product)),
     )
     args = [job, _axes(device, a.shape[:-1], a.strides[:-1])]
