@@ -58,8 +58,6 @@ class Format:
 
     def held(self, rounded: Array) -> Array:
         """What the format holds for rounded values: not every one has an infinity."""
-        if self.encoding.saturates:
-            return np.asarray(np.clip(rounded, -self.largest, self.largest))
         return (
             rounded if self.encoding.has_infinity else np.where(np.isinf(rounded), np.nan, rounded)
         )

@@ -62,10 +62,9 @@ def test_a_row_agrees_with_its_storage(dtype):
         assert encoding.largest == float(info.max)
 
 
-@pytest.mark.parametrize("saturates", [False, True])
-def test_a_format_need_not_have_an_infinity(saturates):
-    e4m3 = Format("E4M3", FloatEncoding(4, -6, 8, 448, has_infinity=False, saturates=saturates))
+def test_a_format_need_not_have_an_infinity():
+    e4m3 = Format("E4M3", FloatEncoding(4, -6, 8, 448, has_infinity=False))
     x = np.concatenate([np.arange(-600, 600, 0.5), np.arange(-64, 64) / 4096, [np.inf]])
     with np.errstate(all="ignore"):
-        converted = (np.clip(x, -448, 448) if saturates else x).astype(ml_dtypes.float8_e4m3fn)
+        converted = x.astype(ml_dtypes.float8_e4m3fn)
         np.testing.assert_array_equal(e4m3.held(e4m3.round(x)), converted.astype(float))

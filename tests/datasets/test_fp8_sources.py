@@ -34,13 +34,12 @@ def test_an_onnx_model(cli, listed):
     }""")
     onnx.save(model, "model.onnx")
     assert cli("import", "model.onnx", "-o", "cases.toml").status == 0
-    factors = "dtype=F8E4M3 {}scale=0.5+[1,2] zero_point=0+[0,0] channel_axis=none+1"
+    factors = "dtype=F8E4M3 {}scale=0.5+[1,2] channel_axis=none+1"
     assert without_names(listed("cases.toml")) == [
-        "quantize shape=2x4 dtype=F32 out_dtype=F8E4M3 out_scale=0.5 out_zero_point=0",
+        "quantize shape=2x4 dtype=F32 out_dtype=F8E4M3 out_scale=0.5",
         f"matmul shape=2x4+4x2 {factors.format('')} out_dtype=F32",
-        f"matmul shape=2x4+4x2 {factors.format('saturate=false ')} out_dtype=F8E5M2 out_scale=0.5 "
-        "out_zero_point=0",
-        "dequantize shape=3 dtype=F8E5M2 scale=0.5 zero_point=0 out_dtype=F32",
+        f"matmul shape=2x4+4x2 {factors.format('saturate=false ')} out_dtype=F8E5M2 out_scale=0.5",
+        "dequantize shape=3 dtype=F8E5M2 scale=0.5 out_dtype=F32",
         "activate shape=3 dtype=F32 activation=relu",
         "matmul shape=2x4+4x2 dtype=QASYMM8+QASYMM8_SIGNED scale=1+[1,1] zero_point=117+[1,-2] "
         "channel_axis=none+1 out_dtype=S32",
@@ -54,6 +53,7 @@ class Layers(torch.nn.Module):
         return y, x.to(torch.float8_e5m2).half(), torch._int_mm(codes, codes.t())
 
 
+@pytest.mark.slow
 def test_a_torch_program(cli, listed):
     w, bias = torch.ones(16, 32).to(torch.float8_e4m3fn), torch.ones(16, dtype=torch.bfloat16)
     codes = torch.ones(24, 8, dtype=torch.int8)

@@ -54,6 +54,6 @@ def test_every_fp8_starter_passes(backend, tmp_path):
     assert all("F8E4M3" in result.case for result in results)
 
 
-def test_a_type_without_a_starter_gets_those_that_have_one(shell, tmp_path):
-    done = shell("kernelproof new matmul --dtype F64", tmp_path)
-    assert (done.returncode, "or give F8E4M3" in " ".join(done.stdout.split())) == (2, True)
+def test_a_type_without_a_starter_gets_those_that_have_one():
+    with pytest.raises(kp.UsageError, match="or give F8E4M3"):
+        starter_files("matmul", None, "F64")

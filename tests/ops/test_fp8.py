@@ -23,6 +23,11 @@ def test_the_types_equal_those_of_numpy_and_torch():
     assert (tensor.dtype, tensor.scale) == ("F8E4M3", 1)
 
 
+def test_fp8_alone_is_no_type():
+    with pytest.raises(kp.InvalidConfiguration, match="write F8E4M3 or F8E5M2"):
+        kp.Case.parse("dequantize shape=4 dtype=fp8")
+
+
 @DEFINITIONS
 @pytest.mark.parametrize(
     ("dtype", "x", "saturated", "unsaturated"),

@@ -63,7 +63,9 @@ def test_right_kernel_passes(function, style, facts):
 @pytest.mark.parametrize(
     ("function", "options", "facts", "cause"),
     [
-        ("matmul", {"fault": "last block"}, {}, "does not scale the terms after the last whole"),
+        slow(
+            "matmul", {"fault": "last block"}, {}, "does not scale the terms after the last whole"
+        ),
         slow("quantize", {"fault": "fmin"}, {}, "turns NaN into a number"),
         slow("matmul", {"style": "promoted"}, {}, 'declare `accumulate="FP22"`'),
         slow("matmul", {"style": "FP22"}, PROMOTED, "longer than the declared `promote_every`"),
@@ -95,6 +97,12 @@ def test_the_default_tier_catches_a_fault_and_names_it(function, options, facts,
     diagnoses = [" ".join(finding.diagnosis) for finding in results.findings]
     assert diagnoses
     assert all(cause in diagnosis for diagnosis in diagnoses), diagnoses
+
+
+def test_the_default_tier_has_a_k_of_384_that_shows_an_unscaled_last_block():
+    cases = [case for case in default_tier("matmul") if case.inputs[0].shape[1] == 384]
+    (finding,) = kp.check(declared("matmul", {"fault": "last block"}), cases=cases[:3]).findings
+    assert "does not scale the terms after the last whole block" in finding.diagnosis[0]
 
 
 @pytest.mark.parametrize("loses_the_last_scale", [slow(False), True])

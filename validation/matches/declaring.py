@@ -167,6 +167,9 @@ def _types(dtypes: Any, signature: Signature) -> list[DType]:
     listed = dtypes if isinstance(dtypes, list | tuple) else [dtypes or DType.F32]
     types = list(dict.fromkeys(map(as_dtype, listed)))
     for dtype in filter(None, [*types, *own]):
+        if dtype.is_fp8:
+            remedy = "check it as a kernel of kp.MatMul, kp.Dequantize or an op of your own"
+            raise UsageError(f"a function's generated inputs cannot be {dtype}; {remedy}")
         if dtype.is_quantized:
             raise UsageError(f"torch has no {dtype}; give the codes an integer type")
     return types
