@@ -34,9 +34,7 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
         lo, hi = converted(part.lo, part.hi, format, arithmetic)
         is_rounded = lo is hi and part.lo is part.exact
         value = format.held(lo if is_rounded else format.round(part.exact)).astype(dtype.storage)
-        if format.encoding.saturates:
-            lo, hi = format.held(lo), format.held(hi)
-        elif not format.encoding.has_infinity:
+        if not format.encoding.has_infinity:
             nan = either(nan, np.isinf(lo), np.isinf(hi))
         return Expected(dtype, value, lo, hi, part, nan, **further)
 
