@@ -41,6 +41,7 @@ def loaded(calc: "Calculator", tensor: Tensor) -> Interval:
     if (beyond := np.abs(factors) > format.largest).any():
         # The E8M0 byte 255 is NaN to OCP and 2^128 to ggml. An infinite F16 scale gives NaN to a
         # kernel that scales the zero point by itself.
-        values = attrs.evolve(values, **{"free" if is_exponent else "nan": where(beyond)})
+        marked = where(beyond)
+        values = values.freed(marked) if is_exponent else attrs.evolve(values, nan=marked)
     axis = tensor.spec.block_axis
     return values if axis == -1 else values.moved(lambda array: np.moveaxis(array, -1, axis))
