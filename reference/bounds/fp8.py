@@ -59,8 +59,8 @@ def fp22_error(
     raised = [np.where(s > 0, np.maximum(s, n), 0) for s, n in zip(sizes, least, strict=True)]
     magnitude = product(*raised)
     run = min(arithmetic.promote_every or terms, terms)
-    cuts = run + 2 * math.ceil(run / _PRODUCTS_IN_A_STEP)
-    cuts = np.minimum(cuts, 3 * product(*map(np.sign, sizes)))  # a zero is not cut
+    most = run + 2 * math.ceil(run / _PRODUCTS_IN_A_STEP)
+    cuts = np.minimum(most, 3 * product(*map(np.sign, sizes)))  # a zero is not cut
     if all(np.array_equal(size, np.rint(size)) for size in sizes):
         cuts = np.where(magnitude < 2.0 ** (_FP22_FRACTION_BITS + 1), 0, cuts)
     if scaled:
