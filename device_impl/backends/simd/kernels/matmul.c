@@ -7,8 +7,10 @@
 #include "runs.h"
 #include "tensor.h"
 
-enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, TILE_COLUMNS = TILE_VECTORS * LANES };
+enum { TILE_ROWS = 6, TILE_VECTORS = LANES > 32 ? 2 : VECTOR_REGISTERS / 8 };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 enum { ITEM_ROWS = 96, BLOCK_ROWS = 6 * ITEM_ROWS, BLOCK_COLUMNS = 128, BLOCK_DEPTH = 512 };
+_Static_assert(BLOCK_COLUMNS % TILE_COLUMNS == 0, "a block must hold whole tiles");
 enum operand { A, B, OUT };
 
 // Element (i, j) is at i * row_stride + j * column_stride.
@@ -90,7 +92,8 @@ struct rows {
     int64_t stride;
 };
 
-// They are unpacked into `room` only if need be. The last row is then repeated to fill the tile.
+// F32 rows are used where they lie. Others are unpacked into `room`, and the last is repeated to
+// fill the tile.
 INLINE struct rows rows_of_a(vnumber room[TILE_ROWS][BLOCK_DEPTH / LANES], struct matrix a,
                              int64_t at, int64_t count, int64_t depth) {
     if (is_plain(a) && count >= TILE_ROWS)
@@ -209,8 +212,8 @@ static void multiply_block(const struct job *job, struct block block) {
             int64_t at = block.at.of[A] + i * job->a.row_stride + k;
             sum_strip(sums[i / TILE_ROWS], block.columns,
                       rows_of_a(a, job->a, at, block.rows - i, depth), b, depth, k == 0);
-            for (int64_t row = i; k + depth == job->depth && row < min(i + TILE_ROWS, block.rows);
-                 row++)
+            if (k + depth < job->depth) continue;
+            for (int64_t row = i; row < min(i + TILE_ROWS, block.rows); row++)
                 finish_row(job, block, sums[i / TILE_ROWS][row - i], row);
         }
         k += BLOCK_DEPTH;

@@ -30,11 +30,12 @@ INLINE void largest_of_nine(struct job job, char *to, const char *corner, int64_
     int64_t columns[] = {0, width / 2 * job.in.column, (width - 1) * job.in.column};
     for (int64_t c = 0; c < job.channels; c += VECTOR_BYTES, corner += VECTOR_BYTES) {
         vbytes largest = {0};
-        // What the next row of outputs will need.
-        EACH_OF(i, 2) prefetch(corner + (2 + job.down.stride - i) * job.in.row + columns[0] + c, 1);
-        EACH_OF(i, 9)
-            largest = larger_bytes(
-                largest, load_bytes(corner + rows[i / 3] + columns[i % 3], VECTOR_BYTES) ^ sign);
+        // At the usual stride of 2, the next row of outputs needs four new cells for each window.
+        EACH_OF(i, 2) prefetch(corner + c + (3 + i) * job.in.row, 2 * VECTOR_BYTES);
+        EACH_OF(i, 9) {
+            const char *cell = corner + rows[i / 3] + columns[i % 3];
+            largest = larger_bytes(largest, load_bytes(cell, VECTOR_BYTES) ^ sign);
+        }
         put_vector(to + c, largest ^ sign, stream);
     }
 }
