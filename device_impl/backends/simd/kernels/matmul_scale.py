@@ -9,7 +9,12 @@ import numpy as np
 
 from kernelproof.device_impl.backends.simd.kernels import common as c
 from kernelproof.device_impl.backends.simd.kernels.quantize import fp8_fields, stored_as, widened
-from kernelproof.device_impl.runtime.adapter_helpers import as_matrices, channel_strides, merged
+from kernelproof.device_impl.runtime.adapter_helpers import (
+    Axis,
+    as_matrices,
+    channel_strides,
+    merged,
+)
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.ops.matmul import MatMul
 
@@ -34,7 +39,7 @@ def scaled_matmul(
         *(int(b.channel_axis is not None), columns, *c.activation_fields(op.activation)),
     )
     per_row = channel_strides(len(outer), None if a.channel_axis is None else len(outer) - 1)
-    axes = merged(outer, sums.strides[:-1], matrices.strides[:-1], per_row) or [(1, (0, 0, 0))]
+    axes = merged(outer, sums.strides[:-1], matrices.strides[:-1], per_row) or [Axis(1, (0, 0, 0))]
     device.launch(
         "matmul_scale.c",
         "scale",
