@@ -96,8 +96,7 @@ INLINE vfloat load_four_scales(enum block_type type, const char *const groups[4]
 #if defined(__AVX2__) && !defined(__AVX512BW__)
     if (type == Q4_0) { // 32 bytes hold both scales of a group, in the first lane of either half
         vint pairs[2];
-#pragma GCC unroll 2
-        for (int i = 0; i < 2; i++)
+        EACH_OF(i, 2)
             pairs[i] = MIX(lo_epi32, load_bytes(groups[2 * i] + at, 32),
                            load_bytes(groups[2 * i + 1] + at, 32));
         __m256i picks = _mm256_set_epi64x(0, 0x0f0e0b0a07060302, 0, 0x0d0c090805040100);
@@ -106,8 +105,7 @@ INLINE vfloat load_four_scales(enum block_type type, const char *const groups[4]
     }
 #endif
     vushorts halves = {0};
-#pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++) {
+    EACH_OF(lane, LANES) {
         uint16_t half;
         memcpy(&half, groups[lane % 4] + at + lane / 4 * block_bytes(type), sizeof half);
         halves[lane] = half;

@@ -7,7 +7,7 @@
 enum operand { A, B, OUT };
 // A tile is four rows of one column, or one row of four columns. Those lie far apart in their
 // panel, since a core reads four streams from memory almost twice as fast as one.
-enum { TILE = 4, PANEL_COLUMNS = 64 };
+enum { TILE = 4, PANEL_COLUMNS = 64, PREFETCH_BYTES = 1024 };
 
 struct __attribute__((packed)) packed_codes {
     vchars first, second; // the halves of each block
@@ -96,8 +96,7 @@ INLINE vint times_codes(enum block_type type, const vbytes w[2], const struct pa
 
 INLINE vfloat times_floats(enum block_type type, const vbytes w[2], const struct packed_floats *x) {
     vfloat sums[2];
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; i++) {
+    EACH_OF(i, 8) {
         int half = i / 4, byte = i % 4;
         vuint levels = type == Q8_0 ? (vuint)w[half] : (vuint)levels_of(type, w[half]);
         vfloat level = to_float((vint)(levels << (24 - 8 * byte)) >> 24);
@@ -130,8 +129,7 @@ INLINE void add_codes(enum block_type type, bool is_one_row, struct tile *tile, 
     const bool in_halves = type == Q4_0; // 16 of its products fit 16 bits, which spares widenings
     vint sums[TILE], offset;
     vfloat x_scale;
-#pragma GCC unroll 4
-    for (int i = 0; i < TILE; i++) {
+    EACH_OF(i, TILE) {
         const struct packed_codes *x = (const void *)(tile->x[is_one_row ? 0 : i] + x_at);
         struct weights w = load_weights(type, tile->weights[is_one_row ? i : 0] + at);
         sums[i] = in_halves ? (vint)dot_bytes(w.codes[0], w.codes[1], x->first, x->second)
@@ -150,9 +148,10 @@ INLINE void add_codes(enum block_type type, bool is_one_row, struct tile *tile, 
 // Adds one group's products. `x_at` and `at` say where it lies in the rows of x and of the weights.
 INLINE void add_group(enum block_type type, bool has_codes, bool is_one_row, struct tile *tile,
                       int64_t x_at, int64_t at) {
+    if (is_one_row)
+        EACH_OF(i, TILE) __builtin_prefetch(tile->weights[i] + at + PREFETCH_BYTES);
     if (has_codes) return add_codes(type, is_one_row, tile, x_at, at);
-#pragma GCC unroll 4
-    for (int i = 0; i < TILE; i++) {
+    EACH_OF(i, TILE) {
         struct weights w = load_weights(type, tile->weights[is_one_row ? i : 0] + at);
         const void *x = tile->x[is_one_row ? 0 : i] + x_at;
         tile->sums[i] = multiply_add(times_floats(type, w.codes, x), w.scale, tile->sums[i]);
@@ -175,8 +174,7 @@ INLINE void sum_tile(enum block_type type, bool has_codes, bool is_one_row, stru
                 filled_up(groups[i], tile.weights[i] + weights_at, blocks * block_bytes(type));
         add_group(type, has_codes, is_one_row, &tile, x_at, 0);
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < TILE; i++) totals[i] = has_codes ? 0 : sum_of_lanes(tile.sums[i]);
+    EACH_OF(i, TILE) totals[i] = has_codes ? 0 : sum_of_lanes(tile.sums[i]);
 #pragma GCC unroll 16
     for (int lane = 0; has_codes && lane < LANES; lane++) totals[lane % TILE] += tile.sums[0][lane];
 }
@@ -197,8 +195,7 @@ static void multiply_panel(const struct job *job, const char *x, const char *wei
         struct tile tile = {0};
         int row[TILE], column[TILE];
         float sums[TILE];
-#pragma GCC unroll 4
-        for (int i = 0; i < TILE; i++) {
+        EACH_OF(i, TILE) {
             row[i] = rows == 1 ? 0 : i;
             column[i] = rows == 1 ? min(first + i * tiles, columns - 1) : first;
             tile.x[i] = x + row[i] * job->row_strides[A];
