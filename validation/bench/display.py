@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.table import Table
 
 from kernelproof.validation.bench.results import Timing, Untimed
-from kernelproof.validation.bench.targets import SHARE, Mean
+from kernelproof.validation.bench.targets import Mean
 from kernelproof.validation.report.terminal.console import plain_console
 from kernelproof.validation.report.wording import duration
 
@@ -109,13 +109,13 @@ def print_means(means: Sequence[Mean]) -> None:
         def shown(value: float | None) -> str:
             if value is None:
                 return ""
-            return f"{value:.0%}" if mean.measure == SHARE else f"{value:.2f}x"
+            return f"{value:.0%}" if mean.is_share else f"{value:.2f}x"
 
         undecided = mean.mean_target and mean.met is None
         verdict = "needs all rows" if undecided else VERDICTS[mean.met]
         return [
             " on ".join(filter(None, [mean.kernel, mean.backend])),
-            mean.measure if mean.measure == SHARE else f"against {mean.measure}",
+            mean.measure if mean.is_share else f"against {mean.measure}",
             str(mean.rows),
             *map(shown, (mean.mean, mean.mean_target, mean.least, mean.least_target)),
             mean.least_row[:_WIDEST_NAME],

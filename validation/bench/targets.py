@@ -1,6 +1,6 @@
 """Geometric means over the rows that memory binds, beside the built-in kernels' targets.
 
-A backend states those in its `benchmark.py`, by measure. A row that arithmetic binds counts in no
+A backend states those in its `benchmark.py`, by measure. A matrix product counts in no
 mean, but may have a target of its own, under a measure such as "torch eager on matmul_f32".
 """
 
@@ -35,6 +35,10 @@ class Mean:
     met: bool | None
     """None where there is no target, or where rows are lacking that could decide it."""
 
+    @property
+    def is_share(self) -> bool:
+        return self.measure in (SHARE, f"{SHARE} on {self.least_row}")
+
 
 def means(
     timings: Sequence[Timing], devices: Mapping[str, DeviceInfo], built_in: bool
@@ -65,8 +69,8 @@ def means(
     return sorted(found + rows_with_targets, key=lambda mean: (mean.backend, mean.kernel or ""))
 
 
-def _row_target(timing: Timing, device: DeviceInfo, peer: str, ratio: float) -> list[Mean]:
-    measure = f"{peer} on {timing.name}"
+def _row_target(timing: Timing, device: DeviceInfo, against: str, ratio: float) -> list[Mean]:
+    measure = f"{against} on {timing.name}"
     target, _ = _targets(timing.backend, device).get(measure, (None, None))
     if target is None:
         return []
