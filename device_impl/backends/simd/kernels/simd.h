@@ -132,9 +132,11 @@ INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
     if (RARELY(i < bytes)) copy_bytes(to + i, from + i, bytes - i);
 }
 
-// A hint, which may name any address.
+// A hint, which may name any address. It asks only for the second cache: on Intel, each line that
+// is on its way into the first holds one of a few buffers.
 INLINE void prefetch(const void *from, int64_t bytes) {
-    for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch((const char *)from + i);
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const char *)from + i, 0, 2);
 }
 
 enum { NEAR_AHEAD = 512 }; // how far to prefetch in each of several streams that are read at once
