@@ -13,8 +13,10 @@ import attrs
 import numpy as np
 
 from kernelproof import notation
-from kernelproof.dtypes import BLOCK, DType
-from kernelproof.errors import InvalidConfiguration, UsageError, require
+from kernelproof.block_axes import with_block_axis
+from kernelproof.block_axes import with_blocks_placed as with_blocks_placed
+from kernelproof.dtypes import DType
+from kernelproof.errors import UsageError, require
 from kernelproof.fields import (
     FieldError,
     Within,
@@ -35,7 +37,7 @@ from kernelproof.op import Op, signature_of
 from kernelproof.parameters import NO_PAD, Pad
 from kernelproof.signature import Axes
 from kernelproof.strides import DENSE, VIEWS, View
-from kernelproof.tensors import Shape, Tensor, TensorSpec
+from kernelproof.tensors import Shape, TensorSpec
 
 DEFAULT_VALUES = "uniform"
 
@@ -197,7 +199,7 @@ class Case:
 
     def checked(self) -> "Case":
         """With its memory checked, and in the one form that its id gives back."""
-        inputs = tuple(_with_block_axis(self.op, *each) for each in enumerate(self.inputs))
+        inputs = tuple(with_block_axis(self.op, *each) for each in enumerate(self.inputs))
         views = list(map(_plainest_form, self.views, self.tensors))
         if self.in_place is not None:
             _check_in_place(self.in_place, self.op, self.inputs, self.outputs[0])
@@ -223,30 +225,6 @@ class Case:
         require((out.channel_axis or 0) < max(len(shape), 1), "no such axis", shape=shape)
         outputs = case.op.infer(inputs, out.resized(shape) if case.op.requantizes else None)
         return attrs.evolve(case, inputs=inputs, outputs=outputs).checked()
-
-
-def with_blocks_placed(op: Op, index: int, tensor: Tensor) -> Tensor:
-    """An input whose rows of blocks lie along the axis on which the op has its blocks."""
-    if not tensor.dtype.is_block:
-        return tensor
-    spec = attrs.evolve(tensor.spec, block_axis=_block_axis(op, index, tensor.spec))
-    return Tensor.of(tensor.array, spec.holding(tensor.array.shape))
-
-
-def _with_block_axis(op: Op, index: int, spec: TensorSpec) -> TensorSpec:
-    if not spec.dtype.is_block:
-        return spec
-    axis = _block_axis(op, index, spec)
-    rule = f"{spec.dtype} holds whole blocks, so their axis is a multiple of {BLOCK}"
-    require(spec.shape[axis] % BLOCK == 0, rule, shape=spec.shape, axis=axis % len(spec.shape))
-    return attrs.evolve(spec, block_axis=axis)
-
-
-def _block_axis(op: Op, index: int, spec: TensorSpec) -> int:
-    signature = signature_of(op)
-    if not (signature and spec.dtype in op.extra_types):
-        raise InvalidConfiguration(f"{op.name} does not take {spec.dtype}")
-    return signature.block_axis(op, index, len(spec.shape))
 
 
 def _plainest_form(view: View, spec: TensorSpec) -> View:

@@ -1,25 +1,38 @@
-// From blocks to floats. A work item takes one block.
+// From blocks to floats. A work item takes WIDTH values from each half of a block.
 #include "blocks.h"
 #include "rows.h"
 
-static void store_values(int type, float16 values, global uchar *to, index_t at) {
+// A GPU stores a vector at once only through an aligned pointer to it.
+#define STORE_VECTOR(type, vector, to)                                                             \
+    if (ON_GPU && (size_t)(to) % sizeof(vector) == 0)                                              \
+        *(global WIDE(type) *)(to) = vector;                                                       \
+    else                                                                                           \
+        WIDE(vstore)(vector, 0, to);
+
+static void store_values(int type, values reals, global uchar *to, index_t at) {
     if (type == TYPE_F32) {
-        vstore16(values, 0, (global float *)to + at);
-    } else if (type == TYPE_F16) {
-        vstore_half16(values, 0, (global half *)to + at);
-    } else {
-        uint16 bits = isnan(values) ? (uint16)0x7FC0 : NEAREST_BFLOAT16(as_uint16(values));
-        vstore16(convert_ushort16(bits), 0, (global ushort *)to + at);
+        STORE_VECTOR(float, reals, (global float *)to + at)
+        return;
     }
+    WIDE(ushort) narrow;
+    if (type == TYPE_F16) {
+        WIDE(vstore_half)(reals, 0, (half *)&narrow);
+    } else {
+        WIDE(uint) bits = NEAREST_BFLOAT16(WIDE(as_uint)(reals));
+        narrow = WIDE(convert_ushort)(isnan(reals) ? (WIDE(uint))0x7FC0 : bits);
+    }
+    STORE_VECTOR(ushort, narrow, (global ushort *)to + at)
 }
 
 kernel void dequantize_blocks(const global uchar *src, global uchar *dst, int src_type,
                               int dst_type, axis blocks, rows layout, index_t items) {
-    index_t item = get_global_id(0);
-    if (item >= items) return;
+    const int parts = BLOCK / 2 / WIDTH;
+    if (get_global_id(0) >= items) return;
+    index_t item = get_global_id(0) / parts, at = get_global_id(0) % parts * WIDTH;
     index_t place = split_off(&item, blocks);
     offsets row = row_start(layout, item);
-    block x = load_block(src_type, src + row.first + place * block_bytes(src_type));
-    store_values(dst_type, x.first * x.scale, dst, row.dst + place * BLOCK);
-    store_values(dst_type, x.second * x.scale, dst, row.dst + place * BLOCK + BLOCK / 2);
+    block x = load_block(src_type, src + row.first + place * block_bytes(src_type), at);
+    at += row.dst + place * BLOCK;
+    store_values(dst_type, x.first * x.scale, dst, at);
+    store_values(dst_type, x.second * x.scale, dst, at + BLOCK / 2);
 }

@@ -10,8 +10,21 @@ typedef struct {
     axis tiles, columns;
 } sizes;
 
-static float sum_of_lanes(float16 values) {
-    float8 eight = values.lo + values.hi;
+static float16 from_bfloat16(ushort16 bits) { return as_float16(convert_uint16(bits) << 16); }
+
+// 32 activations. Floats have a scale of 1.
+static block load_activations(int type, const global uchar *from) {
+    const global float *singles = (const global float *)from;
+    const global half *halves = (const global half *)from;
+    const global ushort *shorts = (const global ushort *)from;
+    if (type == TYPE_F32) return (block){vload16(0, singles), vload16(1, singles), 1.0f};
+    if (type == TYPE_F16) return (block){vload_half16(0, halves), vload_half16(1, halves), 1.0f};
+    if (type == Q8_0) return load_block(Q8_0, from, 0);
+    return (block){from_bfloat16(vload16(0, shorts)), from_bfloat16(vload16(1, shorts)), 1.0f};
+}
+
+static float sum_of_lanes(float16 terms) {
+    float8 eight = terms.lo + terms.hi;
     float4 four = eight.lo + eight.hi;
     return four.x + four.y + four.z + four.w;
 }
@@ -62,10 +75,10 @@ multiply_blocks(const global uchar *a, const global uchar *b, const global uchar
 
     float sums[TILE_ROWS] = {0};
     for (index_t i = member; i < size.blocks; i += TEAM) {
-        block weights = load_block(b_type, b + i * block_bytes(b_type));
+        block weights = load_block(b_type, b + i * block_bytes(b_type), 0);
         for (int row = 0; row < count; row++) {
-            block x =
-                load_block(a_type, a + row * size.row_strides.first + i * block_bytes(a_type));
+            block x = load_activations(a_type,
+                                       a + row * size.row_strides.first + i * block_bytes(a_type));
             float sum = sum_of_lanes(x.first * weights.first + x.second * weights.second);
             sums[row] += sum * x.scale * weights.scale;
         }

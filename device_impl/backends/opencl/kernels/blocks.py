@@ -14,6 +14,7 @@ from kernelproof.ops.matmul import MatMul
 
 _TILE_ROWS = 4
 _GPU_TEAM = 32
+_GPU_WIDTH = 4  # so that neighbouring work items store neighbouring vectors
 
 
 @kernel(Dequantize, backend="opencl", dtypes=TYPES, strided="any", empty=True)
@@ -26,12 +27,14 @@ def opencl_block_dequantize(
 
 @packing_views
 def _dequantize(device: Device, dtype: DType, src: DeviceTensor, dst: DeviceTensor) -> None:
-    launcher, items = host.Launcher(device, src, dst), dst.size // BLOCK
+    launcher = host.Launcher(device, src, dst)
+    width = _GPU_WIDTH if launcher.on_gpu else BLOCK // 2
+    items, defines = dst.size // (2 * width), {"WIDTH": width, "ON_GPU": int(launcher.on_gpu)}
     *rows, length = dst.shape
     outer = merged(rows, src.strides[:-1], (0,) * len(rows), dst.strides[:-1])
     args = [src, dst, TYPES.index(dtype), TYPES.index(dst.dtype), launcher.axis(length // BLOCK)]
     args += [rows_struct(launcher, outer), items]
-    launcher.launch("block_dequantize.cl", "dequantize_blocks", args, items, {}, "blocks")
+    launcher.launch("block_dequantize.cl", "dequantize_blocks", args, items, defines, "blocks")
 
 
 @kernel(
@@ -70,5 +73,6 @@ def _multiply(device: Device, factors: Factors, *tensors: DeviceTensor) -> None:
         rows_struct(launcher, merged(batch, a_batch, *other_batches)),
     ]
     defines = {"ELEMENT": "float", "LANES": 1, "TILE_ROWS": _TILE_ROWS}
+    defines |= {"WIDTH": BLOCK // 2, "ON_GPU": int(launcher.on_gpu)}
     defines |= {"TEAM": team, "GROUP_SIZE": launcher.group_size}
     launcher.launch("block_matmul.cl", "multiply_blocks", args, teams * team, defines, "blocks")
