@@ -65,7 +65,7 @@ def vector_instructions_in_loops(library):
     ("fields", "instructions"),
     [
         ("elementwise shape=9+9 dtype=F16 kind=add", {"fcvtl", "fadd", "fcvtn"}),
-        ("elementwise shape=9+9 dtype=S16 kind=add", {"sshll", "add", "mul", "smax"}),
+        ("elementwise shape=9+9 dtype=S16 kind=add", {"sshll", "add"}),
         ("concatenate shape=9+9 dtype=QASYMM8 scale=1", {"ldr", "str", "scvtf", "fcvtns"}),
         ("im2col shape=1x3x3x9 dtype=F32 kernel=3 layout=NHWC", {"ldr", "str"}),
         ("depthwise_im2col shape=1x1x9x9 dtype=F32 kernel=3", {"ldr", "stur"}),

@@ -50,8 +50,7 @@ INLINE vint saturated(vint low_bits, vfloat estimate) {
                       select_int(~kept | less(greatest, low_bits), greatest, low_bits));
 }
 
-void elementwise_integer(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
-    if (job.kind == POWER) return; // integers have none, so it need not be built
+INLINE void walk(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
     struct axis inner = axes[0];
     for (struct run run = first_run(axes, begin, end); run.count; run = next_run(axes, run)) {
         for (int64_t i = 0; i < run.count; i += LANES) {
@@ -65,4 +64,11 @@ void elementwise_integer(struct job job, const struct axis *axes, int64_t begin,
             store_integers(TYPE, job.out, run.at.of[OUT] + i, result, count);
         }
     }
+}
+
+void elementwise_integer(struct job job, const struct axis *axes, int64_t begin, int64_t end) {
+    // The commonest kind gets a loop of its own. Integers have no power, so it is left unbuilt.
+    if (job.kind == ADD)
+        return walk((struct job){job.x, job.y, job.out, ADD, job.saturate}, axes, begin, end);
+    if (job.kind != POWER) walk(job, axes, begin, end);
 }
