@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelproof.case import Case, with_blocks_placed
+from kernelproof.block_axes import with_blocks_placed
+from kernelproof.case import Case
 from kernelproof.device_impl.backends import as_target, backend_of
 from kernelproof.device_impl.runtime.client import WorkerPool
 from kernelproof.device_impl.runtime.fences import Placement
