@@ -165,8 +165,8 @@ class Calculator:
         if output.dtype.is_float:
             return storing.rounded(result, output.dtype, self.arithmetic)
         self._history.scaled_by(output.scale)
-        if not operands and self.skips(result):  # the test of equal codes needs every tie
-            return storing.nearest_codes(result, output, self.arithmetic)
+        if self.skips(result):
+            return storing.nearest_codes(result, output, self.arithmetic, tuple(operands))
         return storing.quantized(
             result,
             output,

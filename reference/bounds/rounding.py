@@ -13,6 +13,7 @@ from kernelproof.reference.bounds.interval import Interval, anywhere, either
 from kernelproof.reference.bounds.precision import converted
 from kernelproof.tensors import TensorSpec
 
+_WORTH_SHIFTING = 4096  # elements
 TIE_RULES: dict[str, Callable[[Array], Array]] = {
     "even": np.rint,
     "away": lambda steps: np.trunc(steps + np.copysign(0.5, steps)),
@@ -33,7 +34,7 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
         part = _with_tolerance(part, dtype, arithmetic)
         lo, hi = converted(part.lo, part.hi, format, arithmetic)
         is_rounded = lo is hi and part.lo is part.exact
-        value = format.held(lo if is_rounded else format.round(part.exact)).astype(dtype.storage)
+        value = _as_stored(format.held(lo if is_rounded else format.round(part.exact)), dtype)
         if not format.encoding.has_infinity:
             nan = either(nan, np.isinf(lo), np.isinf(hi))
         return Expected(dtype, value, lo, hi, part, nan, **further)
@@ -43,6 +44,15 @@ def rounded(result: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
     return legal(first, nan, free=free, alternatives=tuple(map(legal, others)), noise=noise)
 
 
+def _as_stored(values: Array, dtype: DType) -> Array:
+    """For values that the type holds exactly. numpy's own conversion to F16 is slow."""
+    if dtype is not DType.F16 or values.size < _WORTH_SHIFTING:
+        return values.astype(dtype.storage)
+    # The factor is the difference between the two types' exponent biases.
+    bits = (values.astype(np.float32) * np.float32(2.0**-112)).view(np.uint32)
+    return np.asarray(bits >> 16 & 0x8000 | bits >> 13 & 0x7FFF).astype(np.uint16).view(np.float16)
+
+
 def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithmetic) -> Expected:
     """Values that were only moved, on a device that may flush them or under a tolerance."""
     real = _with_tolerance(real, dtype, arithmetic)
@@ -50,13 +60,17 @@ def stored_as_is(values: Array, real: Interval, dtype: DType, arithmetic: Arithm
     return Expected(dtype, values, real.lo, real.hi, None, nan, arithmetic.glsl and nan)
 
 
-def nearest_codes(result: Interval, output: TensorSpec, arithmetic: Arithmetic) -> Expected:
+def nearest_codes(
+    result: Interval, output: TensorSpec, arithmetic: Arithmetic, operands: tuple[Array, ...]
+) -> Expected:
     """Admits only the code of the exact result."""
     scale, zero = (output.along_channels(q) for q in output.quantization)
     steps = result.exact / scale
     codes = _clamped(TIE_RULES[arithmetic.rounding or "even"](steps) + zero, output)
     value = codes.astype(output.dtype.storage)
-    return Expected(output.dtype, value, codes, codes, Interval.point(steps + zero))
+    return Expected(
+        output.dtype, value, codes, codes, Interval.point(steps + zero), operands=operands
+    )
 
 
 def _clamped(codes: Array, output: TensorSpec) -> Array:

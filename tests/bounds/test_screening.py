@@ -135,6 +135,14 @@ def test_one_element_just_inside_passes_and_just_outside_fails(case, monkeypatch
         assert same_verdict(screened, plain, Arithmetic(), outputs).message.startswith("1 of ")
 
 
+def test_many_f16_results_are_stored_as_few_are():
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    calc = kp.Calculator(Arithmetic(), "F16")
+    stored = calc.store(calc.exact(every), kp.Tensor(every).spec).value
+    assert np.array_equal(np.isnan(stored), np.isnan(every))
+    assert np.array_equal(bits_of(stored)[~np.isnan(every)], bits_of(every)[~np.isnan(every)])
+
+
 def test_ties_must_agree_between_the_tiles_of_a_piece(monkeypatch):
     screened, plain = cut_small(
         f"activate shape=48x80 {QUANTIZED} activation=identity", monkeypatch

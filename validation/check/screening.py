@@ -17,7 +17,7 @@ import attrs
 import numpy as np
 
 from kernelproof.arithmetic import Arithmetic
-from kernelproof.dtypes import Array
+from kernelproof.dtypes import Array, bits_of
 from kernelproof.reference.bounds.expected import Expected
 from kernelproof.reference.bounds.interval import anywhere
 from kernelproof.reference.bounds.precision import Shortcut
@@ -48,8 +48,9 @@ class _Tile:
     """What one output of a tile shows, if each of its elements is legal."""
 
     bound_used: float = 0
-    weak: bool | None = None
-    """Only the full bounds of a whole tile tell."""
+    is_whole: bool = False
+    """Whether the full bounds of all its elements were worked out. Only then are the rest known."""
+    weak: bool = True
     ties: Ties | None = None
     totals: Totals | None = None
 
@@ -89,8 +90,8 @@ class _Screen:
                 continue
             for index, own in enumerate(by_output):
                 shares[index] += [tile.bound_used for tile in own]
-                weak[index] = weak[index] and not any(tile.weak is False for tile in own)
-                if weak[index] and not unsettled and any(tile.weak is None for tile in own):
+                weak[index] = weak[index] and all(tile.weak for tile in own)
+                if weak[index] and not unsettled and not all(tile.is_whole for tile in own):
                     return []
         return [Screened(unsettled, _largest(shares[i]), each) for i, each in enumerate(weak)]
 
@@ -116,15 +117,20 @@ class _Screen:
             else:
                 found = _by_full_bounds(tile, expected, actual, self._most_used if count else 0)
         self._most_used = max([self._most_used, *(each.bound_used for each in found)])
+        if any(each.ties and not each.ties.are_nearest for each in found):
+            self._quick = False  # from now on every tile must tell its ties
         return number, vouched, found
 
     def _by_quick_ranges(
         self, tile: Piece, quick: Sequence[Expected], actual: Sequence[Array]
     ) -> list[_Tile]:
-        if any(each.noise or each.operands for each in quick):  # these tests need every element
+        pairs = list(zip(quick, actual, strict=True))
+        is_nearest = all(np.array_equal(bits_of(e.value), bits_of(given)) for e, given in pairs)
+        # The tests of errors together and of equal codes need the full bounds of every element.
+        if any(each.noise or (each.operands and not is_nearest) for each in quick):
             self._misses += 1
             return _by_full_bounds(tile, self._expected(tile), actual, self._most_used)
-        marks = [self._suspects(*pair) for pair in zip(quick, actual, strict=True)]
+        marks = [] if is_nearest else [self._suspects(*pair) for pair in pairs]
         rows = None
         if any(map(anywhere, marks)):
             rows, actual = self._prepared.cutter.around(tile, marks, actual)
@@ -164,7 +170,9 @@ def _by_full_bounds(
             return []
         totals = legal.noise.totals(legal.steps(values)) if legal.noise and legal.real else None
         weak = legal.admits_zeros(spec.zero_point)
-        found.append(_Tile(legal.bound_used(values, above), weak, Ties.of(legal, values), totals))
+        found.append(
+            _Tile(legal.bound_used(values, above), True, weak, Ties.of(legal, values), totals)
+        )
     return found
 
 
@@ -174,7 +182,9 @@ def _pass_together(tiles: Sequence[_Tile]) -> bool:
     totals = [tile.totals for tile in tiles if tile.totals]
     if totals and reduce(add, totals).are_suspicious:
         return False
-    return not ties or Ties.joined(ties).agree()
+    if all(each.are_nearest for each in ties):
+        return True
+    return all(tile.is_whole for tile in tiles) and Ties.joined(ties).agree()
 
 
 def _largest(shares: Sequence[float]) -> float:
