@@ -26,15 +26,16 @@ def threads() -> int:
 def in_parallel(function: Callable[[_Part], _Result], parts: Iterable[_Part]) -> Iterator[_Result]:
     """`map`, which works only a few parts ahead of its reader, so that memory stays bounded."""
     parts = iter(parts)
-    first = list(islice(parts, 2))
+    first, count = list(islice(parts, 2)), threads()
     if len(first) < 2:
-        yield from map(function, first)
+        with threadpool_limits(count, "blas"):
+            results = list(map(function, first))
+        yield from results
         return
     # glibc recycles blocks up to the largest that was ever freed. It maps larger ones afresh, and
     # their page faults would cost more than the arithmetic on them.
     np.empty(_RECYCLED_BYTES, np.uint8)
     pending: deque[Future[_Result]] = deque()
-    count = threads()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
         try:
             for part in chain(first, parts):
