@@ -160,23 +160,24 @@ INLINE void add_group(enum block_type type, bool has_codes, bool is_one_row, str
 
 INLINE void sum_tile(enum block_type type, bool has_codes, bool is_one_row, struct tile tile,
                      int64_t blocks, float totals[TILE]) {
-    int64_t x_at = 0, weights_at = 0;
-    for (; blocks >= GROUP; blocks -= GROUP) {
-        add_group(type, has_codes, is_one_row, &tile, x_at, weights_at);
-        x_at += has_codes ? sizeof(struct packed_codes) : sizeof(struct packed_floats);
-        weights_at += GROUP * block_bytes(type);
-    }
-    if (blocks) {
+    const int x_step = has_codes ? sizeof(struct packed_codes) : sizeof(struct packed_floats);
+    const int step = GROUP * block_bytes(type);
+    int64_t whole = blocks / GROUP, rest = blocks % GROUP * block_bytes(type);
+    // A short group comes first. With its calls after the loop, the sums would be kept in memory.
+    if (rest) {
         char groups[TILE][GROUP * LARGEST_BLOCK];
-#pragma GCC unroll 4
-        for (int i = 0; i < (is_one_row ? TILE : 1); i++)
-            tile.weights[i] =
-                filled_up(groups[i], tile.weights[i] + weights_at, blocks * block_bytes(type));
-        add_group(type, has_codes, is_one_row, &tile, x_at, 0);
+        struct tile last = tile;
+        EACH_OF(i, is_one_row ? TILE : 1) {
+            last.weights[i] = filled_up(groups[i], tile.weights[i] + whole * step, rest);
+        }
+        add_group(type, has_codes, is_one_row, &last, whole * x_step, 0);
+        EACH_OF(i, TILE) tile.sums[i] = last.sums[i];
     }
+    for (int64_t x_at = 0, at = 0; x_at < whole * x_step; x_at += x_step, at += step)
+        add_group(type, has_codes, is_one_row, &tile, x_at, at);
     EACH_OF(i, TILE) totals[i] = has_codes ? 0 : sum_of_lanes(tile.sums[i]);
-#pragma GCC unroll 16
-    for (int lane = 0; has_codes && lane < LANES; lane++) totals[lane % TILE] += tile.sums[0][lane];
+    if (has_codes)
+        EACH_OF(lane, LANES) totals[lane % TILE] += tile.sums[0][lane];
 }
 
 OUT_OF_LINE void multiply_tile(const struct job *job, bool is_one_row, const struct tile *tile,
