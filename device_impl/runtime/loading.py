@@ -247,6 +247,7 @@ def _modules_used_by(kernel: Kernel) -> set[ModuleType]:
     beside = getattr(_function_of(kernel), "__globals__", {}).values()
     names = {v.__name__ for v in beside if isinstance(v, ModuleType)}
     names |= {v.__module__ for v in beside if isinstance(v, FunctionType | type)}
+    names.discard("__main__")  # under runpy, the launching script may have that name too
     return {module for module in users_modules().values() if module.__name__ in names}
 
 
