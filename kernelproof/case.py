@@ -14,7 +14,6 @@ import numpy as np
 
 from kernelproof import notation
 from kernelproof.block_axes import with_block_axis
-from kernelproof.block_axes import with_blocks_placed as with_blocks_placed
 from kernelproof.dtypes import DType
 from kernelproof.errors import UsageError, require
 from kernelproof.fields import (

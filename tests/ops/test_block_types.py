@@ -182,6 +182,7 @@ def test_every_starter_passes(backend, tmp_path):
     assert results.passed, results
 
 
+@pytest.mark.slow
 def test_a_dataset_of_real_weights_is_exported_and_verified(shell, tmp_path):
     raw = quantized_by_gguf(np.linspace(-3, 5, 192).reshape(3, 64), "Q4_0")
     np.savez(tmp_path / "layer.npz", np.ones((2, 64), np.float32), raw)
