@@ -47,12 +47,13 @@ def scaled_mm(a, b, rest, fast=False):
     out.copy_(torch._scaled_mm(*factors, *bias, out_dtype=out.dtype, use_fast_accum=fast))
 
 
-SCALED_MM = {"dtypes": FP8, "out_dtypes": FLOATS, "per_channel": True, "when": {"rank": 2}}
+SCALED_MM = {"dtypes": FP8, "out_dtypes": FLOATS, "when": {"rank": 2}}
 
 
-@kp.kernel(kp.MatMul, backend="torch:cpu", **SCALED_MM)
+# On the CPU, torch 2.11 raises an error for a scale for each row.
+@kp.kernel(kp.MatMul, backend="torch:cpu", **SCALED_MM, per_channel=torch.__version__ >= "2.13")
 def torch_scaled_mm(device, op, a, b, *rest):
-    # On processors with AMX torch calls oneDNN, which raises an error for several scales.
+    # On processors with AMX torch calls oneDNN, which raises that error too.
     is_per_tensor = a.channel_axis is None and b.channel_axis is None
     with torch.backends.mkldnn.flags(enabled=is_per_tensor, allow_tf32=None):
         scaled_mm(a, b, rest)
@@ -61,8 +62,6 @@ def torch_scaled_mm(device, op, a, b, *rest):
 def cuda_takes(op, a, b, *rest):
     """torch raises an error for the others."""
     *bias, out = rest
-    if a.channel_axis is not None or b.channel_axis is not None:
-        return b.dtype == "F8E4M3" and out.dtype == "BF16"
     return "F8E4M3" in (a.dtype, b.dtype) and not (bias and out.dtype == "F32")
 
 
@@ -70,6 +69,7 @@ def cuda_takes(op, a, b, *rest):
 ON_HOPPER = SCALED_MM | {
     "backend": "torch:cuda",
     "sizes": {"k": kp.Multiple(16), "n": kp.Multiple(16)},
+    "per_channel": True,
     "where": cuda_takes,
     "alignment": 16,
     "accumulate": "FP22",
