@@ -27,6 +27,8 @@ from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome
 
 _STARTUP_SECONDS = 180  # covers a driver's self-test with cold caches
+# On a busy machine, OpenMP's threads would each spin for a whole time slice after every loop.
+_WITHOUT_SPINNING = {"OMP_WAIT_POLICY": "passive"}
 _pickling = threading.Lock()  # it changes cloudpickle's settings meanwhile
 
 
@@ -51,7 +53,7 @@ class Worker:
         kernel: Kernel | None = None,
         patches: Patches | None = None,
     ) -> None:
-        """`settings` are environment variables for the process."""
+        """Only a benchmark gives `threads`. `settings` are variables for the process."""
         self.target = target
         self.used_files: dict[str, str] = {}
         self.history: list[Case] = []
@@ -63,7 +65,7 @@ class Worker:
         self.choices: Sequence[Choice] = ()
         """The configurations to which checks keep. Without any they try all."""
         self._offers: list[Offer] = []
-        self._threads = threads or max(1, cores() // xdist_workers())
+        self._threads = threads
         self._settings = settings or {}
         self._kernel, self._patches = kernel, patches
         self._process: WorkerProcess | None = None
@@ -188,7 +190,10 @@ class Worker:
         if self._missing:
             raise type(self._missing)(str(self._missing))
         own = environment_of(self._kernel) if self._kernel else {}
-        process = WorkerProcess(self.target, self._threads, {**os.environ, **own, **self._settings})
+        threads = self._threads or max(1, cores() // xdist_workers())
+        waiting = {} if self._threads else _WITHOUT_SPINNING
+        variables = {**waiting, **os.environ, **own, **self._settings}
+        process = WorkerProcess(self.target, threads, variables)
         self._process = process
         try:
             greeting = process.greeting(_STARTUP_SECONDS)
