@@ -62,7 +62,8 @@ def test_values_depend_on_id_and_seed_alone():
 def test_every_generator_serves_every_type():
     plain = [dtype for dtype in kp.DType if dtype not in ("QSYMM8_PER_CHANNEL", "BOOL")]
     for name, dtype in itertools.product(GENERATORS, plain):
-        (tensor,) = inputs_of(kp.Case.parse(f"concatenate shape=99 dtype={dtype} values={name}"), 0)
+        fields = "dequantize shape=96" if dtype.is_extra else "concatenate shape=99"
+        (tensor,) = inputs_of(kp.Case.parse(f"{fields} dtype={dtype} values={name}"), 0)
         assert tensor.array.dtype == dtype.storage
         at_the_floor = name in ("negative", "lowest") and dtype.limits[0] == 0
         assert tensor.array.any() or at_the_floor, (name, dtype)
