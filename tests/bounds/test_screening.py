@@ -82,6 +82,7 @@ def same_verdict(screened, plain, arithmetic, outputs):
     got, wanted = (judge(prepared, arithmetic, outputs) for prepared in (screened, plain))
     assert (got.outcome, got.message, got.weak) == (wanted.outcome, wanted.message, wanted.weak)
     assert got.gravity == wanted.gravity
+    assert not (got.mismatch and np.shares_memory(got.mismatch.actual, outputs[0]))
     if wanted.bound_used is not None:
         slack = NEGLIGIBLE_SHARE if wanted.bound_used <= NEGLIGIBLE_SHARE else 1e-4
         assert got.bound_used == pytest.approx(wanted.bound_used, abs=slack)

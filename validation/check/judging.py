@@ -91,6 +91,8 @@ def _judged(
     weak = size > 0 and all(each.weak for each in screened)
     for piece, index, expected in expectations:
         actual = outputs[index][piece.window]
+        if piece.origins:  # a verdict that held a view would keep the whole output in memory
+            actual = actual.copy()
         with np.errstate(all="ignore"):
             wrong = expected.wrong(actual)
             mismatch = Mismatch(piece, index, expected, actual, wrong)
@@ -128,7 +130,9 @@ def _overwritten(judged: Mismatch, old: Array) -> Verdict | None:
     changed = judged.expected.untouched & (bits_of(judged.actual) != bits_of(old))
     if not changed.any():
         return None
-    mismatch = attrs.evolve(judged, expected=Expected(judged.expected.dtype, old), wrong=changed)
+    mismatch = attrs.evolve(
+        judged, expected=Expected(judged.expected.dtype, old.copy()), wrong=changed
+    )
     message = f"changed {np.count_nonzero(changed)} elements outside its slice; {mismatch.first()}"
     return Verdict(Outcome.OUT_OF_BOUNDS, message, mismatch)
 
