@@ -29,8 +29,6 @@ class FloatEncoding:
     largest: float = attrs.field()
     has_infinity: bool = True
     has_nan: bool = True
-    saturates: bool = False
-    """Whether a conversion gives the largest value for one that is too large."""
 
     @largest.default
     def _all_ones(self) -> float:
