@@ -13,11 +13,22 @@ def inputs(shape, dtype, values, seed=0, more=""):
 
 @pytest.mark.parametrize("values", VARIED)
 def test_a_generator_fills_every_type_and_shape(values):
-    for dtype in set(kp.DType) - {kp.DType.QSYMM8_PER_CHANNEL, kp.DType.BOOL}:
+    usual = {dtype for dtype in kp.DType if not dtype.is_extra}
+    for dtype in usual - {kp.DType.QSYMM8_PER_CHANNEL, kp.DType.BOOL}:
         for shape, size in (("0x3", 0), ("1", 1), ("7x2x9", 126)):
             for seed in range(4):
                 for array in inputs(shape, dtype, values, seed):
                     assert (array.size, array.dtype) == (size, dtype.storage)
+
+
+@pytest.mark.parametrize("values", VARIED)
+def test_a_generator_fills_the_fp8_and_block_types(values):
+    for dtype in (dtype for dtype in kp.DType if dtype.is_extra):
+        for shape in ("0x32", "3x0", "32", "7x2x96"):
+            case = kp.Case.parse(f"dequantize shape={shape} dtype={dtype} values={values}")
+            (tensor,) = inputs_of(case, 0)
+            assert (tensor.spec, tensor.array.dtype) == (case.inputs[0], dtype.storage)
+            assert tensor.array.nbytes == tensor.spec.nbytes
 
 
 def test_same_weights_outlast_other_fields_and_seeds():
