@@ -50,8 +50,13 @@ def scaled_mm(a, b, rest, fast=False):
 SCALED_MM = {"dtypes": FP8, "out_dtypes": FLOATS, "when": {"rank": 2}}
 
 
-# On the CPU, torch 2.11 raises an error for a scale for each row.
-@kp.kernel(kp.MatMul, backend="torch:cpu", **SCALED_MM, per_channel=torch.__version__ >= "2.13")
+@kp.kernel(
+    kp.MatMul,
+    backend="torch:cpu",
+    **SCALED_MM,
+    per_channel=torch.__version__ >= "2.13",  # 2.11 raises an error for a scale for each row
+    flush_subnormals=["BF16"],  # as x86's BF16 instructions do; FP8 subnormals must still count
+)
 def torch_scaled_mm(device, op, a, b, *rest):
     # On processors with AMX torch calls oneDNN, which raises that error too.
     is_per_tensor = a.channel_axis is None and b.channel_axis is None
@@ -83,7 +88,13 @@ def torch_scaled_mm_cuda(device, op, a, b, *rest):
 
 @kp.kernel(kp.MatMul, **ON_HOPPER)
 def torch_scaled_mm_fast(device, op, a, b, *rest):
-    scaled_mm(a, b, rest, fast=True)
+    try:
+        scaled_mm(a, b, rest, fast=True)
+    except RuntimeError as error:
+        if "CUBLAS_STATUS_NOT_SUPPORTED" not in str(error):
+            raise
+        # That happens on a few products with a scale for each row and a K of several thousand.
+        raise kp.Unsupported("cuBLAS has no kernel for this product") from None
 
 
 @kp.kernel(kp.MatMul, backend="torch:cpu", dtypes="QSYMM8", out_dtypes="S32", when={"rank": 2})

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from kernelproof.arithmetic import CHOICES, COMPUTE_TYPES, ULP_LIMITS, Arithmetic
-from kernelproof.dtypes import DType
+from kernelproof.dtypes import DType, as_dtype
 from kernelproof.errors import UsageError, unknown
 from kernelproof.parameters import choice, flag, integer
 
@@ -31,8 +31,7 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
         elif name in _FLAGS:
             facts[name] = flag(name, value)
         elif name == "flush_subnormals":
-            floats = (dtype.value for dtype in DType if dtype.is_float)
-            facts["flushed"] = frozenset(floats if flag(name, value) else ())
+            facts["flushed"] = _flushed(value)
         elif name == "promote_every":
             facts[name] = integer(name, value, least=1)
         elif name == "tolerance":
@@ -45,6 +44,14 @@ def read_facts(given: Mapping[str, Any], keywords: Sequence[str]) -> dict[str, A
     if "promote_every" in facts and "fp8_accumulate" not in facts:
         raise UsageError('promote_every speaks of FP22 sums; declare accumulate="FP22" with it')
     return facts
+
+
+def _flushed(given: Any) -> frozenset[str]:
+    """All float types or none, or those that are listed."""
+    floats = [dtype.value for dtype in DType if dtype.is_float]
+    if not isinstance(given, list | tuple):
+        return frozenset(floats if flag("flush_subnormals", given) else ())
+    return frozenset(choice("type in flush_subnormals", as_dtype(t).value, floats) for t in given)
 
 
 def _chosen(name: str, value: Any, choices: Sequence[str]) -> str:

@@ -123,6 +123,7 @@ def test_per_channel_names_the_inputs_that_have_several_scales(per_channel, expe
         (kp.Quantize, {"out_dtypes": "F16"}, "lists F16"),
         (kp.Softmax, {"per_channel": True}, "no per-channel scales"),
         (kp.MatMul, {"per_channel": "weights"}, "weights"),
+        (kp.MatMul, {"flush_subnormals": ["S32"]}, "type in flush_subnormals"),
         (kp.MatMul, {"promote_every": 128}, 'declare accumulate="FP22"'),
     ],
 )
@@ -149,6 +150,19 @@ def test_fp22_loosens_only_fp8_products():
     cases = [f"matmul shape=8x64+64x8 dtype={t} values=positive" for t in ("F16", "F8E4M3")]
     outcomes = {result.dtype: result.outcome for result in kp.check(slightly_low, cases=cases)}
     assert outcomes == {"F16": "mismatch", "F8E4M3": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("flushed", "outcome"), [(True, "passed"), (["e4m3"], "passed"), (["F32", "BF16"], "mismatch")]
+)
+def test_fp8_subnormals_stay_checked_where_only_other_types_are_flushed(flushed, outcome):
+    @kp.kernel(kp.Dequantize, backend="numpy", dtypes="F8E4M3", flush_subnormals=flushed)
+    def flushing(device, op, x, out):
+        codes = x.array.astype(np.float32)
+        out.array[...] = np.where(np.abs(codes) < 2**-6, 0, codes) * x.scale
+
+    (result,) = kp.check(flushing, cases=["dequantize shape=256 dtype=F8E4M3 values=exhaustive"])
+    assert result.outcome == outcome
 
 
 def test_a_failure_prints_the_codes_values_and_what_they_stand_for():
