@@ -90,3 +90,27 @@ def test_device_memory_takes_pointers_at_any_offset_and_brings_canaries_back(ope
     assert intact == "[ 2  0 20  0] None"
     assert broken.startswith("[ 2  1 20  0] wrote")
     assert "byte offset 16" in broken
+
+
+def test_a_held_queue_starts_nothing_until_it_is_filled_or_waited_for(opencl):
+    message = printed_by("""
+        import time
+        import numpy as np
+        from kernelproof.device_impl.backends.opencl import driver, holding
+        from kernelproof.device_impl.backends.opencl.loader import cl
+
+        queue = driver.open_driver("", 1)._queue
+        buffer, value = cl.Buffer(queue.context, 0, 4), np.zeros(1, np.int32)
+        with holding.held(queue):
+            cl.enqueue_fill_buffer(queue, buffer, np.int32(7), 0, 4)
+            cl.enqueue_copy(queue, value, buffer)
+        holding._LONGEST_SECONDS = 600
+        with holding.held(queue):
+            fill = cl.enqueue_fill_buffer(queue, buffer, np.int32(8), 0, 4)
+            queue.flush()
+            time.sleep(0.1)
+            waits = fill.command_execution_status > cl.command_execution_status.RUNNING
+        fill.wait()
+        print(value, waits)
+    """)
+    assert message == "[7] True"

@@ -12,6 +12,7 @@ from kernelproof.arithmetic import Arithmetic
 from kernelproof.device_impl.backends.opencl import intel, oclgrind, subgroups
 from kernelproof.device_impl.backends.opencl.features import Features
 from kernelproof.device_impl.backends.opencl.grids import Sizes, work_sizes
+from kernelproof.device_impl.backends.opencl.holding import held
 from kernelproof.device_impl.backends.opencl.images import Image, sampler
 from kernelproof.device_impl.backends.opencl.loader import cl, driver_name, is_pocl
 from kernelproof.device_impl.backends.opencl.memory import (
@@ -112,7 +113,10 @@ class OpenClDriver(CopyingDriver[DeviceBuffer | SimulatedBuffer]):
             return super().elapsed(launches)
         self._events = []
         try:
-            super().elapsed(launches)
+            with _reported(), held(self._queue):
+                for launch in launches:
+                    launch()
+            self.finish()
             return sum(event.profile.end - event.profile.start for event in self._events) / 1e9
         finally:
             self._events = None
