@@ -47,6 +47,18 @@ GPU_FORMS = [
     "gather shape=5x16+3 dtype=F16",
     "rope shape=2x2x3x21+3x9+3x9 dtype=F16 interleaved=true",
     "attention shape=1x2x5x6+1x1x11x6+1x1x11x5+5x11 dtype=F32 causal=bottom_right window=9",
+    # Whole, aligned vectors, and several of them for each work item.
+    "elementwise shape=2x272+272 dtype=QASYMM8_SIGNED kind=add",
+    "concatenate shape=2x101+2x170 dtype=QASYMM8 scale=0.5+0.25 zero_point=3+7",
+    "gather shape=5x136+3 dtype=F16",
+    "im2col shape=1x10x6x7 dtype=F16 kernel=3x3 pad=1",
+    "pooling shape=1x6x5x16 dtype=QASYMM8_SIGNED kind=max kernel=3x3 stride=2 pad=1 layout=NHWC",
+    "matmul shape=9x20+20x68 dtype=F32",
+    "matmul shape=9x5+5x11 dtype=QASYMM8",
+    "softmax shape=1x4100 dtype=F32",
+    "norm shape=1x2056+2056 dtype=F16 kind=rms",
+    "reduce shape=1x1028 dtype=F32 kind=argmax values=tied_peaks",
+    "rope shape=1x2x3x40+3x16+3x16 dtype=F16 interleaved=true",
     "softmax shape=3x5 dtype=F16 memory_order=1x0 memory_step=-1x2+-1",
 ]
 

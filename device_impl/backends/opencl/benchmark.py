@@ -13,5 +13,9 @@ def copy(device: Device, _op: object, src: DeviceTensor, dst: DeviceTensor) -> N
 def speed_targets(device: DeviceInfo) -> dict[str, tuple[float, float | None]]:
     if not device.is_gpu:
         return {"share of copy bandwidth": (0.35, None), "torch eager": (1.0, None)}
-    peers = {"torch eager": (2.0, None), "torch.compile": (1.0, None)}
-    return {"share of copy bandwidth": (0.85, 0.65), **peers}
+    return {
+        "share of copy bandwidth": (0.88, 0.75),
+        "torch eager": (2.0, None),
+        "torch.compile": (1.25, 0.95),
+        "torch eager on matmul_f32": (0.75, None),
+    }

@@ -14,12 +14,14 @@ static elements load_joined(const global element *first, const global element *s
 #if ALIGNED_LOADS
     return load(column < first_width ? first + column : second + (column - first_width), LANES);
 #else
+#if !ON_GPU // which loads these lanes one by one anyway, and would take every branch in turn
     if (column + LANES <= first_width) return load_whole(first + column);
     if (column >= first_width) return load(second + (column - first_width), at.count);
+#endif
     element lanes[LANES];
     for (index_t lane = 0; lane < LANES; lane++) {
-        index_t x = column + min(lane, at.count - 1);
-        lanes[lane] = x < first_width ? first[x] : second[x - first_width];
+        index_t x = column + (ALIGNED_STORES ? lane : min(lane, at.count - 1));
+        lanes[lane] = *(x < first_width ? first + x : second + (x - first_width));
     }
     return LOAD(lanes);
 #endif
@@ -32,17 +34,24 @@ kernel void concatenate(const global element *first, const global element *secon
                         quantization first_q, quantization second_q, quantization dst_q,
 #endif
                         walk tensors) {
-    FOR_EACH_VECTOR(at, tensors) {
-        elements values = load_joined(first + at.first, second + at.second, first_width, at);
+    FOR_EACH_VECTOR(start, tensors) {
+        elements values[BATCH];
+        UNROLLED(i, BATCH) {
+            place at = in_batch(start, i, tensors);
+            values[i] = load_joined(first + at.first, second + at.second, first_width, at);
+        }
+        UNROLLED(i, BATCH) {
+            place at = in_batch(start, i, tensors);
 #ifdef REQUANTIZE
 #if ALIGNED_LOADS
-        floats reals = to_real(values, at.column < first_width ? first_q : second_q);
+            floats reals = to_real(values[i], at.column < first_width ? first_q : second_q);
 #else
-        ints in_first = lanes_below(first_width - at.column);
-        floats reals = in_first ? to_real(values, first_q) : to_real(values, second_q);
+            ints in_first = lanes_below(first_width - at.column);
+            floats reals = in_first ? to_real(values[i], first_q) : to_real(values[i], second_q);
 #endif
-        values = from_real(reals, dst_q);
+            values[i] = from_real(reals, dst_q);
 #endif
-        store(values, dst + dst_offset + at.dst, at.count);
+            store(values[i], dst + dst_offset + at.dst, at.count);
+        }
     }
 }

@@ -58,7 +58,7 @@ def _write(
     lanes = host.lanes_for(launcher.device, dst.dtype)
     src_strides = [stride for axis in outer for stride in axis.strides[:2]]
     dst_strides = [axis.strides[2] for axis in outer]
-    walk = Walk(launcher, lanes, Axis(width, (0, 0, 1)), outer)
+    walk = Walk(launcher, lanes, Axis(width, (0, 0, 1)), outer, host.batch_for(dst.dtype))
     defines = {
         **walk.defines,
         "ALIGNED_LOADS": launcher.aligned(lanes, first_width, width, *src_strides),

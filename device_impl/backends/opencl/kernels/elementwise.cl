@@ -96,9 +96,16 @@ static elements apply(elements x, elements y, operation op) {
 
 kernel void elementwise(const global element *x, const global element *y, global element *dst,
                         operation op, walk tensors) {
-    FOR_EACH_VECTOR(at, tensors) {
-        elements first = load_or_repeat(x + at.first, tensors.steps.first, at.count);
-        elements second = load_or_repeat(y + at.second, tensors.steps.second, at.count);
-        store(apply(first, second, op), dst + at.dst, at.count);
+    FOR_EACH_VECTOR(start, tensors) {
+        elements first[BATCH], second[BATCH];
+        UNROLLED(i, BATCH) {
+            place at = in_batch(start, i, tensors);
+            first[i] = load_or_repeat(x + at.first, tensors.steps.first, at.count);
+            second[i] = load_or_repeat(y + at.second, tensors.steps.second, at.count);
+        }
+        UNROLLED(i, BATCH) {
+            place at = in_batch(start, i, tensors);
+            store(apply(first[i], second[i], op), dst + at.dst, at.count);
+        }
     }
 }

@@ -35,7 +35,7 @@ def opencl_elementwise(
     strides = [broadcast_strides(t.shape, t.strides, len(dst.shape)) for t in (x, y, dst)]
     lanes = host.lanes_for(device, dst.dtype)
     row, outer = row_and_outer(dst.shape, *strides)
-    walk = Walk(launcher, lanes, row, outer)
+    walk = Walk(launcher, lanes, row, outer, host.batch_for(dst.dtype))
     vector_strides = [stride for axis in outer for stride in compress(axis.strides, row.strides)]
     aligned = launcher.aligned(lanes, row.extent, *vector_strides)
     defines = {

@@ -8,6 +8,8 @@ from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.gather import gathering_strides
 from kernelproof.ops.gather import Gather
 
+_BATCH = 2  # vectors that share the wait for their index
+
 
 @kernel(
     Gather,
@@ -25,7 +27,7 @@ def opencl_gather(
         return
     launcher, lanes = host.Launcher(device, src, indices, dst), host.lanes_for(device, dst.dtype)
     row, outer = row_and_outer(dst.shape, *gathering_strides(op.axis, src, indices), dst.strides)
-    walk = Walk(launcher, lanes, row, outer)
+    walk = Walk(launcher, lanes, row, outer, _BATCH)
     extent, stride, by_element = src.shape[op.axis], src.strides[op.axis], row.strides[1]
     strides = [step for axis in outer for step in axis.strides[::2]]
     aligned = not by_element and launcher.aligned(lanes, row.extent, stride, *strides)

@@ -51,6 +51,12 @@ class Launcher:
         """How many elements of a row one work item takes."""
         return lanes if self.on_gpu else _CPU_RUN
 
+    def line_defines(self, batch: int = 2) -> dict[str, int]:
+        """For lines.h. On a CPU one work item takes a whole line, a vector at a time."""
+        if not self.on_gpu:
+            return {"GROUP_SIZE": 1, "BATCH": 1}
+        return {"GROUP_SIZE": self.group_size, "BATCH": batch}
+
     def aligned(self, lanes: int, *counts: int) -> bool:
         """Whether to use aligned vectors on rows with these lengths, offsets and strides."""
         return self.on_gpu and lanes > 1 and not any(count % lanes for count in counts)
@@ -88,7 +94,7 @@ class Launcher:
             args=args,
             grid=items,
             local=group_size or self.group_size,
-            defines={"INDEX": _C_TYPES[self._index_bytes], **defines},
+            defines={"INDEX": _C_TYPES[self._index_bytes], "ON_GPU": self.on_gpu, **defines},
             variant=variant,
         )
 
@@ -101,6 +107,11 @@ def _division(extent: int, bits: int) -> tuple[int, int, int]:
     multiplier = (((1 << shift) - extent) << bits) // extent + 1
     is_negative = multiplier >> (bits - 1)
     return extent, multiplier - (is_negative << bits), shift
+
+
+def batch_for(dtype: DType) -> int:
+    """For walk.h. A vector of bytes takes so long to compute that a second must be on its way."""
+    return 2 if dtype.itemsize == 1 else 1
 
 
 def vector_defines(lanes: int, aligned: bool) -> dict[str, Any]:

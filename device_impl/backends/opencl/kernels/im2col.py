@@ -1,6 +1,6 @@
 """Launches the im2col kernels, which also serve depthwise im2col and convolution."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
@@ -17,8 +17,17 @@ from kernelproof.ops.window import span, to_nchw
 DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8)
 
 _UNROLLED_SIZES = {"NCHW": (1, 3, 5, 11), "NHWC": (3, 9)}
-_LARGE_TILE, _SMALL_TILE = (64, 64), (16, 16)  # rows and columns
+_NHWC_BATCH = 2  # the windows of a GPU's work item
 _SINGLE_PATCHES = {"3x3": 9, "5x5": 25}  # the columns of a depthwise matrix
+
+
+class _Tile(NamedTuple):
+    """The defines of im2col_tiles.cl."""
+
+    TILE_ROWS: int
+    SPANS: int
+    SPAN: int
+    CONTIGUOUS: bool = False
 
 
 @kernel(Im2Col, backend="opencl", dtypes=DTYPES, strided="any", empty=True)
@@ -66,16 +75,17 @@ def write_patches(
         items = batch * positions * runs
         defines |= {**host.vector_defines(lanes, aligned), "RUN": launcher.run(lanes)}
         if launcher.on_gpu:
-            items, defines["ONE_COLUMN"] = items * op.kernel.width, None
+            strips, defines["BATCH"] = pieces(down, _NHWC_BATCH), _NHWC_BATCH
+            items = batch * strips * across * op.kernel.height * op.kernel.width * runs
+            args.append(launcher.axis(strips))
         args += [launcher.axis(runs), items]
     # A 1x1 window makes im2col a transposition, for which a CPU too is better off with tiles.
     elif launcher.on_gpu or variant == "1x1":
         entry, group_size = "im2col_tiles", launcher.group_size
-        tile = _tile(variant, positions, columns, group_size)
-        tiles = pieces(positions, tile[0]), pieces(columns, tile[1])
+        tile = _tile(launcher, variant, dst)
+        tiles = pieces(positions, tile.TILE_ROWS), pieces(columns, tile.SPANS * tile.SPAN)
         items = batch * groups * tiles[0] * tiles[1] * group_size
-        defines |= {"LANES": 1, "GROUP_SIZE": group_size}
-        defines |= {"TILE_ROWS": tile[0], "TILE_COLUMNS": tile[1]}
+        defines |= {**tile._asdict(), "LANES": 1, "GROUP_SIZE": group_size}
         args += map(launcher.axis, tiles)
     else:
         entry, group_size = "im2col_rows", 1
@@ -100,9 +110,11 @@ def _variant(
     return "generic", {}
 
 
-def _tile(variant: str, rows: int, columns: int, group_size: int) -> tuple[int, int]:
-    if rows < _LARGE_TILE[0]:
-        return _SMALL_TILE
+def _tile(launcher: host.Launcher, variant: str, dst: DeviceTensor) -> _Tile:
+    positions, columns = dst.shape[2:]
     if columns == _SINGLE_PATCHES.get(variant):
-        return group_size, columns
-    return _SMALL_TILE if columns <= _SMALL_TILE[1] else _LARGE_TILE
+        lanes = host.lanes_for(launcher.device, dst.dtype)
+        aligned = launcher.aligned(lanes, positions * columns, *dst.strides[:2])
+        contiguous = aligned and dst.strides[2] == columns
+        return _Tile(launcher.group_size, SPANS=1, SPAN=columns, CONTIGUOUS=contiguous)
+    return _Tile(TILE_ROWS=32, SPANS=8, SPAN=9 if variant == "3x3" else 8)

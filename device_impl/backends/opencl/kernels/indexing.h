@@ -4,6 +4,9 @@
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 
+// A loop that is unrolled, so that the arrays which it indexes can stay in registers.
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+
 // Not a typedef, since the host would need a second build to learn what that stands for.
 #define index_t INDEX
 typedef JOIN(u, INDEX) uindex_t;

@@ -1,16 +1,18 @@
 from kernelproof.constraints import ANY
-from kernelproof.device_impl.backends.opencl.kernels.host import FLOATS, QUANTIZED_8
+from kernelproof.device_impl.backends.opencl.kernels.host import FLOATS, QUANTIZED_8, on_gpu
 from kernelproof.device_impl.backends.opencl.kernels.matmul_scale import scaled_matmul
 from kernelproof.device_impl.backends.opencl.kernels.products import (
     DTYPES,
     Operand,
     finish,
     multiply,
+    multiply_in_stages,
 )
 from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
 from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import as_matrices, channel_strides
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.dtypes import DType
 from kernelproof.ops.fp8 import FP8_TYPES
 from kernelproof.ops.matmul import MatMul
 
@@ -36,6 +38,9 @@ def opencl_matmul(device: Device, op: MatMul, *tensors: DeviceTensor) -> None:
         scaled_matmul(device, op, *tensors)
         return
     a, b, dst = as_matrices(a, b, dst)
+    if on_gpu(device) and dst.dtype is DType.F32 and not bias and op.activation is None:
+        multiply_in_stages(device, a, b, dst)
+        return
     rank = len(b.shape)
     columns = b.transpose(*range(rank - 2), -1, -2)
     per_column = None if b.channel_axis is None else channel_strides(rank, rank - 2)

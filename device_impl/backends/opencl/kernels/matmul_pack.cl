@@ -1,5 +1,5 @@
-// Lays one operand of a matrix product out for matmul.cl: its lines (the rows of the left operand,
-// the columns of the right) side by side in panels, as floats or as codes less their zero point.
+// Lays out one operand of a matrix product: its lines (the rows of the left operand, the columns of
+// the right) in panels, as floats or as codes less their zero point.
 // The last panel is filled up with zeros, so that the product needs no code for edges.
 #include "rows.h"
 #include "reals.h"
@@ -21,7 +21,13 @@ kernel void pack(const global element *restrict src, const global int *zero_poin
     index_t panel = item;
 
     packed += start.dst + panel * panel_stride;
+#if ON_GPU // where a panel has eight lines, which need not lie side by side
+    TERM terms[8];
+    UNROLLED(i, 8) {
+#else
+    global TERM *terms = packed;
     for (index_t i = 0; i < panel_lines; i++) {
+#endif
         index_t line = panel * panel_lines + i;
         TERM term = 0;
         if (line < lines) {
@@ -32,6 +38,12 @@ kernel void pack(const global element *restrict src, const global int *zero_poin
             term = to_real(value, (quantization){0});
 #endif
         }
-        packed[i] = term;
+        terms[i] = term;
     }
+#if ON_GPU
+    if (line_strides.dst == 1)
+        *(global JOIN(TERM, 8) *)packed = vload8(0, terms);
+    else
+        UNROLLED(i, 8) packed[i * line_strides.dst] = terms[i];
+#endif
 }

@@ -16,14 +16,14 @@ def opencl_norm(device: Device, op: Norm, *tensors: DeviceTensor) -> None:
     if not dst.size:
         return
     launcher, lanes = host.Launcher(device, *tensors), host.lanes_for(device, dst.dtype)
-    group_size = launcher.group_size if launcher.on_gpu else 1
     *rows, length = dst.shape
     outer = merged(rows, src.strides[:-1], (0,) * len(rows), dst.strides[:-1])
     aligned = launcher.aligned(lanes, length, *(s for axis in outer for s in axis.strides))
-    defines = {**host.type_defines(dst.dtype), "GROUP_SIZE": group_size}
+    defines = {**host.type_defines(dst.dtype), **launcher.line_defines()}
     defines |= host.vector_defines(lanes, aligned)
     weight, bias, *_ = *affine, src, src
     args = [src, weight, bias, dst, len(affine), int(op.kind == "layer"), op.epsilon, length]
     args.append(rows_struct(launcher, outer))
+    group_size = defines["GROUP_SIZE"]
     items = dst.size // length * group_size
     launcher.launch("norm.cl", "norm", args, items, defines, op.kind, group_size)

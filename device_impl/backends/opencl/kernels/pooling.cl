@@ -1,6 +1,5 @@
 // Pooling over any window. A work item makes one output for each of LANES channels, which in NCHW
 // is one channel.
-#define WITH_L2
 #include "pools.h"
 #include "activation.h"
 
@@ -33,7 +32,7 @@ kernel void pool(const global element *restrict src, global element *restrict ds
     // A window always holds a real cell, and the first of them stands until a larger one comes.
     uints winner = offset_of(dense_in, 0, channel, cells.top, cells.left);
 #endif
-    totals total = NEUTRAL;
+    totals total = neutral(op);
     for (index_t y = cells.top; y < cells.bottom; y++) {
         for (index_t x = cells.left; x < cells.right; x++) {
 #ifdef SIZE
@@ -43,13 +42,13 @@ kernel void pool(const global element *restrict src, global element *restrict ds
 #ifdef INDICES
             winner = cell > total ? (uints)offset_of(dense_in, 0, channel, y, x) : winner;
 #endif
-            total = combine(total, cell);
+            total = combine(total, cell, op);
         }
     }
 
     floats divisor = overlap(top, HEIGHT(w), counted.top, counted.bottom) *
                      overlap(left, WIDTH(w), counted.left, counted.right);
-    elements pooled = from_real(activate(result(total, divisor, op), fused), op.dst);
+    elements pooled = stored(activate(result(total, divisor, op), fused), op);
     store(pooled, dst + offset_of(out, image, channel, output_y, output_x), count);
 #ifdef INDICES
     uint winners[LANES];

@@ -1,5 +1,7 @@
 from typing import Any
 
+import numpy as np
+
 from kernelproof.constraints import ANY
 from kernelproof.device_impl.backends.opencl.kernels import host
 from kernelproof.device_impl.backends.opencl.kernels.strided_copy import packing_views
@@ -9,13 +11,17 @@ from kernelproof.device_impl.runtime.adapter_helpers import (
     pieces,
 )
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
+from kernelproof.dtypes import DType
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
 from kernelproof.parameters import NO_PAD, Pair
 from kernelproof.strides import padded_layout
 
 _UNROLLED_SIZES = (2, 3, 7)
+_SIGN_BITS = 0x80808080 - (1 << 32)  # of four codes, as an int
+_KINDS = ("max", "avg", "l2")  # in the order of pools.h
 _STRIP_ROWS = 4
+_LONG_STRIP_ROWS = 7  # where a GPU's work item loads single cells that three windows share
 
 
 @kernel(
@@ -44,10 +50,10 @@ def opencl_pooling(
     args: list[Any] = [src, dst]
     args += [launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)]
     args += [launcher.window(window, op.stride, op.pad), launcher.indices(*_counted(op, image))]
-    args.append(host.packed(op.kind == "l2", *host.quantization(src), *host.quantization(dst)))
-    defines = {**host.type_defines(src.dtype), op.layout: None}
-    if op.kind == "max":
-        defines["MAXIMUM"] = None
+    args.append(_pooling_struct(op, src, dst))
+    defines = {**host.type_defines(src.dtype if src.dtype.is_float else DType.U8), op.layout: None}
+    if variant == "3x3_strips" or (launcher.on_gpu and not indices):
+        defines["KIND"] = _KINDS.index(op.kind)
     if variant not in ("NxN", "indices"):
         defines["SIZE"] = window.height
 
@@ -63,9 +69,10 @@ def opencl_pooling(
 
     if variant == "3x3_strips":
         source, entry = "pooling_strips.cl", "pool_strips"
-        defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
+        rows = _LONG_STRIP_ROWS if lanes == op.stride.height == 1 else _STRIP_ROWS
+        defines |= {"STRIDE": op.stride.height, "ROWS": rows}
         args.append(src.size if src.strides == dense_strides else 0)
-        down = pieces(down, _STRIP_ROWS)
+        down = pieces(down, rows)
     else:
         source, entry = "pooling.cl", "pool"
         args.append(host.packed(*activation_fields(op.activation)))
@@ -88,6 +95,14 @@ def _variant(op: Pooling, window: Pair) -> str:
     if op.layout == "NCHW" and window.height == window.width in _UNROLLED_SIZES:
         return f"{window.height}x{window.width}"
     return "NxN"
+
+
+def _pooling_struct(op: Pooling, src: DeviceTensor, dst: DeviceTensor) -> np.void:
+    shift = 0 if src.dtype.is_float else -src.dtype.limits[0]
+    fields: list[int | float] = [_KINDS.index(op.kind), _SIGN_BITS if shift else 0]
+    for scale, inverse_scale, zero_point in map(host.quantization, (src, dst)):
+        fields += scale, inverse_scale, zero_point + shift
+    return host.packed(*fields)
 
 
 def _counted(op: Pooling, image: Pair) -> tuple[int, int, int, int]:

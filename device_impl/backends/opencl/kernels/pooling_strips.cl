@@ -8,14 +8,10 @@
 // Where the nearest real cell is loaded in place of padding, no branch keeps loads from
 // overlapping. That cell lies in the same window, where it cannot change a maximum.
 static totals unless_padding(totals cells, bool real) {
-#ifdef MAXIMUM
-    return cells;
-#else
-    return real ? cells : (totals)NEUTRAL;
-#endif
+    return KIND == MAXIMUM || real ? cells : (totals)0;
 }
 
-#ifdef NHWC
+#if defined(NHWC) || LANES == 1
 
 #define LANE_COLUMNS(x) (x)
 
@@ -29,15 +25,6 @@ static totals cells_at(const global element *src, index_t row, index_t x, images
 #else
 
 #define LANE_COLUMNS(x) ((x) + CONVERT(INDEX, LANE_NUMBERS) * STRIDE)
-
-#if LANES == 1
-
-static elements load_columns(const global element *src, index_t row, index_t x, index_t width,
-                             index_t readable) {
-    return within(x, width) ? (src + row)[x] : 0;
-}
-
-#else
 
 static RARE elements gather_columns(const global element *row, index_t x, index_t width) {
     element lanes[LANES];
@@ -55,15 +42,26 @@ static elements load_columns(const global element *src, index_t row, index_t x, 
     return STRIDE == 1 ? low : (elements)(low.even, load_whole(src + row + x + LANES).even);
 }
 
-#endif
-
 static totals cells_at(const global element *src, index_t row, index_t x, images in,
                        index_t readable, index_t count, pooling op) {
-    ints real = CONVERT(int, LANE_COLUMNS(x) >= 0 && LANE_COLUMNS(x) < in.width);
-    return real ? term(load_columns(src, row, x, in.width, readable), op) : (totals)NEUTRAL;
+    coordinates real = LANE_COLUMNS(x) >= 0 && LANE_COLUMNS(x) < in.width;
+    totals cells = term(load_columns(src, row, x, in.width, readable), op);
+#ifdef OF_CODES
+    return CONVERT(char, real) ? cells : neutral(op);
+#else
+    return CONVERT(int, real) ? cells : neutral(op);
+#endif
 }
 
 #endif
+
+static elements pooled(totals total, floats cells, pooling op) {
+#ifdef OF_CODES
+    if (op.src.scale == op.dst.scale && op.src.zero_point == op.dst.zero_point)
+        return flipped(largest_code(total), op);
+#endif
+    return stored(result(total, cells, op), op);
+}
 
 kernel void pool_strips(const global element *restrict src, global element *restrict dst, images in,
                         images out, window w, area counted, pooling op, index_t readable,
@@ -84,27 +82,26 @@ kernel void pool_strips(const global element *restrict src, global element *rest
     index_t image = item, top = top_of(w, output_y), left = left_of(w, output_x);
 
     totals row_totals[INPUT_ROWS];
-#pragma unroll
-    for (int i = 0; i < INPUT_ROWS; i++) {
+    UNROLLED(n, INPUT_ROWS * SIZE) {
+        // Single cells are loaded column by column, so that all rows are on their way from memory
+        // before the first is waited for. For vectors, that would take too many registers.
+        int i = LANES == 1 ? n % INPUT_ROWS : n / SIZE, kx = LANES == 1 ? n / INPUT_ROWS : n % SIZE;
         index_t nearest = clamp(top + i, (index_t)0, in.height - 1);
         index_t row = offset_of(in, image, channel, nearest, 0);
-        totals total = cells_at(src, row, left, in, readable, count, op);
-#pragma unroll
-        for (int kx = 1; kx < SIZE; kx++)
-            total = combine(total, cells_at(src, row, left + kx, in, readable, count, op));
-        row_totals[i] = unless_padding(total, top + i == nearest);
+        totals total = cells_at(src, row, left + kx, in, readable, count, op);
+        if (kx > 0) total = combine(row_totals[i], total, op);
+        row_totals[i] = kx == SIZE - 1 ? unless_padding(total, top + i == nearest) : total;
     }
 
+    // Counted from the strip's top, the rows that matter are small numbers, and exact as floats.
     floats columns = overlap(LANE_COLUMNS(left), SIZE, counted.left, counted.right);
+    float first = counted.top - top, end = counted.bottom - top;
     index_t at = offset_of(out, image, channel, output_y, output_x);
-#pragma unroll
-    for (int i = 0; i < ROWS; i++, at += out.row_stride) {
+    UNROLLED(i, ROWS) {
         totals total = row_totals[i * STRIDE];
-#pragma unroll
-        for (int ky = 1; ky < SIZE; ky++)
-            total = combine(total, row_totals[i * STRIDE + ky]);
-        floats cells = columns * overlap(top + i * STRIDE, SIZE, counted.top, counted.bottom);
-        elements pooled = from_real(result(total, cells, op), op.dst);
-        if (output_y + i < out.height) store(pooled, dst + at, count);
+        UNROLLED(ky, SIZE - 1) total = combine(total, row_totals[i * STRIDE + ky + 1], op);
+        float rows = min(end, (float)(i * STRIDE + SIZE)) - max(first, (float)(i * STRIDE));
+        elements values = pooled(total, rows * columns, op);
+        if (output_y + i < out.height) store(values, dst + (at + i * out.row_stride), count);
     }
 }

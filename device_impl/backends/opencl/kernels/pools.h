@@ -3,10 +3,22 @@
 #include "reals.h"
 #include "windows.h"
 
+#define MAXIMUM 0
+#define AVERAGE 1
+#define L2 2
+
 typedef struct {
-    int is_l2; // an average of squares, and then a root; only with WITH_L2
+    int kind;
+    uint sign_bits; // flipping these makes signed codes unsigned, so that both share a build
     quantization src, dst;
 } pooling;
+
+// Without KIND, one build serves all kinds.
+#ifdef KIND
+#define KIND_OF(op) KIND
+#else
+#define KIND_OF(op) (op).kind
+#endif
 
 // Rows and columns, without `bottom` and `right` themselves.
 typedef struct {
@@ -20,41 +32,63 @@ static floats overlap(coordinates start, index_t size, coordinates first, coordi
     return CONVERT(float, min(start + size, end) - max(start, first));
 }
 
-#if defined(MAXIMUM) && defined(LEAST)
+static elements flipped(elements cells, pooling op) {
+#if !defined(LEAST)
+    return cells;
+#elif LANES == 16
+    return AS(ELEMENT, as_uint4(cells) ^ op.sign_bits);
+#else
+    return cells ^ (element)op.sign_bits;
+#endif
+}
+
+static elements stored(floats values, pooling op) { return flipped(from_real(values, op.dst), op); }
+
+#if defined(KIND) && KIND == MAXIMUM && defined(LEAST)
 
 // Dequantizing keeps the order, so only the largest code needs it.
-typedef ints totals;
-#define NEUTRAL LEAST
-static totals term(elements cells, pooling op) { return CONVERT(int, cells); }
-static totals combine(totals a, totals b) { return max(a, b); }
-static floats result(totals total, floats cells, pooling op) {
-    return to_real(CONVERT(ELEMENT, total), op.src);
-}
-
-#elif defined(MAXIMUM)
-
-typedef floats totals;
-#define NEUTRAL (-INFINITY)
-static totals term(elements cells, pooling op) { return to_real(cells, op.src); }
-static totals combine(totals a, totals b) { return fmax(a, b); }
-static floats result(totals total, floats cells, pooling op) { return total; }
-
-#else
-
-typedef floats totals;
-#define NEUTRAL 0.0f
-#ifdef WITH_L2
-#define IS_L2(op) (op).is_l2
-#else
-#define IS_L2(op) false
-#endif
+#define OF_CODES
+#if ON_GPU && LANES == 16
+// A GPU compares only whole words. A code at the top of one decides, whatever lies below it.
+typedef uints totals;
 static totals term(elements cells, pooling op) {
-    floats values = to_real(cells, op.src);
-    return IS_L2(op) ? values * values : values;
+    uint4 words = as_uint4(flipped(cells, op));
+    return (totals)(words << 24, words << 16, words << 8, words);
 }
-static totals combine(totals a, totals b) { return a + b; }
+static elements largest_code(totals total) {
+    totals top = total & 0xFF000000;
+    return AS(ELEMENT, top.s0123 >> 24 | top.s4567 >> 16 | top.s89ab >> 8 | top.scdef);
+}
+#else
+typedef elements totals;
+static totals term(elements cells, pooling op) { return flipped(cells, op); }
+static elements largest_code(totals total) { return total; }
+#endif
+static totals neutral(pooling op) { return (totals)0; }
+static totals combine(totals a, totals b, pooling op) { return max(a, b); }
 static floats result(totals total, floats cells, pooling op) {
-    return IS_L2(op) ? sqrt(total / cells) : total / cells;
+    return to_real(largest_code(total), op.src);
+}
+
+#else
+
+// The scale waits for the result, so that codes are compared and summed exactly.
+typedef floats totals;
+static totals term(elements cells, pooling op) {
+    floats values = to_real(flipped(cells, op), (quantization){1, 1, op.src.zero_point});
+    return KIND_OF(op) == L2 ? values * values : values;
+}
+static totals neutral(pooling op) { return KIND_OF(op) == MAXIMUM ? -INFINITY : 0.0f; }
+static totals combine(totals a, totals b, pooling op) {
+    return KIND_OF(op) == MAXIMUM ? fmax(a, b) : a + b;
+}
+static floats result(totals total, floats cells, pooling op) {
+    if (KIND_OF(op) != MAXIMUM) total /= cells;
+    if (KIND_OF(op) == L2) total = sqrt(total);
+#ifdef LEAST
+    total *= op.src.scale;
+#endif
+    return total;
 }
 
 #endif

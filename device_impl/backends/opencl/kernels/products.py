@@ -22,9 +22,10 @@ from kernelproof.tensors import Shape
 
 DTYPES = (*host.FLOATS, "BF16", *host.QUANTIZED_8, "QSYMM8_PER_CHANNEL")
 
-_TILE_ROWS = 8
-_STAGE_DEPTH = 8
-_GPU_BLOCK, _CPU_BLOCK = (16, 8), (16, 1)  # the tiles of a work group, down and across
+_PANEL_LINES = 8
+_CPU_GROUP_SIZE = 16
+# The defines of matmul_staged.cl.
+_STAGED = {"DOWN": 16, "ACROSS": 8, "TILE_ROWS": 8, "TILE_VECTORS": 2, "STAGE_DEPTH": 16}
 
 
 class Operand(NamedTuple):
@@ -37,41 +38,104 @@ class Operand(NamedTuple):
     channel_strides: Shape | None = None
     """If it is quantized per channel: how the channel changes along each axis."""
 
+    @property
+    def extents(self) -> tuple[Shape, int, int]:
+        """The batch's shape, the number of lines (rows or columns) and the depth."""
+        shape, line_axis = self.tensor.shape, -1 - self.depth_axes
+        return shape[:line_axis], shape[line_axis], math.prod(shape[line_axis + 1 :])
+
+    @property
+    def term_type(self) -> DType:
+        return DType.F32 if self.tensor.dtype.is_float else DType.S32
+
 
 def multiply(device: Device, left: Operand, right: Operand) -> DeviceTensor:
     """The sums, in F32 or for quantized operands in S32, as (batch..., row, column)."""
-    lanes = host.lanes_for(device, DType.F32)
-    panels = _packed(device, left, _TILE_ROWS), _packed(device, right, 2 * lanes)
-    batch = np.broadcast_shapes(*(packed.shape[:-3] for packed in panels))
-    down, across = (packed.shape[-3] for packed in panels)
-    sums = device.scratch((*batch, down * _TILE_ROWS, across * 2 * lanes), panels[0].dtype)
-
-    launcher = host.Launcher(device, *panels, sums)
-    strides = [broadcast_strides(p.shape[:-3], p.strides[:-3], len(batch)) for p in panels]
-    block = _GPU_BLOCK if launcher.on_gpu else _CPU_BLOCK
-    blocks = pieces(down, block[0]), pieces(across, block[1])
-    args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]
-    args += [down, across, panels[0].shape[-2], *map(launcher.axis, blocks)]
-    defines = host.vector_defines(lanes, aligned=launcher.on_gpu)
-    defines |= {"ELEMENT": "float" if sums.dtype.is_float else "int", "TILE_ROWS": _TILE_ROWS}
-    defines |= {"BLOCK_DOWN": block[0], "BLOCK_ACROSS": block[1]}
-    if launcher.on_gpu:
-        defines["STAGE_DEPTH"] = _STAGE_DEPTH
-    items = math.prod((*batch, *blocks, *block))
-    launcher.launch("matmul.cl", "matmul", args, items, defines, "tiled", math.prod(block))
-    rows, columns = (side.tensor.shape[-1 - side.depth_axes] for side in (left, right))
+    (left_batch, rows, _), (right_batch, columns, _) = left.extents, right.extents
+    batch = np.broadcast_shapes(left_batch, right_batch)
+    if host.on_gpu(device):
+        a, b = _as_rows(device, left), _as_columns(device, right)
+        sums = device.scratch((*batch, rows, b.shape[-1]), left.term_type)
+        multiply_in_stages(device, a, b, sums)
+    else:
+        sums = _multiply_panels(device, left, right, batch)
     return sums[..., :rows, :columns]
 
 
-def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
-    """The operand as (batch..., panel, depth, line in the panel)."""
-    src = operand.tensor
-    line_axis = len(src.shape) - 1 - operand.depth_axes
-    batch, lines, depths = src.shape[:line_axis], src.shape[line_axis], src.shape[line_axis + 1 :]
-    panels, depth = pieces(lines, panel_lines), math.prod(depths)
-    dtype = DType.F32 if src.dtype.is_float else DType.S32
-    packed = device.scratch((*batch, panels, depth, panel_lines), dtype)
+def multiply_in_stages(device: Device, a: DeviceTensor, b: DeviceTensor, dst: DeviceTensor) -> None:
+    """A GPU's product of matrices in F32 or S32 whose rows are contiguous."""
+    tensors = a, b, dst
+    launcher, lanes = host.Launcher(device, *tensors), host.lanes_for(device, dst.dtype)
+    (*batch, height, width), depth = dst.shape, a.shape[-1]
+    strides = [broadcast_strides(t.shape[:-2], t.strides[:-2], len(batch)) for t in tensors]
+    outer, row_strides = merged(batch, *strides), [t.strides[-2] for t in tensors]
+    blocks = (
+        pieces(height, _STAGED["DOWN"] * _STAGED["TILE_ROWS"]),
+        pieces(width, _STAGED["ACROSS"] * _STAGED["TILE_VECTORS"] * lanes),
+    )
+    args = [*tensors, rows_struct(launcher, outer), launcher.indices(*row_strides)]
+    args += [height, width, depth, *map(launcher.axis, blocks)]
+    steps = (*row_strides, *(step for axis in outer for step in axis.strides))
+    defines = host.vector_defines(lanes, launcher.aligned(lanes, width, depth, *steps))
+    defines |= {**_STAGED, "ELEMENT": "float" if dst.dtype.is_float else "int"}
+    group_size = _STAGED["DOWN"] * _STAGED["ACROSS"]
+    items = math.prod((*batch, *blocks, group_size))
+    launcher.launch("matmul_staged.cl", "matmul_staged", args, items, defines, "tiled", group_size)
 
+
+def _as_rows(device: Device, left: Operand) -> DeviceTensor:
+    """As a matrix whose rows are contiguous. If it needs packing, it may gain rows of zeros."""
+    src, (batch, lines, depth) = left.tensor, left.extents
+    if src.dtype is DType.F32 and left.depth_axes == 1 and src.strides[-1] == 1:
+        return src
+    panels = pieces(lines, _PANEL_LINES)
+    packed = device.scratch((*batch, panels, _PANEL_LINES, depth), left.term_type)
+    _pack(device, left, packed.transpose(*range(len(batch)), -3, -1, -2))
+    return packed.reshape(*batch, panels * _PANEL_LINES, depth)
+
+
+def _as_columns(device: Device, right: Operand) -> DeviceTensor:
+    """The same, with its lines as the columns."""
+    src, (batch, lines, depth) = right.tensor, right.extents
+    if src.dtype is DType.F32 and right.depth_axes == 1 and src.strides[-2] == 1:
+        return src.transpose(*range(len(batch)), -1, -2)
+    panels = pieces(lines, _PANEL_LINES)
+    packed = device.scratch((*batch, depth, panels, _PANEL_LINES), right.term_type)
+    _pack(device, right, packed.transpose(*range(len(batch)), -2, -3, -1))
+    return packed.reshape(*batch, depth, panels * _PANEL_LINES)
+
+
+def _multiply_panels(device: Device, left: Operand, right: Operand, batch: Shape) -> DeviceTensor:
+    """A CPU's product, of whole tiles."""
+    lanes = host.lanes_for(device, DType.F32)
+    panels = _as_panels(device, left, _PANEL_LINES), _as_panels(device, right, 2 * lanes)
+    down, across = (packed.shape[-3] for packed in panels)
+    sums = device.scratch((*batch, down * _PANEL_LINES, across * 2 * lanes), left.term_type)
+
+    launcher = host.Launcher(device, *panels, sums)
+    strides = [broadcast_strides(p.shape[:-3], p.strides[:-3], len(batch)) for p in panels]
+    groups = pieces(down, _CPU_GROUP_SIZE), across
+    args = [*panels, sums, rows_struct(launcher, merged(batch, *strides, sums.strides[:-2]))]
+    args += [down, panels[0].shape[-2], *map(launcher.axis, groups)]
+    element = "float" if sums.dtype.is_float else "int"
+    defines = {"ELEMENT": element, "LANES": lanes, "TILE_ROWS": _PANEL_LINES}
+    items = math.prod((*batch, *groups, _CPU_GROUP_SIZE))
+    launcher.launch("matmul.cl", "matmul", args, items, defines, "tiled", _CPU_GROUP_SIZE)
+    return sums
+
+
+def _as_panels(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
+    batch, lines, depth = operand.extents
+    shape = (*batch, pieces(lines, panel_lines), depth, panel_lines)
+    _pack(device, operand, packed := device.scratch(shape, operand.term_type))
+    return packed
+
+
+def _pack(device: Device, operand: Operand, packed: DeviceTensor) -> None:
+    """`packed` has the axes (batch..., panel, depth, line in the panel), with any strides."""
+    src, (batch, lines, depth) = operand.tensor, operand.extents
+    line_axis, depths = len(batch), src.shape[len(batch) + 1 :]
+    panels, _, panel_lines = packed.shape[-3:]
     launcher = host.Launcher(device, src, packed)
     zero_points = None
     if src.dtype.is_quantized:
@@ -82,11 +146,12 @@ def _packed(device: Device, operand: Operand, panel_lines: int) -> DeviceTensor:
     axes = merged((*batch, 1, *depths), src.strides, table_strides, packed_strides)
     positions = math.prod(batch) * depth
     args: list[Any] = [src, zero_points, packed, rows_struct(launcher, axes)]
-    args.append(launcher.indices(src.strides[line_axis], table_strides[line_axis], 0))
+    args.append(
+        launcher.indices(src.strides[line_axis], table_strides[line_axis], packed.strides[-1])
+    )
     args += [lines, panel_lines, packed.strides[-3], launcher.axis(positions), positions * panels]
     defines = {**host.type_defines(src.dtype), "LANES": 1}
     launcher.launch("matmul_pack.cl", "pack", args, positions * panels, defines, "pack")
-    return packed
 
 
 def finish(

@@ -62,8 +62,8 @@ static floats to_real(elements codes, quantization q) {
 static elements from_real(floats values, quantization q) {
     floats rounded = values * q.inverse_scale + ROUNDER;
     ints code_0 = AS(int, (floats)(ROUNDER - q.zero_point));
-    ints clamped = clamp(AS(int, rounded), code_0 + (int)LEAST, code_0 + (int)GREATEST);
-    return CONVERT(ELEMENT, clamped - code_0);
+    ints codes = max(AS(int, rounded), code_0 + (int)LEAST) - code_0;
+    return CONVERT(ELEMENT, min(codes, (ints)GREATEST));
 }
 
 #endif

@@ -1,7 +1,7 @@
 // Sums, maxima and their places along one axis. A minimum is the maximum of the negated values.
 // NaN counts as the largest value, and of equal values the first is taken.
 #include "walk.h"
-#include "reals.h"
+#include "lines.h"
 
 typedef struct {
     int sums;
@@ -61,42 +61,38 @@ kernel void reduce_outer(const global element *src, global void *dst, reduction 
 typedef struct {
     float value;
     int place;
-} candidate;
+} part;
 
-static candidate combined(reduction how, candidate a, candidate b) {
-    if (how.sums) return (candidate){a.value + b.value, 0};
+static part joined(part a, part b, int sums) {
+    if (sums) return (part){a.value + b.value, 0};
     bool tied = a.value == b.value || (isnan(a.value) && isnan(b.value));
     return (tied ? b.place < a.place : isnan(b.value) || b.value > a.value) ? b : a;
 }
 
-// Along the innermost axis a work group shares one line, and joins its parts in local memory.
+#include "group.h"
+
+// Along the innermost axis a work group shares one line.
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 reduce_inner(const global element *src, global void *dst, reduction how, index_t length,
              rows layout) {
-    const int item = get_local_id(0);
+    local part parts[GROUP_PARTS];
     offsets row = row_start(layout, get_group_id(0));
     partial so_far = {(floats)neutral(how), (ints)0};
-    for (index_t i = item * LANES; i < length; i += GROUP_SIZE * LANES)
-        so_far = continued(how, so_far, terms(how, src + row.first + i, length - i),
-                           LANE_NUMBERS + (int)i);
+    FOR_EACH_BATCH(start, length) {
+        floats x[BATCH];
+        load_batch(x, src + row.first, start, length, (quantization){0}, how.sign * neutral(how));
+        UNROLLED(i, BATCH)
+        so_far = continued(how, so_far, how.sign * x[i], (ints)(int)(start + i * GAP));
+    }
 
     float values[LANES];
     int places[LANES];
     STORE(so_far.values, values);
-    STORE(so_far.places, places);
-    candidate own = {values[0], places[0]};
-    for (int lane = 1; lane < LANES; lane++)
-        own = combined(how, own, (candidate){values[lane], places[lane]});
-#if GROUP_SIZE > 1
-    local candidate parts[GROUP_SIZE];
-    parts[item] = own;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int left = GROUP_SIZE / 2; left > 0; left /= 2) {
-        if (item < left) parts[item] = combined(how, parts[item], parts[item + left]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    own = parts[0];
-#endif
-    if (item == 0)
-        store_results(how, (partial){(floats)own.value, (ints)own.place}, dst, row.dst, 1);
+    STORE(so_far.places + LANE_NUMBERS, places);
+    part lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = (part){values[lane], places[lane]};
+    part all = of_group(lanes, parts, how.sums);
+    if (get_local_id(0) == 0)
+        store_results(how, (partial){(floats)all.value, (ints)all.place}, dst, row.dst, 1);
 }

@@ -14,23 +14,23 @@ kernel void rope(const global element *x, const global element *cosines,
     sines += row_of(sin_steps, item, head, position);
     dst += row_of(dst_steps, item, head, position);
 
-    if (interleaved) {
-        const uints lanes = AS(uint, LANE_NUMBERS);
-        for (index_t i = start; i < 2 * pairs; i += step) {
-            index_t count = 2 * pairs - i;
-            floats own = read(x + i, count), partner = shuffle(own, lanes ^ 1);
-            floats c = shuffle(read(cosines + i / 2, count / 2), lanes >> 1);
-            floats s = shuffle(read(sines + i / 2, count / 2), lanes >> 1);
-            write(own * c + ((lanes & 1) == 0 ? -partner : partner) * s, dst + i, count);
+    // A vector of pairs lies in two vectors of the row: one in each half, or side by side.
+    for (index_t i = start; i < pairs; i += step) {
+        index_t count = pairs - i;
+        index_t low = interleaved ? 2 * i : i, high = interleaved ? low + LANES : pairs + i;
+        index_t low_count = interleaved ? 2 * count : count, high_count = 2 * pairs - high;
+        floats a = read(x + low, low_count), b = read(x + high, high_count);
+        floats c = read(cosines + i, count), s = read(sines + i, count);
+        floats x1 = interleaved ? (floats)(a.even, b.even) : a;
+        floats x2 = interleaved ? (floats)(a.odd, b.odd) : b;
+        floats y1 = x1 * c - x2 * s, y2 = x2 * c + x1 * s;
+        a = y1, b = y2;
+        if (interleaved) {
+            a.even = y1.lo, a.odd = y2.lo;
+            b.even = y1.hi, b.odd = y2.hi;
         }
-    } else {
-        for (index_t i = start; i < pairs; i += step) {
-            index_t count = pairs - i;
-            floats x1 = read(x + i, count), x2 = read(x + pairs + i, count);
-            floats c = read(cosines + i, count), s = read(sines + i, count);
-            write(x1 * c - x2 * s, dst + i, count);
-            write(x2 * c + x1 * s, dst + pairs + i, count);
-        }
+        write(a, dst + low, low_count);
+        write(b, dst + high, high_count);
     }
     for (index_t i = 2 * pairs + start; i < width; i += step)
         store(load(x + i, width - i), dst + i, width - i);

@@ -4,7 +4,6 @@ from kernelproof.device_impl.declaration import kernel
 from kernelproof.device_impl.runtime.adapter_helpers import pieces
 from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.device_impl.runtime.heads import head_strides
-from kernelproof.dtypes import DType
 from kernelproof.ops.rope import RoPE
 
 
@@ -22,7 +21,7 @@ def opencl_rope(device: Device, op: RoPE, *tensors: DeviceTensor) -> None:
     x, cos = tensors[:2]
     if not x.size:
         return
-    launcher, lanes = host.Launcher(device, *tensors), host.lanes_for(device, DType.F32)
+    launcher, lanes = host.Launcher(device, *tensors), host.lanes_for(device, x.dtype)
     (b, h, s, d), r = x.shape, cos.shape[1]
     parts = pieces(d, 2 * launcher.run(lanes))
     items = b * h * s * parts
@@ -32,6 +31,7 @@ def opencl_rope(device: Device, op: RoPE, *tensors: DeviceTensor) -> None:
         *map(launcher.axis, (h, s, parts)),
         *(d, r, int(op.interleaved), items),
     ]
-    defines = {**host.type_defines(x.dtype), "LANES": lanes}
+    aligned = launcher.aligned(lanes, d, r, *(step for t in tensors for step in head_strides(t)))
+    defines = {**host.type_defines(x.dtype), **host.vector_defines(lanes, aligned)}
     variant = "interleaved" if op.interleaved else "halves"
     launcher.launch("rope.cl", "rope", args, items, defines, variant)

@@ -1,6 +1,6 @@
 // Softmax in three passes: the maximum, the sum of exp(x - maximum), and the quotients.
 #include "walk.h"
-#include "reals.h"
+#include "lines.h"
 
 // Lanes past `count` get the logit whose share is 0.
 static floats logits(const global element *from, index_t count, quantization q) {
@@ -24,38 +24,48 @@ kernel void softmax_outer(const global element *src, global element *dst, quanti
     }
 }
 
-// The maximum or the sum of all lanes of a work group, through a tree in local memory.
-static float reduced(floats values, bool sums, local float *lanes) {
-    int item = get_local_id(0);
-    STORE(values, lanes + item * LANES);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int left = GROUP_SIZE * LANES / 2; left > 0; left /= 2) {
-        for (int i = item; i < left; i += GROUP_SIZE)
-            lanes[i] = sums ? lanes[i] + lanes[i + left] : fmax(lanes[i], lanes[i + left]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    return lanes[0];
+enum { LARGEST, SUM };
+typedef float part;
+static part joined(part a, part b, int how) { return how == SUM ? a + b : fmax(a, b); }
+#include "group.h"
+
+static float reduced(int how, floats values, local float *parts) {
+    float lanes[LANES];
+    STORE(values, lanes);
+    return of_group(lanes, parts, how);
 }
 
 // Along the innermost axis a work group shares one softmax.
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
 softmax_inner(const global element *src, global element *dst, quantization src_q,
               quantization dst_q, index_t length, rows layout) {
-    local float maxima[GROUP_SIZE * LANES], sums[GROUP_SIZE * LANES];
+    local float maxima[GROUP_PARTS], sums[GROUP_PARTS];
     offsets row = row_start(layout, get_group_id(0));
     src += row.first;
     dst += row.dst;
-    const index_t first = get_local_id(0) * LANES, step = GROUP_SIZE * LANES;
 
-    floats own_largest = -INFINITY, own_total = 0.0f;
-    for (index_t i = first; i < length; i += step)
-        own_largest = fmax(own_largest, logits(src + i, length - i, src_q));
-    float largest = reduced(own_largest, false, maxima);
-    for (index_t i = first; i < length; i += step)
-        own_total += exp(logits(src + i, length - i, src_q) - largest);
-    float total = reduced(own_total, true, sums);
-    for (index_t i = first; i < length; i += step) {
-        floats share = exp(logits(src + i, length - i, src_q) - largest) / total;
-        store(from_real(share, dst_q), dst + i, length - i);
+    floats x[BATCH], own_largest = -INFINITY, own_total = 0.0f;
+    FOR_EACH_BATCH(start, length) {
+        load_batch(x, src, start, length, src_q, -INFINITY);
+        UNROLLED(i, BATCH) own_largest = fmax(own_largest, x[i]);
+    }
+    float largest = reduced(LARGEST, own_largest, maxima);
+    FOR_EACH_BATCH(start, length) {
+        if (is_long(length)) load_batch(x, src, start, length, src_q, -INFINITY);
+        UNROLLED(i, BATCH) {
+            x[i] = exp(x[i] - largest);
+            own_total += x[i];
+        }
+    }
+    float scale = 1.0f / reduced(SUM, own_total, sums);
+    FOR_EACH_BATCH(start, length) {
+        if (is_long(length)) {
+            load_batch(x, src, start, length, src_q, -INFINITY);
+            UNROLLED(i, BATCH) x[i] = exp(x[i] - largest);
+        }
+        UNROLLED(i, BATCH) {
+            index_t at = start + i * GAP;
+            if (at < length) store(from_real(x[i] * scale, dst_q), dst + at, length - at);
+        }
     }
 }

@@ -61,10 +61,20 @@ static elements load(const global element *from, index_t count) {
 #endif
 }
 
+// Loads if `loads`, and else gives `filler` in every lane.
+static elements load_or_fill(const global element *from, bool loads, element filler,
+                             index_t count) {
+#if ALIGNED_LOADS
+    // Choosing between words, not lanes, lets a GPU go on while the load is under way.
+    return AS(ELEMENT, loads ? *(const global uint4 *)from : as_uint4((elements)filler));
+#else
+    return loads ? load(from, count) : (elements)filler;
+#endif
+}
+
 // An operand steps along a row by 1, or by 0 if one value is broadcast.
 static elements load_or_repeat(const global element *from, index_t step, index_t count) {
 #if ALIGNED_LOADS
-    // Choosing between words, not lanes, lets a GPU go on while the load is under way.
     return AS(ELEMENT, step ? *(const global uint4 *)from : as_uint4((elements)*from));
 #else
     return step ? load(from, count) : (elements)*from;
@@ -88,5 +98,9 @@ constant int COUNTING[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 
 // A mask of the first `count` lanes.
 static ints lanes_below(index_t count) {
+#if ALIGNED_LOADS
+    return (ints)(count > 0 ? -1 : 0);
+#else
     return LANE_NUMBERS < (int)clamp(count, (index_t)0, (index_t)LANES);
+#endif
 }

@@ -32,5 +32,16 @@ static place run_start(walk tensors) {
     return at;
 }
 
+// One load for each work item is too little to keep a GPU's memory busy. So a work item may have
+// BATCH vectors, spread evenly over its row, and load all before it stores any. Where the row is
+// too short for vector `i`, the first is done again in its place.
+static place in_batch(place first, int i, walk tensors) {
+    index_t by = i * tensors.runs.extent * RUN;
+    if (i == 0) return first;
+    place at = advanced(first, tensors.steps, first.column + by < tensors.width ? by : 0);
+    at.count = min(tensors.width - at.column, (index_t)RUN);
+    return at;
+}
+
 #define FOR_EACH_VECTOR(at, tensors)                                                               \
     for (place at = run_start(tensors); at.count > 0; at = advanced(at, tensors.steps, LANES))
