@@ -120,7 +120,7 @@ def kernel(
         ulp: the error limits of its functions in F32 or F64, as in {"exp": 4}, or by the type in
             which they are computed, as in {"exp": {"F32": 4, "F16": 3}}.
         fast_math: it uses a GPU's fast exp, log and division. The default is the device's.
-        flush_subnormals: it may take subnormal floats for zero.
+        flush_subnormals: it may take subnormal floats for zero: all, or those of the listed types.
         rounding: "even", "away" or "up"; that rule is then demanded at exact ties.
         requantization: "float" (the default) or "fixed", for a 31-bit multiplier and a shift.
         consistent_ties: False if equal operands may give different codes near a tie.
