@@ -27,6 +27,7 @@ from kernelproof.errors import Unavailable
 from kernelproof.outcomes import Outcome, Skip
 
 _KEPT_OUTPUT_BYTES = 4096
+_BUFFERED_BYTES = 1 << 20
 _SECONDS_TO_END = 60  # the system may take long to free tens of gigabytes
 _starting = threading.Lock()
 
@@ -109,6 +110,8 @@ class WorkerProcess:
         self._log, self._used = memory_file(), memory_file()
         self._lifeline, their_lifeline = socket.socketpair()
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):  # large tensors then travel with fewer switches of process
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFERED_BYTES)
         self._socket = _WatchfulSocket(fileno=ours.detach())
         self.channel = Channel(self._socket)
         request = pickle.dumps((target, threads, str(Path.cwd())))
