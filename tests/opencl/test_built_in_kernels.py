@@ -109,8 +109,9 @@ def test_indices_of_64_bits_give_the_same_results(oclgrind, check, case):
 )
 def test_a_conversion_in_slabs_gives_the_same_results(oclgrind, case):
     built_in = KERNELS[case.split()[0]]
+    dtypes = ["F16", "QASYMM8", "QSYMM8_PER_CHANNEL"]
 
-    @kp.kernel(built_in.constraints.op, backend=oclgrind, dtypes=conversion.DTYPES, strided=True)
+    @kp.kernel(built_in.constraints.op, backend=oclgrind, dtypes=dtypes, strided=True)
     def in_slabs(device, op, src, dst):
         with mock.patch.object(conversion, "_WORKSPACE_ELEMENTS", 20):
             built_in(device, op, src, dst)
