@@ -6,6 +6,7 @@ small enough for the cache.
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial, reduce
+from itertools import product
 from operator import add
 from typing import Any, TypeAlias
 
@@ -88,13 +89,17 @@ class Cutter:
             yield piece
 
     def _best_halves(self, piece: Piece, share: float) -> list[tuple[Piece, Sequence[Cut | None]]]:
-        """Along the outermost axis that will do. Each comes with its parts of the inputs."""
+        """Along the outermost axis that will do, and first among those that repeat few inputs.
+
+        Each comes with its parts of the inputs.
+        """
         axes = self._axes_of(piece)
         ways = {axis: along(piece, axes, axis, axes.sizes[axis] // 2) for axis in axes.free}
         ways[""] = piece.op.cut_in_two(*(tensor.spec for tensor in piece.inputs))
         pairs = {axis: pair for axis in ways if (pair := halved(piece, ways[axis]))}
-        for axis in sorted(pairs, key=lambda axis: pairs[axis][1].origins[0], reverse=True):
-            pays = max(half.size for half in pairs[axis]) <= share * piece.size
+        outermost = sorted(pairs, key=lambda axis: pairs[axis][1].origins[0], reverse=True)
+        for most, axis in product((_HALF_OF_A_TILE, share), outermost):
+            pays = max(half.size for half in pairs[axis]) <= most * piece.size
             if pays and (not axis or self._is_independent(axis)):
                 return [(half, way[1]) for half, way in zip(pairs[axis], ways[axis], strict=True)]
         return []
