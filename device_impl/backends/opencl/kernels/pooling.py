@@ -21,7 +21,6 @@ _UNROLLED_SIZES = (2, 3, 7)
 _SIGN_BITS = 0x80808080 - (1 << 32)  # of four codes, as an int
 _KINDS = ("max", "avg", "l2")  # in the order of pools.h
 _STRIP_ROWS = 4
-_LONG_STRIP_ROWS = 7  # where a GPU's work item loads single cells that three windows share
 
 
 @kernel(
@@ -69,10 +68,9 @@ def opencl_pooling(
 
     if variant == "3x3_strips":
         source, entry = "pooling_strips.cl", "pool_strips"
-        rows = _LONG_STRIP_ROWS if lanes == op.stride.height == 1 else _STRIP_ROWS
-        defines |= {"STRIDE": op.stride.height, "ROWS": rows}
+        defines |= {"STRIDE": op.stride.height, "ROWS": _STRIP_ROWS}
         args.append(src.size if src.strides == dense_strides else 0)
-        down = pieces(down, rows)
+        down = pieces(down, _STRIP_ROWS)
     else:
         source, entry = "pooling.cl", "pool"
         args.append(host.packed(*activation_fields(op.activation)))

@@ -5,6 +5,10 @@
 
 #define INPUT_ROWS ((ROWS - 1) * STRIDE + SIZE)
 
+// Loading column by column puts all rows on their way from memory before the first is waited for.
+// For vectors, that would take too many registers.
+#define BY_COLUMNS (LANES == 1 && KIND == MAXIMUM)
+
 // Where the nearest real cell is loaded in place of padding, no branch keeps loads from
 // overlapping. That cell lies in the same window, where it cannot change a maximum.
 static totals unless_padding(totals cells, bool real) {
@@ -17,9 +21,13 @@ static totals unless_padding(totals cells, bool real) {
 
 static totals cells_at(const global element *src, index_t row, index_t x, images in,
                        index_t readable, index_t count, pooling op) {
+#if LANES == 1 && KIND == AVERAGE // a single cell is cheaper to skip than to load and drop
+    return within(x, in.width) ? term((src + row)[x], op) : 0.0f;
+#else
     index_t nearest = clamp(x, (index_t)0, in.width - 1);
     totals cells = term(load(src + (row + nearest * in.column_stride), count), op);
     return unless_padding(cells, x == nearest);
+#endif
 }
 
 #else
@@ -83,9 +91,7 @@ kernel void pool_strips(const global element *restrict src, global element *rest
 
     totals row_totals[INPUT_ROWS];
     UNROLLED(n, INPUT_ROWS * SIZE) {
-        // Single cells are loaded column by column, so that all rows are on their way from memory
-        // before the first is waited for. For vectors, that would take too many registers.
-        int i = LANES == 1 ? n % INPUT_ROWS : n / SIZE, kx = LANES == 1 ? n / INPUT_ROWS : n % SIZE;
+        int i = BY_COLUMNS ? n % INPUT_ROWS : n / SIZE, kx = BY_COLUMNS ? n / INPUT_ROWS : n % SIZE;
         index_t nearest = clamp(top + i, (index_t)0, in.height - 1);
         index_t row = offset_of(in, image, channel, nearest, 0);
         totals total = cells_at(src, row, left + kx, in, readable, count, op);
@@ -93,15 +99,13 @@ kernel void pool_strips(const global element *restrict src, global element *rest
         row_totals[i] = kx == SIZE - 1 ? unless_padding(total, top + i == nearest) : total;
     }
 
-    // Counted from the strip's top, the rows that matter are small numbers, and exact as floats.
     floats columns = overlap(LANE_COLUMNS(left), SIZE, counted.left, counted.right);
-    float first = counted.top - top, end = counted.bottom - top;
     index_t at = offset_of(out, image, channel, output_y, output_x);
     UNROLLED(i, ROWS) {
         totals total = row_totals[i * STRIDE];
         UNROLLED(ky, SIZE - 1) total = combine(total, row_totals[i * STRIDE + ky + 1], op);
-        float rows = min(end, (float)(i * STRIDE + SIZE)) - max(first, (float)(i * STRIDE));
-        elements values = pooled(total, rows * columns, op);
+        floats rows = overlap(top + i * STRIDE, SIZE, counted.top, counted.bottom);
+        elements values = pooled(total, columns * rows, op);
         if (output_y + i < out.height) store(values, dst + (at + i * out.row_stride), count);
     }
 }
