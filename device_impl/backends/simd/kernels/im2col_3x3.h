@@ -31,7 +31,7 @@ INLINE void stage_rows(struct job job, struct stage *stage, struct stretch s) {
 
 // Where the rows begin that will be staged a little later. One channel is passed more quickly.
 INLINE const element *rows_ahead(struct job job, struct stretch s) {
-    return s.image + (2 + (job.channels == 1 ? 12 : 1) * job.down.stride) * job.in.row;
+    return s.image + (2 + (job.channels == 1 ? 4 : 1) * job.down.stride) * job.in.row;
 }
 
 INLINE void prefetch_rows(struct job job, struct stretch s) {
