@@ -28,8 +28,11 @@ def prepared(module, case):
 @pytest.mark.parametrize("row", standard_rows(0), ids=lambda row: row.name)
 def test_formulations_give_the_row_s_result(module, row):
     titles, refusals = prepared(module, small(row.case))
-    assert titles
-    assert not [refusal for refusal in refusals if "another" in refusal]
+    if any(spec.dtype.is_block for spec in row.case.inputs):
+        assert (titles, refusals) == ([], ["it has no block types of GGUF"])
+    else:
+        assert titles
+        assert not [refusal for refusal in refusals if "another" in refusal]
 
 
 def test_a_formulation_that_does_other_work_is_not_timed():

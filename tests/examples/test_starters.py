@@ -8,19 +8,24 @@ from kernelproof.validation.starters import starter_files
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "gles", "torch")]
 
 
-@pytest.mark.parametrize("backend", ["simd", "numpy", *SLOW])
-def test_every_ops_starter_passes(backend, tmp_path):
+def checked_starters(ops, backend, folder, *dtype):
     kernels = []
-    for op in built_in_ops():
-        files = starter_files(op, backend)
+    for op in ops:
+        files = starter_files(op, backend, *dtype)
         for name, text in files.items():
-            (tmp_path / name).write_text(text)
-        kernels += kernels_of(load_module(tmp_path / next(iter(files))))
+            (folder / name).write_text(text)
+        kernels += kernels_of(load_module(folder / next(iter(files))))
     results = kp.check(*kernels, tier="smoke")
     if results[0].outcome == "unavailable":
         pytest.skip(results[0].message)
     assert results.passed, results
-    assert len({result.op for result in results if result.outcome == "passed"}) == len(kernels)
+    return results
+
+
+@pytest.mark.parametrize("backend", ["simd", "numpy", *SLOW])
+def test_every_ops_starter_passes(backend, tmp_path):
+    results = checked_starters(built_in_ops(), backend, tmp_path)
+    assert {result.op for result in results if result.outcome == "passed"} == {*built_in_ops()}
 
 
 def test_new_prints_a_command_that_passes_and_overwrites_nothing(shell, tmp_path):
@@ -41,16 +46,7 @@ def test_misspelt_op_gets_the_nearest_name(shell, tmp_path):
     "backend", ["numpy", *SLOW[::2], pytest.param("simd", marks=SLOW[0].marks)]
 )
 def test_every_fp8_starter_passes(backend, tmp_path):
-    kernels = []
-    for op in ("quantize", "dequantize", "matmul"):
-        files = starter_files(op, backend, "e4m3")
-        for name, text in files.items():
-            (tmp_path / name).write_text(text)
-        kernels += kernels_of(load_module(tmp_path / next(iter(files))))
-    results = kp.check(*kernels, tier="smoke")
-    if results[0].outcome == "unavailable":
-        pytest.skip(results[0].message)
-    assert results.passed, results
+    results = checked_starters(("quantize", "dequantize", "matmul"), backend, tmp_path, "e4m3")
     assert all("F8E4M3" in result.case for result in results)
 
 
