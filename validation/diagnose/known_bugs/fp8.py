@@ -73,7 +73,8 @@ def _rounds_twice(failure: WrongOutput, codes: Array) -> list[Expected]:
 def _either(failure: WrongOutput, variant: Expected) -> Expected:
     """Where two codes are right, the kernel's quotient need not be the exact one."""
     expected = failure.expected
-    return attrs.evolve(variant, free=(expected.lo != expected.hi) | expected.nan)
+    nan_or_number = expected.nan & (np.isfinite(expected.lo) | np.isfinite(expected.hi))
+    return attrs.evolve(variant, free=(expected.lo < expected.hi) | nan_or_number)
 
 
 def _clamps_early(failure: WrongOutput, codes: Array) -> Expected | None:
