@@ -8,7 +8,7 @@ import kernelproof as kp
 from kernelproof.device_impl.runtime.loading import load_module
 from kernelproof.validation.session.catalogue import fitted_cases
 
-SEEDS = [range(2), pytest.param(range(2, 20), marks=pytest.mark.slow)]
+SEEDS = [range(2), range(2, 20)]
 CASES_PER_SEED = 25
 
 
@@ -43,7 +43,6 @@ def test_torchs_float_kernel_passes(torch_kernels, name, seeds):
     assert_pass(seeds, getattr(torch_kernels, name))
 
 
-@pytest.mark.slow
 def test_torchs_quantized_add_rounds_its_body_and_tail_differently(torch_kernels):
     (finding,) = kp.check(torch_kernels.quantized_add).findings
     assert finding.diagnosis[0] == "equal operands give different codes"

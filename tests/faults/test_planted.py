@@ -9,10 +9,6 @@ from kernelproof.validation.check.preparing import prepare
 from kernelproof.validation.session.catalogue import fitted_cases
 
 ELSEWHERE = [(kind, k) for kind, (_, kernels) in planted.PLANTED.items() for k in kernels[1:]]
-KINDS = [
-    pytest.param(kind, marks=[pytest.mark.slow] * (number % 2))
-    for number, kind in enumerate(planted.PLANTED)
-]
 NEEDS = {
     9: lambda case: any(spec.size == 0 for spec in case.inputs),
     10: lambda case: case.inputs[0].size > 65535,
@@ -29,7 +25,7 @@ def default_tier(kind, kernel):
     return sorted(cases, key=lambda c: (not needed(c), c.size > 20_000, stable_hash(c.id)))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", planted.PLANTED)
 def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     words, (kernel, *_) = planted.PLANTED[kind]
     (finding,) = kp.check(kernel, cases=default_tier(kind, kernel)[:350]).findings
@@ -41,7 +37,6 @@ def test_default_tier_gives_one_finding_that_names_the_cause(kind):
     assert (again.outcome, again.message) == (finding.outcome, finding.detail.message)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "kernel"), ELSEWHERE, ids=[k.name for _, k in ELSEWHERE])
 def test_same_fault_in_another_op_type_or_layout_is_caught(kind, kernel):
     cases = (prepare(case, 0) for case in default_tier(kind, kernel))
