@@ -73,6 +73,8 @@ def _rounds_twice(failure: WrongOutput, codes: Array) -> list[Expected]:
 def _either(failure: WrongOutput, variant: Expected) -> Expected:
     """Where two codes are right, the kernel's quotient need not be the exact one."""
     expected = failure.expected
+    if expected.lo is None or expected.hi is None:
+        return variant
     nan_or_number = expected.nan & (np.isfinite(expected.lo) | np.isfinite(expected.hi))
     return attrs.evolve(variant, free=(expected.lo < expected.hi) | nan_or_number)
 
