@@ -19,7 +19,7 @@ from kernelproof.device_impl.runtime.fences import Placement
 from kernelproof.device_impl.runtime.loading import environment_of, import_path_of, portable
 from kernelproof.device_impl.runtime.patches import Imported, Patches
 from kernelproof.device_impl.runtime.process import WorkerProcess
-from kernelproof.device_impl.runtime.processes import cores, xdist_workers
+from kernelproof.device_impl.runtime.processes import own_cores
 from kernelproof.device_impl.runtime.protocol import Call, Greeting, Load, Reply, Run, packed_task
 from kernelproof.device_impl.runtime.timing import Stopwatch
 from kernelproof.dtypes import Array
@@ -190,7 +190,7 @@ class Worker:
         if self._missing:
             raise type(self._missing)(str(self._missing))
         own = environment_of(self._kernel) if self._kernel else {}
-        threads = self._threads or max(1, cores() // xdist_workers())
+        threads = self._threads or own_cores()
         waiting = {} if self._threads else _WITHOUT_SPINNING
         variables = {**waiting, **os.environ, **own, **self._settings}
         process = WorkerProcess(self.target, threads, variables)

@@ -56,6 +56,11 @@ def memory_file() -> IO[bytes]:
     return os.fdopen(libc.memfd_create(b"kernelproof", _CLOSE_ON_EXEC), "r+b", buffering=0)
 
 
+def own_cores() -> int:
+    """This process's share, beside the run's other workers."""
+    return max(1, cores() // xdist_workers())
+
+
 def xdist_workers() -> int:
     return int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
 

@@ -12,21 +12,17 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kernelproof.device_impl.runtime.processes import cores, xdist_workers
+from kernelproof.device_impl.runtime.processes import own_cores
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
 _RECYCLED_BYTES = 31 << 20
 
 
-def threads() -> int:
-    return max(1, cores() // xdist_workers())
-
-
 def in_parallel(function: Callable[[_Part], _Result], parts: Iterable[_Part]) -> Iterator[_Result]:
     """`map`, which works only a few parts ahead of its reader, so that memory stays bounded."""
     parts = iter(parts)
-    first, count = list(islice(parts, 2)), threads()
+    first, count = list(islice(parts, 2)), own_cores()
     if len(first) < 2:
         with threadpool_limits(count, "blas"):
             results = list(map(function, first))
