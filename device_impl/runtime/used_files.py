@@ -129,7 +129,8 @@ def first_file(paths: Iterable[Path]) -> Path | None:
     for path in paths:
         if os.path.isfile(path):  # noqa: PTH113 (pathlib raises for a name that is too long)
             return path
-        note_absent([path])
+        if _log:
+            _log.note_absent(os.path.abspath(path))  # noqa: PTH100
     return None
 
 
