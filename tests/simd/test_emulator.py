@@ -1,5 +1,7 @@
 """Wrong NEON kernels, and what emulation says about them."""
 
+import time
+
 import pytest
 
 import kernelproof as kp
@@ -95,6 +97,16 @@ def test_a_hang_costs_one_check(emulator, check_add):
         "timed_out"
     ]
     assert check_add(FAULTS, emulator, values=[21, 0, 0]).outcome == "passed"
+
+
+def test_a_larger_case_gets_the_time_that_emulating_it_takes(emulator):
+    @kp.kernel(kp.Elementwise, backend=emulator)
+    def slow(device, op, x, y, z):
+        time.sleep(1)
+        device.launch(FAULTS, "add", args=[x, y, z, z.size, 0, 0])
+
+    case = "elementwise shape=20000+20000 dtype=F32 kind=add"
+    assert [result.outcome for result in kp.check(slow, cases=[case], timeout=0.3)] == ["passed"]
 
 
 def test_a_large_case_is_reported_as_not_run(emulator, check):

@@ -29,7 +29,9 @@ from kernelproof.validation.session.clues import Clue, ClueKind
 # An element that kept only one of the two poisons was written, so that is a mismatch.
 _GRAVITY = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.OUT_OF_BOUNDS)
 _JUDGED = (Outcome.PASSED, Outcome.UNWRITTEN, Outcome.MISMATCH, Outcome.UNSTABLE)
-_ELEMENTS_PER_SECOND = 1_000_000  # a large case adds to the deadline at this slow pace
+# A large case adds to the deadline at this slow pace. A correct softmax on rows of two elements
+# does only 16,000 a second under qemu.
+_ELEMENTS_PER_SECOND, _EMULATED_ELEMENTS_PER_SECOND = 1_000_000, 2_000
 _VECTOR_ALIGNMENT, _WIDEST_ALIGNMENT = 16, 128
 
 
@@ -215,7 +217,8 @@ class _Check:
         if case.in_place is not None:
             before[0] = inputs[case.in_place]
         placement = placements(kernel, self._alignment)[fences]
-        deadline = self._timeout + case.size // _ELEMENTS_PER_SECOND
+        pace = _EMULATED_ELEMENTS_PER_SECOND if self._worker.info.emulated else _ELEMENTS_PER_SECOND
+        deadline = self._timeout + case.size // pace
         start = partial(self._worker.run, kernel, case, contents, choice=self._choice)
         execution = run_locating(self._worker, lambda at: start(at, deadline), placement)
         self._offers += execution.offers
