@@ -1,7 +1,8 @@
 """SVE, SME and RVV kernels, right and wrong, at each length of their vectors."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import chain
 
 import pytest
 
@@ -111,9 +112,27 @@ def test_built_in_kernels_meet_a_sample_by_default_and_all_when_asked():
     assert len(named) == 4
     assert max(named.values()) <= 16
     assert planned(backend=("simd:rvv256",)) == {"simd:rvv256": whole}
-    nightly = planned(tier="nightly")
-    assert len(nightly) == 3 + 2 * 4
-    assert len(set(nightly.values())) == 1
+
+
+def test_at_night_the_lengths_share_every_case_unless_their_device_is_named():
+    (softmax,) = (kernel for kernel in built_in_kernels() if kernel.name == "simd_softmax")
+
+    def planned(**options):
+        cases = defaultdict(list)
+        for item in plan([softmax], Options(tier="nightly", **options)):
+            if isinstance(item, Check):
+                cases[item.target].append(item.case.id)
+        return cases
+
+    cases = planned()
+    whole = sorted(cases["simd:neon"])
+    for device in ("simd:sve", "simd:rvv"):
+        shares = [own for target, own in cases.items() if target.startswith(device)]
+        assert len(shares) == 4
+        assert min(map(len, shares)) > len(whole) / 8
+        assert sorted(chain(*shares)) == whole
+    assert [sorted(own) for own in planned(backend=("simd:sve",)).values()] == [whole] * 4
+    assert sorted(planned(backend=("simd:rvv512",))["simd:rvv512"]) == whole
 
 
 def test_elements_that_rvv_need_not_keep_are_overwritten(available):

@@ -32,7 +32,7 @@ from kernelproof.validation.session.ordering import in_running_order
 from kernelproof.validation.session.pairing import generated_for, offered_to
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
-from kernelproof.validation.session.sampling import is_sampled, sample
+from kernelproof.validation.session.sampling import is_left_to_another_length, is_sampled, sample
 from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
@@ -116,7 +116,7 @@ def plan(
     checks = checks_of(kernels, options, cases)
     is_given = cases is not None or bool(options.dataset)
     given = "of those given" if is_given else f"of the {options.tier} tier"
-    whole = [c for c in checks if is_given or not is_sampled(c.kernel, c.target, options)]
+    whole = [c for c in checks if is_given or _is_due(c, options)]
     samples = [] if is_given else list(_samples(checks, options))
     again = _sanitized(checks, options)
     items = [
@@ -125,6 +125,14 @@ def plan(
         *_untried(kernels, checks, options, given),
     ]
     return Plan(_counted(items), checks.notices + again.notices)
+
+
+def _is_due(check: Check, options: Options) -> bool:
+    kernel, target = check.kernel, check.target
+    return not kernel or not (
+        is_sampled(kernel, target, options)
+        or is_left_to_another_length(kernel, target, check.case, options)
+    )
 
 
 def _searches(kernels: Sequence[Kernel], options: Options, cases: object) -> Plan[Item]:

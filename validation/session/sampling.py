@@ -1,7 +1,7 @@
-"""The sample of a tier that built-in kernels meet on scalable devices.
+"""The share of a tier that built-in kernels meet on scalable devices.
 
-They are built anew for each type and vector length, and mostly run emulated, so the whole tier is
-left for the night.
+They are built anew for each type and vector length, and mostly run emulated. So the default tier
+takes a sample, and at night the lengths of a device share the cases between them.
 """
 
 import zlib
@@ -18,13 +18,26 @@ _CASES = 16
 _MOST_ELEMENTS = 20_000
 
 
-def is_sampled(kernel: Kernel | None, target: str, options: Options) -> bool:
+def is_sampled(kernel: Kernel, target: str, options: Options) -> bool:
     """A length that is named, as in `--backend simd:sve256`, meets the whole tier."""
     return (
-        bool(scalable_target(target) and kernel and is_built_in(kernel))
+        bool(scalable_target(target) and is_built_in(kernel))
         and options.tier in ("smoke", "precommit")
         and target not in map(as_target, listed(options.backend))
     )
+
+
+def is_left_to_another_length(kernel: Kernel, target: str, case: Case, options: Options) -> bool:
+    """A device or a length that is named, as in `--backend simd:sve`, meets every nightly case."""
+    device = scalable_target(target)
+    if not (device and options.tier == "nightly" and is_built_in(kernel)):
+        return False
+    if {device, target} & {*map(as_target, listed(options.backend))}:
+        return False
+    lengths = at_each_length(device)
+    # On short rows, an emulator's time grows with the length, to a minute for a large case.
+    turn = zlib.crc32(case.id.encode()) if case.size <= _MOST_ELEMENTS else 0
+    return target != lengths[turn % len(lengths)]
 
 
 def sample(kernel: Kernel, cases: Sequence[Case], options: Options) -> list[tuple[str, Case]]:
