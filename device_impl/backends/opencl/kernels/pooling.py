@@ -14,13 +14,15 @@ from kernelproof.device_impl.runtime.device import Device, DeviceTensor
 from kernelproof.dtypes import DType
 from kernelproof.ops.pooling import Pooling
 from kernelproof.ops.window import to_nchw
-from kernelproof.parameters import NO_PAD, Pair
+from kernelproof.parameters import NO_PAD, UNIT, Pad, Pair
 from kernelproof.strides import padded_layout
 
 _UNROLLED_SIZES = (2, 3, 7)
 _SIGN_BITS = 0x80808080 - (1 << 32)  # of four codes, as an int
 _KINDS = ("max", "avg", "l2")  # in the order of pools.h
 _STRIP_ROWS = 4
+_FLAT_BATCH = 2
+_FLAT_WIDEST = 128  # on wider images, a work group would mostly hold its margins
 
 
 @kernel(
@@ -45,6 +47,9 @@ def opencl_pooling(
     window = op.window(*image)
     dense_strides = padded_layout(src.shape, NO_PAD)[0]
     variant = _variant(op, window)
+    if variant == "3x3_strips" and _can_be_flat(launcher, op, src, dst):
+        _pool_flat(launcher, op, src, dst)
+        return
 
     args: list[Any] = [src, dst]
     args += [launcher.images(t.shape, t.strides, op.layout) for t in (src, dst)]
@@ -93,6 +98,31 @@ def _variant(op: Pooling, window: Pair) -> str:
     if op.layout == "NCHW" and window.height == window.width in _UNROLLED_SIZES:
         return f"{window.height}x{window.width}"
     return "NxN"
+
+
+def _can_be_flat(
+    launcher: host.Launcher, op: Pooling, src: DeviceTensor, dst: DeviceTensor
+) -> bool:
+    lanes = host.lanes_for(launcher.device, src.dtype)
+    return (
+        (op.layout, op.stride, op.pad) == ("NCHW", UNIT, Pad(1, 1, 1, 1))
+        and src.dtype.is_float
+        and src.strides == dst.strides == padded_layout(src.shape, NO_PAD)[0]
+        and lanes <= src.shape[-1] <= _FLAT_WIDEST
+        and launcher.aligned(lanes, src.size)
+    )
+
+
+def _pool_flat(launcher: host.Launcher, op: Pooling, src: DeviceTensor, dst: DeviceTensor) -> None:
+    lanes, (height, width) = host.lanes_for(launcher.device, src.dtype), src.shape[-2:]
+    margin = pieces(width, lanes)
+    groups = pieces(src.size // lanes, _FLAT_BATCH * launcher.group_size - 2 * margin)
+    args = [src, dst, _pooling_struct(op, src, dst), float(not op.exclude_padding)]
+    args += [launcher.axis(width), launcher.axis(height), margin, src.size]
+    defines = {**host.type_defines(src.dtype), "KIND": _KINDS.index(op.kind)}
+    defines |= host.vector_defines(lanes, True) | launcher.line_defines(_FLAT_BATCH)
+    items = groups * launcher.group_size
+    launcher.launch("pooling_flat.cl", "pool_flat", args, items, defines, "3x3_flat")
 
 
 def _pooling_struct(op: Pooling, src: DeviceTensor, dst: DeviceTensor) -> np.void:
