@@ -21,7 +21,7 @@ _UNROLLED_SIZES = (2, 3, 7)
 _SIGN_BITS = 0x80808080 - (1 << 32)  # of four codes, as an int
 _KINDS = ("max", "avg", "l2")  # in the order of pools.h
 _STRIP_ROWS = 4
-_FLAT_BATCH = 2
+_FLAT_BATCH, _FLAT_GROUP_SIZE = 2, 256
 _FLAT_WIDEST = 128  # on wider images, a work group would mostly hold its margins
 
 
@@ -116,13 +116,16 @@ def _can_be_flat(
 def _pool_flat(launcher: host.Launcher, op: Pooling, src: DeviceTensor, dst: DeviceTensor) -> None:
     lanes, (height, width) = host.lanes_for(launcher.device, src.dtype), src.shape[-2:]
     margin = pieces(width, lanes)
-    groups = pieces(src.size // lanes, _FLAT_BATCH * launcher.group_size - 2 * margin)
+    groups = pieces(src.size // lanes, _FLAT_BATCH * _FLAT_GROUP_SIZE - 2 * margin)
     args = [src, dst, _pooling_struct(op, src, dst), float(not op.exclude_padding)]
     args += [launcher.axis(width), launcher.axis(height), margin, src.size]
     defines = {**host.type_defines(src.dtype), "KIND": _KINDS.index(op.kind)}
-    defines |= host.vector_defines(lanes, True) | launcher.line_defines(_FLAT_BATCH)
-    items = groups * launcher.group_size
-    launcher.launch("pooling_flat.cl", "pool_flat", args, items, defines, "3x3_flat")
+    defines |= {"BATCH": _FLAT_BATCH, "GROUP_SIZE": _FLAT_GROUP_SIZE}
+    defines |= host.vector_defines(lanes, aligned=True)
+    items = groups * _FLAT_GROUP_SIZE
+    launcher.launch(
+        "pooling_flat.cl", "pool_flat", args, items, defines, "3x3_flat", _FLAT_GROUP_SIZE
+    )
 
 
 def _pooling_struct(op: Pooling, src: DeviceTensor, dst: DeviceTensor) -> np.void:
