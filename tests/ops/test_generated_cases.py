@@ -76,6 +76,16 @@ def test_quantized_products_meet_the_least_codes_under_a_scale_that_shows_them()
     assert np.mean(np.isin(codes, (-128, 127))) < 0.5
 
 
+def test_a_subnormal_base_meets_exponents_that_give_a_normal_power():
+    cases = [c for c in cases_of(kp.Elementwise) if c.op.kind == "power" and c.dtype == "F32"]
+    pairs = [inputs_of(case, 0) for case in cases if case.values == "subnormal"]
+    telling = [
+        (x.array > 0) & (x.array < 2.0**-126) & (abs(y.array) > 0.1) & (abs(y.array) < 0.8)
+        for x, y in pairs
+    ]
+    assert sum(elements.sum() for elements in telling) >= 5
+
+
 def test_the_plan_is_the_same_in_every_process(tmp_path):
     code = (
         "from kernelproof.validation.session.catalogue import shared_cases\n"
