@@ -102,11 +102,14 @@ def test_too_large_a_work_group(check_add):
     assert "(512, 512, 1)" in result.message
 
 
-def test_too_large_a_buffer(llvmpipe, adder, check):
+@pytest.mark.parametrize("size_argument", [1, 2**31])
+def test_too_large_a_buffer(llvmpipe, adder, check, size_argument):
+    """The size of a huge tensor does not fit an int either, which is not the adapter's fault."""
     source = adder()
 
     def add(device, op, x, y, z):
-        device.launch(source, args=[x, y, device.scratch(2**25 + 1, "F32"), 1], grid=1)
+        large = device.scratch(2**25 + 1, "F32")
+        device.launch(source, args=[x, y, large, size_argument], grid=1)
 
     result = check(add)
     assert result.outcome == "unsupported"

@@ -72,6 +72,8 @@ class GlesDriver(CopyingDriver[GlBuffer]):
         if local and local != shader.local:
             raise AdapterError(f"local is {local}, but {shader.name} declares {shader.local}")
         groups = self._groups(_three_axes("grid", launch.grid, least=0), shader.local)
+        # This comes first, since the strides of such a tensor may not fit the shader's integers.
+        self._refuse_large_tensors(launch.args)
         arguments = match_arguments(shader.name, shader.interface, launch.args)
         dispatch = _Dispatch(shader, groups, arguments.storage)
         dispatch.steps.extend(map(partial, shader.setters, arguments.uniforms))
@@ -133,16 +135,19 @@ class GlesDriver(CopyingDriver[GlBuffer]):
             buffer = GlBuffer.holding(layout.packed(struct))
             dispatch.steps.append(partial(buffer.bind, target, binding))
 
+    def _refuse_large_tensors(self, args: Sequence[object]) -> None:
+        limit = self._context.max_storage_bytes
+        for arg in args:
+            if isinstance(arg, DeviceTensor) and _span(arg) > limit:
+                raise MissingFeature(
+                    f"{arg.allocation.name} spans {_span(arg):,} bytes; the device's storage "
+                    f"blocks hold at most {limit:,}, and those of desktop GPUs about 2 GiB"
+                )
+
     def _range(self, tensor: DeviceTensor) -> tuple[View, int]:
         """From the first element to the last canary, where a stray write is kept as evidence."""
-        view, limit = View.of(tensor), self._context.max_storage_bytes
-        size = view.allocation.memory.size - view.offset
-        if size > limit and _span(tensor) > limit:
-            raise MissingFeature(
-                f"{view.allocation.name} spans {_span(tensor):,} bytes; the device's storage "
-                f"blocks hold at most {limit:,}, and those of desktop GPUs about 2 GiB"
-            )
-        return view, min(size, limit)
+        view = View.of(tensor)
+        return view, min(view.allocation.memory.size - view.offset, self._context.max_storage_bytes)
 
     def _dispatch(self, dispatch: _Dispatch) -> None:
         if not all(dispatch.groups):
