@@ -113,6 +113,14 @@ def test_an_index_outside_its_axis_is_refused(backend):
         kp.run(kp.Gather(), np.ones(3, np.float32), np.array([-3, 3]), backend=backend)
 
 
+@pytest.mark.parametrize("backend", ["reference", "oracle", "simd", "opencl"])
+@pytest.mark.parametrize(("axis", "expected"), [(0, [[3, 4], [1, 2]]), (1, [[2, 1], [4, 3]])])
+def test_a_negative_index_counts_from_the_end(backend, axis, expected):
+    data = np.array([[1, 2], [3, 4]], np.float32)
+    gathered = kp.run(kp.Gather(axis=axis), data, np.array([-1, -2]), backend=backend)
+    assert gathered.array.tolist() == expected
+
+
 def test_a_fused_product_that_is_a_tie_may_round_by_a_tiny_addend():
     x = np.float32(2.491993e27)
     tie = float(x) * 1.5

@@ -1,12 +1,15 @@
 """What the tiers do not show of the built-in kernels: their coverage, code and large sizes."""
 
 import shutil
+from unittest import mock
 
+import attrs
 import capstone
 import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.backends.simd.building import built
+from kernelproof.device_impl.backends.simd.kernels import common
 from kernelproof.device_impl.backends.simd.levels import EMULATED_NEON
 from kernelproof.device_impl.backends.simd.library import Library
 from kernelproof.device_impl.runtime.loading import built_in_kernels
@@ -105,6 +108,7 @@ STREAMED = [
     f"elementwise shape=1048601+1048601 kind=sub {QUANTIZED}",
     "activate shape=524309 dtype=F16 activation=swish",
     f"concatenate shape=5471x64+5471x128 {QUANTIZED}",
+    "concatenate shape=5471x64+5471x128 dtype=QASYMM8_SIGNED scale=0.5+0.25 out_scale=0.7",
     "norm shape=255x1031+1031 dtype=F32 kind=rms",
     "softmax shape=255x1031 dtype=F32",
     "softmax shape=8x32771 dtype=F32",
@@ -129,6 +133,24 @@ def test_streamed_outputs(level, case):
     (result,) = kp.check(KERNELS[case.split()[0]], cases=[case], backend=level)
     assert result.outcome == "passed", result.message
     assert "streamed" in result.variant
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", [op for op, variants in VARIANTS.items() if "streamed" in variants])
+@pytest.mark.parametrize("level", ["simd:avx2", "simd:avx512"], indirect=True)
+def test_small_outputs_can_be_streamed_too(level, op, built_in_cases):
+    """Few cases are large enough to be streamed, so this gives that code every shape and type."""
+    built_in = KERNELS[op]
+
+    def always_streaming(device, op, *tensors):
+        with mock.patch.object(common, "_STREAMED_BYTES", 1):
+            built_in(device, op, *tensors)
+
+    kernel = attrs.evolve(built_in, adapter=always_streaming, module=None)
+    cases = [case.id for case in built_in_cases("precommit") if case.op.name == op]
+    results = kp.check(kernel, cases=cases, backend=level)
+    assert results, results
+    assert sum("streamed" in result.variant for result in results) > 20
 
 
 def test_powers_of_special_and_extreme_values():
