@@ -19,7 +19,7 @@ test-gpu: $(INSTALLED)  ## The tests that need an NVIDIA GPU and a CUDA build of
 nightly: $(INSTALLED)  ## The nightly tier, with its report in reports/.
 	$(BIN)/kernelproof check --tier nightly --history reports $(ARGS)
 
-huge: $(INSTALLED)  ## Tensors past 2^31 elements. It takes about 19 GB of memory.
+huge: $(INSTALLED)  ## Tensors past 2^31 elements. It takes about 22 GB of memory.
 	$(BIN)/pytest tests/huge
 	$(BIN)/kernelproof check --tier huge $(ARGS)
 

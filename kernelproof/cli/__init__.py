@@ -8,6 +8,8 @@ import contextlib
 import importlib
 import pkgutil
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -19,9 +21,23 @@ from kernelproof.validation.session.options import Options
 _FIRST = ("check", "replay", "new", "devices")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("kernelproof", metadata.version("kernelproof"))
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+
+
+def _before_any_command(version: Annotated[bool, _VERSION] = False) -> None:
+    """typer takes the options that belong to no command from this signature."""
+
+
 def application() -> typer.Typer:
     app = typer.Typer(
         help="Checks ML compute kernels against a numpy reference and a torch oracle.",
+        callback=_before_any_command,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
