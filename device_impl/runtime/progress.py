@@ -51,6 +51,16 @@ def building(name: str) -> Iterator[None]:
         _own.builds_under_way -= 1
 
 
+@contextmanager
+def awaiting_launches() -> Iterator[None]:
+    """Inside a build: the time in here is that of earlier launches, and counts as theirs."""
+    under_way, _own.builds_under_way = _own.builds_under_way, 0
+    try:
+        yield
+    finally:
+        _own.builds_under_way = under_way
+
+
 def show(line: str) -> None:
     """In a client: prints at most one line in several seconds, and none in a short run."""
     global _next_line

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import kernelproof as kp
@@ -120,3 +121,15 @@ def test_build_that_never_ends_is_caught(slow_compiler, monkeypatch):
         "timed_out",
         "building with nvcc did not end within 3 s",
     )
+
+
+def test_a_hang_is_not_blamed_on_the_build_that_waits_for_it(available):
+    endless = kp.Source("kernel void spin(volatile global float *x) { while (x[0] == x[0]); }")
+
+    def launch_both(device):
+        device.launch(endless, "spin", args=[device.tensor(np.ones(1, np.float32))], grid=1)
+        device.launch(kp.Source("kernel void later(void) {}"), "later", args=[], grid=1)
+
+    found = verdict(launch_both, available("opencl"))
+    assert found.outcome == "timed_out"
+    assert found.message.startswith("no answer within")

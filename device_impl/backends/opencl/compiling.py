@@ -16,6 +16,7 @@ from kernelproof.device_impl.backends.opencl.signatures import Declared, signatu
 from kernelproof.device_impl.backends.opencl.sources import CompilerInput, Sources
 from kernelproof.device_impl.runtime.faults import BuildError
 from kernelproof.device_impl.runtime.processes import memory_file
+from kernelproof.device_impl.runtime.progress import awaiting_launches
 from kernelproof.device_impl.toolchain.cache import cached
 
 
@@ -27,7 +28,8 @@ class Compiled(NamedTuple):
 
 def compiled(queue: cl.CommandQueue, sources: Sources, prelude: str = "") -> Compiled:
     """Raises `BuildError`."""
-    queue.finish()  # a compiler may swap the signal handlers under a running kernel
+    with awaiting_launches():
+        queue.finish()  # a compiler may swap the signal handlers under a running kernel
     device = queue.device
     with sources.compiler_input(prelude, is_pocl(device)) as given:
         if is_pocl(device):
