@@ -1,4 +1,5 @@
 import itertools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -6,9 +7,11 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.constraints import Constraints
+from kernelproof.fixtures.completing import Completer
 from kernelproof.fixtures.inputs import inputs_of
+from kernelproof.fixtures.varying import Varier
 from kernelproof.op import op_class
-from kernelproof.validation.check.defining import built_in_ops
+from kernelproof.validation.check.defining import built_in_ops, definition_of
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.session.fuzzing import random_cases
 
@@ -60,3 +63,15 @@ def test_a_right_kernel_passes_and_nothing_is_written():
 @pytest.mark.parametrize("other", [["--list"], ["--dataset", "a.toml"], ["--save", "a.txt"]])
 def test_flags_that_contradict_a_search(other, cli):
     assert cli("check", "--fuzz", 1, *other).status == 2
+
+
+def test_the_other_axes_of_an_empty_case_stay_modest():
+    """With padding, such a case can take gigabytes although it has no elements."""
+    kernel = kp.kernel(kp.Elementwise, backend="numpy", empty=True)(lambda device, op, *_: None)
+    completer = Completer(definition_of(kp.Elementwise).cases, kernel.constraints, seed="empty")
+    lead = kp.Case.parse("elementwise shape=30x0x40+30x0x40 kind=add")
+    varier = Varier(completer, [lead], constants=[4096, 20_000])
+    varied = filter(None, (varier.varied(lead, 3) for _ in range(400)))
+    empty = [case.outputs[0].shape for case in varied if not case.outputs[0].size]
+    assert len(empty) > 100
+    assert max(math.prod(filter(None, shape)) for shape in empty) <= 400_000
