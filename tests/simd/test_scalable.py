@@ -8,6 +8,7 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.loading import built_in_kernels
+from kernelproof.validation.session.exploring import Exploration
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.plan import Check, plan
 
@@ -133,6 +134,17 @@ def test_at_night_the_lengths_share_every_case_unless_their_device_is_named():
         assert sorted(chain(*shares)) == whole
     assert [sorted(own) for own in planned(backend=("simd:sve",)).values()] == [whole] * 4
     assert sorted(planned(backend=("simd:rvv512",))["simd:rvv512"]) == whole
+
+
+def test_at_night_one_length_is_explored_unless_its_device_is_named():
+    (softmax,) = (kernel for kernel in built_in_kernels() if kernel.name == "simd_softmax")
+
+    def explored(**options):
+        items = plan([softmax], Options(tier="nightly", **options))
+        return {item.target for item in items if isinstance(item, Exploration)}
+
+    assert {t for t in explored() if "avx" not in t} == {"simd:neon", "simd:sve128", "simd:rvv128"}
+    assert len(explored(backend=("simd:sve",))) == 4
 
 
 def test_elements_that_rvv_need_not_keep_are_overwritten(available):

@@ -32,7 +32,12 @@ from kernelproof.validation.session.ordering import in_running_order
 from kernelproof.validation.session.pairing import generated_for, offered_to
 from kernelproof.validation.session.results import Result
 from kernelproof.validation.session.runner import Runner
-from kernelproof.validation.session.sampling import is_left_to_another_length, is_sampled, sample
+from kernelproof.validation.session.sampling import (
+    is_explored,
+    is_left_to_another_length,
+    is_sampled,
+    sample,
+)
 from kernelproof.validation.session.sanitizing import sanitized
 from kernelproof.validation.session.selection import of_selected_ops, selected_from, targets_of
 
@@ -195,7 +200,9 @@ def _items(checks: Sequence[Check], options: Options, explores: bool) -> list[It
     }
     explores = explores and options.tier in BUDGETS
     explorations = {
-        b: Exploration(**attrs.asdict(b, recurse=False)) for b in batches.values() if explores
+        batch: Exploration(**attrs.asdict(batch, recurse=False))
+        for batch in batches.values()
+        if explores and is_explored(batch.kernel, batch.target, options)
     }
     if options.budget:
         turns = [Turn(batch, explorations.get(batch)) for batch in batches.values()]

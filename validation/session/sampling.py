@@ -27,17 +27,27 @@ def is_sampled(kernel: Kernel, target: str, options: Options) -> bool:
     )
 
 
-def is_left_to_another_length(kernel: Kernel, target: str, case: Case, options: Options) -> bool:
+def _lengths_that_share(kernel: Kernel, target: str, options: Options) -> Sequence[str]:
     """A device or a length that is named, as in `--backend simd:sve`, meets every nightly case."""
     device = scalable_target(target)
     if not (device and options.tier == "nightly" and is_built_in(kernel)):
+        return [target]
+    is_named = {device, target} & {*map(as_target, listed(options.backend))}
+    return [target] if is_named else at_each_length(device)
+
+
+def is_left_to_another_length(kernel: Kernel, target: str, case: Case, options: Options) -> bool:
+    lengths = _lengths_that_share(kernel, target, options)
+    if len(lengths) == 1:
         return False
-    if {device, target} & {*map(as_target, listed(options.backend))}:
-        return False
-    lengths = at_each_length(device)
     # On short rows, an emulator's time grows with the length, to a minute for a large case.
     turn = zlib.crc32(case.id.encode()) if case.size <= _MOST_ELEMENTS else 0
     return target != lengths[turn % len(lengths)]
+
+
+def is_explored(kernel: Kernel, target: str, options: Options) -> bool:
+    """Exploring takes minutes on an emulator, and least at the shortest length."""
+    return target == _lengths_that_share(kernel, target, options)[0]
 
 
 def sample(kernel: Kernel, cases: Sequence[Case], options: Options) -> list[tuple[str, Case]]:
