@@ -8,7 +8,6 @@ import contextlib
 import importlib
 import pkgutil
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -23,6 +22,8 @@ _FIRST = ("check", "replay", "new", "devices")
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         print("kernelproof", metadata.version("kernelproof"))
         raise typer.Exit
 
