@@ -46,10 +46,7 @@ class Zig(Compiler):
     def __init__(self, target: Target) -> None:
         package = importlib.util.find_spec("ziglang")
         if package is None or package.origin is None:
-            other = "" if target.emulated else " or set CC"
-            raise MissingCompiler(
-                f"there is no compiler for {target.title}: pip install ziglang{other}"
-            )
+            raise MissingCompiler(f"there is no compiler for {target.title}: pip install ziglang")
         self._home = Path(package.origin).parent
         self._triple = f"{target.machine}-linux-gnu"
         # Without a root of its own, clang would look for the system's headers and libraries.
