@@ -81,7 +81,7 @@ def test_a_compiler_that_does_not_work_is_missing(folder, monkeypatch, command, 
 def test_cc_needs_no_zig(sh, folder, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     monkeypatch.delenv("CC", raising=False)
-    with pytest.raises(MissingCompiler, match="pip install ziglang$"):
+    with pytest.raises(MissingCompiler, match=r"pip install ziglang$"):
         compilers.compiler_for(select_level(""))
     monkeypatch.setenv("CC", "gcc -std=gnu11")
     compiler = compilers.compiler_for(select_level(""))
