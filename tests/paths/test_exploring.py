@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime.client import device_info
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.validation.session.catalogue import fitted_cases
 from kernelproof.validation.session.exploring import Exploration
@@ -141,6 +142,20 @@ def test_a_branch_that_needs_two_constants_is_found(tmp_path, fault, outcome):
     assert failed == {("shape=23x87", outcome)}
     if outcome == "mismatch":
         assert info_of(tmp_path)["coverage"][0]["never_ran"] == {"double.c": [8, 9]}
+
+
+def test_a_case_that_is_found_under_emulation_has_each_access_checked(tmp_path, available):
+    if not device_info(available("simd:neon")).emulated:
+        pytest.skip("NEON is native here")
+    (tmp_path / "kernels.py").write_text(OP + IN_C.replace('"simd"', '"simd:neon"'))
+    (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", "(void)((volatile char *)x)[-1]"))
+    (tmp_path / "double.h").write_text("enum { ROWS = (1 << 4) + 7 };\n")
+    _, results = check(tmp_path)
+    ran = [r for r in results if r["outcome"] not in ("passed", "unsupported")]
+    assert {(r["case"].split()[1], r["outcome"]) for r in ran} == {("shape=23x87", "out_of_bounds")}
+    assert all("byte offset -1 of x" in r["message"] for r in ran)
+    (coverage,) = info_of(tmp_path)["coverage"]
+    assert coverage["reached"] == coverage["branches"] - 1  # `rows < 0` never holds
 
 
 def overlooks_one_zero_point(device, op, a, b, y):

@@ -2,9 +2,11 @@
 
 import time
 
+import numpy as np
 import pytest
 
 import kernelproof as kp
+from kernelproof.device_impl.runtime.probing import Probe
 
 LOOP = "for (int i = 0; i < n; i++) z[i] = x[i] + y[i];"
 # One build holds every fault. The line of each is 10 plus its number.
@@ -83,6 +85,25 @@ def test_padding_between_rows_and_planes_is_outside(emulator, check, offset, ins
     result = check(add, emulator, case, strided=True)
     assert result.outcome == ("passed" if inside else "out_of_bounds")
     assert inside or "in a gap between its elements" in result.message
+
+
+@pytest.mark.parametrize(
+    ("fault", "offset", "outcome"),
+    [(0, 84, "passed"), (0, 70000, "out_of_bounds"), (5, 16, "crashed"), (6, 0, "crashed")],
+)
+def test_measuring_branches_checks_only_pages(emulator, fault, offset, outcome):
+    @kp.kernel(kp.Elementwise, backend=emulator)
+    def add(device, op, x, y, z):
+        device.launch(FAULTS, "add", args=[x, y, z, z.size, fault, offset])
+
+    case = kp.Case.parse("elementwise shape=21+21 dtype=F32 kind=add")
+    with Probe(emulator, add, None) as probe:
+        probe.launches = True
+        assert probe.attempt(case, [np.zeros(21, np.float32)] * 3, timeout=30) == outcome
+    reached = {
+        n for branch in probe.seen.reached if branch.file == "faults.c" for n in branch.lines
+    }
+    assert reached & set(range(10, 19)) == {10 + fault}
 
 
 def test_a_hang_costs_one_check(emulator, check_add):

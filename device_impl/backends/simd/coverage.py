@@ -39,6 +39,9 @@ class _Row(NamedTuple):
 class Instrumented:
     def __init__(self, driver: SimdDriver, original: Program) -> None:
         self._driver = driver
+        # Checking every access makes unoptimized NEON code about eight times slower. This worker
+        # judges nothing: another one checks each case that it finds.
+        driver.check_only_pages()
         sources, options = (*original.sources, _READER), (*original.options, *_OPTIONS)
         self.program = attrs.evolve(original, sources=sources, options=options)
         self._told: set[int] = set()

@@ -123,6 +123,9 @@ class SimdDriver(Driver):
     def release(self) -> None:
         self._processors.release()
 
+    def check_only_pages(self) -> None:
+        self._processors.check_only_pages()
+
     def _split(self, items: int, fewest_per_thread: int) -> tuple[list[tuple[int, int]], int]:
         """Ranges of work items, and the number of threads that they are worth."""
         threads = max(1, min(self._threads, items // max(fewest_per_thread, 1)))

@@ -30,6 +30,7 @@ struct {
 } state;
 
 static uc_engine *engine;
+static uc_hook below_arena, above_arena, invalid_in_arena;
 
 static void stop(enum stop reason, uint64_t address, uint64_t size) {
     if (state.stop == RETURNED) {
@@ -123,6 +124,10 @@ int guest_memcmp(const void *x, const void *y, size_t size) {
     return legal ? memcmp(x, y, size) : 0;
 }
 
+static int hook_accesses(uc_hook *hook, int types, uint64_t first, uint64_t last) {
+    return uc_hook_add(engine, hook, types, on_access, NULL, first, last);
+}
+
 // A hook costs many times what the access does, so the arena, with the stack, is left without one.
 int open_engine(void) {
     uint64_t vector_unit_on = 3 << 20, past_arena = state.arena + state.arena_bytes;
@@ -133,9 +138,11 @@ int open_engine(void) {
     return uc_open(UC_ARCH_ARM64, UC_MODE_ARM, &engine) ||
            uc_ctl_set_cpu_model(engine, UC_CPU_ARM64_MAX) ||
            uc_reg_write(engine, UC_ARM64_REG_CPACR_EL1, &vector_unit_on) ||
-           uc_hook_add(engine, &hook, accesses, on_access, NULL, 0, state.arena - 1) ||
-           uc_hook_add(engine, &hook, accesses, on_access, NULL, past_arena, UINT64_MAX) ||
-           uc_hook_add(engine, &hook, UC_HOOK_MEM_INVALID, on_access, NULL, 0, UINT64_MAX) ||
+           hook_accesses(&below_arena, accesses, 0, state.arena - 1) ||
+           hook_accesses(&above_arena, accesses, past_arena, UINT64_MAX) ||
+           hook_accesses(&hook, UC_HOOK_MEM_INVALID, 0, state.arena - 1) ||
+           hook_accesses(&invalid_in_arena, UC_HOOK_MEM_INVALID, state.arena, past_arena - 1) ||
+           hook_accesses(&hook, UC_HOOK_MEM_INVALID, past_arena, UINT64_MAX) ||
            uc_hook_add(engine, &hook, UC_HOOK_INTR, on_exception, NULL, 0, UINT64_MAX);
 }
 
@@ -158,4 +165,24 @@ void run(uint64_t function, uint64_t argument, uint64_t stack) {
     uint64_t pc;
     uc_reg_read(engine, UC_ARM64_REG_PC, &pc);
     if (error || state.stop == RETURNED) stop(pc ? TRAPPED : JUMPED, pc, 0);
+}
+
+// Unicorn's own page table calls every page executable, and stores to such pages are slow.
+static bool on_new_page(uc_engine *uc, uint64_t page, uc_mem_type type, uc_tlb_entry *entry) {
+    entry->paddr = page;
+    entry->perms = type == UC_MEM_FETCH ? UC_PROT_ALL : UC_PROT_READ | UC_PROT_WRITE;
+    return true;
+}
+
+// While there is any hook on accesses, all of them take a slow path, even those to the stack.
+void check_only_pages(void) {
+    uc_hook hook;
+    if (!below_arena) return;
+    uc_hook_del(engine, below_arena);
+    uc_hook_del(engine, above_arena);
+    uc_hook_del(engine, invalid_in_arena);
+    below_arena = 0;
+    uc_hook_add(engine, &hook, UC_HOOK_TLB_FILL, on_new_page, NULL, 0, UINT64_MAX);
+    uc_ctl_tlb_mode(engine, UC_TLB_VIRTUAL);
+    run(state.stubs, 0, 0); // unicorn forgets deleted hooks only at the end of a run
 }

@@ -76,6 +76,9 @@ class Emulator(Guest):
         super().release()
         self._state.tensors, self._state.tensor_count = b"", 0
 
+    def check_only_pages(self) -> None:
+        self._core.check_only_pages()
+
     def _map(self, address: int, size: int, executable: bool = False) -> None:
         if self._core.map(address, size, executable):
             raise Fault(Outcome.CRASHED, f"the emulator cannot map {size} bytes", fatal=True)

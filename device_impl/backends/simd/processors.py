@@ -44,6 +44,11 @@ class Processors:
                 self._started.append(Qemu(self._level, self._compiler))
         return self._started[-1]
 
+    def check_only_pages(self) -> None:
+        """Have unicorn catch no more than guard pages do, which is all that the others catch."""
+        if isinstance(first := self._started[0], Emulator):
+            first.check_only_pages()
+
     def undefined_names(self) -> set[str]:
         return {name for processor in self._started for name in processor.undefined.names}
 
