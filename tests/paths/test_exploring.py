@@ -89,7 +89,7 @@ void twice(const float *x, float *y, int rows, int n) {
 
 def command(folder, *arguments):
     environment = {n: v for n, v in os.environ.items() if not n.startswith("PYTEST_")}
-    environment["PYTHONPATH"] = str(Path(kp.__file__).parents[1])
+    environment["PYTHONPATH"] = f"{Path(kp.__file__).parents[1]}{os.pathsep}{folder}"
     words = [sys.executable, "-m", "kernelproof", *arguments]
     return subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
 
@@ -156,6 +156,18 @@ def test_a_case_that_is_found_under_emulation_has_each_access_checked(tmp_path, 
     assert all("byte offset -1 of x" in r["message"] for r in ran)
     (coverage,) = info_of(tmp_path)["coverage"]
     assert coverage["reached"] == coverage["branches"] - 1  # `rows < 0` never holds
+
+
+def test_the_summary_says_why_exploring_stopped(tmp_path, monkeypatch):
+    (tmp_path / "kernels.py").write_text(OP + IN_C)
+    (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", ""))
+    (tmp_path / "double.h").write_text("enum { ROWS = 23 };\n")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ziglang'] = None")
+    monkeypatch.setenv("CC", "gcc")
+    printed, results = check(tmp_path)
+    assert {result["outcome"] for result in results} == {"passed"}
+    (line,) = (line for line in printed.splitlines() if "not measured: " in line)
+    assert line.endswith("pip install ziglang")
 
 
 def overlooks_one_zero_point(device, op, a, b, y):

@@ -53,7 +53,7 @@ class Budget:
 
 
 class Stopped(Exception):
-    """The branches cannot be measured."""
+    """The branches cannot be measured. The message says why."""
 
 
 class Explorer:
@@ -71,7 +71,6 @@ class Explorer:
         self._programs: Counter[Program] = Counter()
         """How many of the planned cases launch each."""
         self._crashes, self._most_builds, self._pairs = 0, 0, 0
-        self._stopped = "the device became unavailable"
 
     def explore(self, budget: Budget) -> None:
         seen, smaller = self._probe.seen, self._planned[: len(self._planned) * 3 // 4 + 1]
@@ -97,7 +96,6 @@ class Explorer:
             self._sweep(varier, budget.tries // 2)
             self._vary(varier, budget.tries, is_search=True)
             self._vary(varier, budget.variations, is_search=False)
-        self._stopped = ""
 
     def _sweep(self, varier: Varier, tries: int) -> None:
         """A case that has met half of a condition may lack only another constant."""
@@ -172,8 +170,8 @@ class Explorer:
         return drawn.get(best), best
 
     def measured(self, coverage: Coverage) -> Coverage:
-        dear = f"it has over {self._most_builds} distinct builds, the most for this tier"
-        if reason := self._stopped or dear * self._is_dear:
+        if self._is_dear:
+            reason = f"it has over {self._most_builds} distinct builds, the most for this tier"
             return attrs.evolve(coverage, unmeasured=[reason])
         seen, lines = self._probe.seen, defaultdict[str, set[int]](set)
         for branch in seen.branches - seen.reached:
@@ -198,7 +196,7 @@ class Explorer:
         """The paths that a case takes. Finding them needs no reference."""
         probe = self._probe
         if not self._runner.clock.has_time:
-            self._stop(f"the rest of exploring is {self._runner.clock.reason}")
+            raise Stopped(f"the rest of exploring is {self._runner.clock.reason}")
         if case.size * _SLOWDOWN > (probe.info.max_elements or case.size * _SLOWDOWN):
             return []
         contents = [tensor.array for tensor in inputs_of(case, self._runner.seed)]
@@ -207,9 +205,9 @@ class Explorer:
         outcome = probe.attempt(case, contents, self._runner.options.timeout)
         self._crashes += outcome in (Outcome.CRASHED, Outcome.OUT_OF_BOUNDS)
         if outcome is Outcome.BUILD_FAILED:
-            self._stop("it does not build with clang's coverage, unoptimized")
+            raise Stopped("it does not build with clang's coverage, unoptimized")
         if outcome is Outcome.TIMED_OUT or self._crashes >= _MOST_CRASHES:
-            self._stop(f"a measured run ended in {outcome}")
+            raise Stopped(f"a measured run ended in {outcome}")
         probe.launches = probe.launches and not self._is_dear
         repeated = (("repeated", branch) for branch in sorted(probe.latest.repeated))
         branches = [*sorted(probe.latest.reached), *repeated]
@@ -219,10 +217,6 @@ class Explorer:
     def _is_dear(self) -> bool:
         """Then launches are only noted, and the adapter's branches alone tell paths apart."""
         return len(self._probe.seen.programs) > self._most_builds
-
-    def _stop(self, reason: str) -> None:
-        self._stopped = reason
-        raise Stopped
 
 
 def _within(cases: Iterable[Case], elements: int) -> Iterator[Case]:

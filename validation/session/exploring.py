@@ -3,7 +3,6 @@
 All budgets are counts and never seconds, so that a kernel meets the same cases on any machine.
 """
 
-from contextlib import suppress
 from itertools import islice
 
 import attrs
@@ -60,11 +59,14 @@ class Exploration(Batch):
         elif any(outcome.ran for outcome in outcomes) and outcomes.isdisjoint(_HOPELESS):
             further = self._by_channel(runner)
             explorer = Explorer(self, further, probe := runner.probe(kernel, target), runner)
-            with probe, suppress(Unavailable, Stopped):
-                budgets = _BUDGETS_WITH_ESTIMATES if kernel.constraints.op.estimated else BUDGETS
-                explorer.explore(budgets[runner.options.tier])
+            budgets = _BUDGETS_WITH_ESTIMATES if kernel.constraints.op.estimated else BUDGETS
+            try:
+                with probe:
+                    explorer.explore(budgets[runner.options.tier])
+                coverage = explorer.measured(coverage)
+            except (Unavailable, Stopped) as reason:
+                coverage = attrs.evolve(coverage, unmeasured=[str(reason)])
             results += runner.results(self, explorer.found)
-            coverage = explorer.measured(coverage)
         runner.note(attrs.evolve(coverage, cases=[result.case for result in results]))
         return results
 
