@@ -99,6 +99,13 @@ def available():
     return opened
 
 
+@pytest.fixture
+def emulator(available):
+    if not device_info(available("simd:neon")).emulated:
+        pytest.skip("NEON is native here")
+    return "simd:neon"
+
+
 @pytest.fixture(scope="session")
 def built_in_cases():
     """Gives a tier's cases of all ops."""

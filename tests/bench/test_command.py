@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from kernelproof.cli import main
-from kernelproof.device_impl.runtime.client import device_info
 
 KERNELS = """
 import os
@@ -73,10 +72,8 @@ def test_bad_requests_are_explained(monkeypatch, capsys, arguments, status, said
     assert said in "".join(capsys.readouterr())
 
 
-def test_an_emulated_device_is_not_timed(monkeypatch, capsys):
-    if not device_info("simd:neon").emulated:
-        pytest.skip("NEON is native here")
-    monkeypatch.setattr(sys, "argv", ["kernelproof", "bench", "--backend", "simd:neon"])
+def test_an_emulated_device_is_not_timed(emulator, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["kernelproof", "bench", "--backend", emulator])
     with pytest.raises(SystemExit) as stop:
         main()
     assert stop.value.code == 5

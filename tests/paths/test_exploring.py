@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import device_info
 from kernelproof.device_impl.runtime.launch import Program
 from kernelproof.validation.session.catalogue import fitted_cases
 from kernelproof.validation.session.exploring import Exploration
@@ -101,6 +100,12 @@ def check(folder, *arguments):
     return done.stdout, list(map(json.loads, lines))
 
 
+def write_c_kernel(folder, fault, target="simd"):
+    (folder / "kernels.py").write_text(OP + IN_C.replace('"simd"', f'"{target}"'))
+    (folder / "double.c").write_text(SOURCE.replace("FAULT", fault))
+    (folder / "double.h").write_text("#include <stdlib.h>\nenum { ROWS = (1 << 4) + 7 };\n")
+
+
 def info_of(folder):
     return json.loads((folder / "run/run.json").read_text())
 
@@ -134,9 +139,7 @@ def test_lines_that_never_ran_are_listed(in_python):
     [("y[0] += 1", "mismatch"), pytest.param("abort()", "crashed", marks=pytest.mark.slow)],
 )
 def test_a_branch_that_needs_two_constants_is_found(tmp_path, fault, outcome):
-    (tmp_path / "kernels.py").write_text(OP + IN_C)
-    (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", fault))
-    (tmp_path / "double.h").write_text("#include <stdlib.h>\nenum { ROWS = (1 << 4) + 7 };\n")
+    write_c_kernel(tmp_path, fault)
     _, results = check(tmp_path)
     failed = {(r["case"].split()[1], r["outcome"]) for r in results if r["outcome"] != "passed"}
     assert failed == {("shape=23x87", outcome)}
@@ -144,12 +147,8 @@ def test_a_branch_that_needs_two_constants_is_found(tmp_path, fault, outcome):
         assert info_of(tmp_path)["coverage"][0]["never_ran"] == {"double.c": [8, 9]}
 
 
-def test_a_case_that_is_found_under_emulation_has_each_access_checked(tmp_path, available):
-    if not device_info(available("simd:neon")).emulated:
-        pytest.skip("NEON is native here")
-    (tmp_path / "kernels.py").write_text(OP + IN_C.replace('"simd"', '"simd:neon"'))
-    (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", "(void)((volatile char *)x)[-1]"))
-    (tmp_path / "double.h").write_text("enum { ROWS = (1 << 4) + 7 };\n")
+def test_a_case_that_is_found_under_emulation_has_each_access_checked(tmp_path, emulator):
+    write_c_kernel(tmp_path, "(void)((volatile char *)x)[-1]", emulator)
     _, results = check(tmp_path)
     ran = [r for r in results if r["outcome"] not in ("passed", "unsupported")]
     assert {(r["case"].split()[1], r["outcome"]) for r in ran} == {("shape=23x87", "out_of_bounds")}
@@ -159,9 +158,7 @@ def test_a_case_that_is_found_under_emulation_has_each_access_checked(tmp_path, 
 
 
 def test_the_summary_says_why_exploring_stopped(tmp_path, monkeypatch):
-    (tmp_path / "kernels.py").write_text(OP + IN_C)
-    (tmp_path / "double.c").write_text(SOURCE.replace("FAULT", ""))
-    (tmp_path / "double.h").write_text("enum { ROWS = 23 };\n")
+    write_c_kernel(tmp_path, "")
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ziglang'] = None")
     monkeypatch.setenv("CC", "gcc")
     printed, results = check(tmp_path)

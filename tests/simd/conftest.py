@@ -1,7 +1,6 @@
 import pytest
 
 import kernelproof as kp
-from kernelproof.device_impl.runtime.client import device_info
 
 ADD_CASE = "elementwise shape=3x7+3x7 dtype=F32 kind=add"
 
@@ -15,13 +14,6 @@ def level(request, available):
 def target(request, available):
     """One target for each calling convention."""
     return available(request.param)
-
-
-@pytest.fixture
-def emulator(available):
-    if not device_info(available("simd:neon")).emulated:
-        pytest.skip("NEON is native here")
-    return "simd:neon"
 
 
 @pytest.fixture

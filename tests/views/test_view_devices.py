@@ -39,16 +39,13 @@ def result_of(adapter, backend, case):
         ("memory_step=0x1+none+none", [11], [12]),
     ],
 )
-def test_the_emulator_knows_every_byte_of_a_view(available, view, inside, outside):
-    if not device_info(available("simd:neon")).emulated:
-        pytest.skip("NEON is native here")
-
+def test_the_emulator_knows_every_byte_of_a_view(emulator, view, inside, outside):
     def outcome(at):
         def add(device, op, x, y, z):
             device.launch(PEEK, "peek", args=[x, at])
             z.write(x.read() + y.read())
 
-        return result_of(add, "simd:neon", f"{ADD} {view}").outcome
+        return result_of(add, emulator, f"{ADD} {view}").outcome
 
     assert {outcome(at) for at in inside} == {"passed"}
     assert {outcome(at) for at in outside} == {"out_of_bounds"}
