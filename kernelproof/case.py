@@ -117,6 +117,12 @@ class Case:
         return sum(spec.size for spec in self.tensors)
 
     @cached_property
+    def gap_bytes(self) -> int:
+        """The memory that the views add to all tensors, which `size` does not show."""
+        pairs = enumerate(zip(self.views, self.tensors, strict=True))
+        return sum(v.gap_bytes(s) for i, (v, s) in pairs if v != DENSE and i != self.in_place)
+
+    @cached_property
     def id(self) -> str:
         fields = self.fields()
         op = fields.pop("op")

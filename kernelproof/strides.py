@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelproof.dtypes import Array
+from kernelproof.dtypes import Array, DType
 from kernelproof.parameters import NO_PAD, Pad
-from kernelproof.tensors import Shape
+from kernelproof.tensors import Shape, TensorSpec
 
 VIEWS = ("padded", "permuted", "stepped", "expanded", "reversed")
 
@@ -70,6 +70,18 @@ class View:
                 first -= min(strides[axis], 0) * (shape[axis] - 1)
                 extent -= max(abs(steps[axis]) - 1, 0) * unit  # no gap follows the last index
         return tuple(strides), first, extent
+
+    def as_stored(self, dtype: DType) -> "View":
+        """The view of the stored array. A block type is stored as bytes, and padded in blocks."""
+        if not dtype.is_block:
+            return self
+        left, right = (count * dtype.traits.block_bytes for count in self.pad[2:])
+        return attrs.evolve(self, pad=self.pad._replace(left=left, right=right))
+
+    def gap_bytes(self, spec: TensorSpec) -> int:
+        """The memory that padding and steps add to such a tensor, even to an empty one."""
+        extent = self.as_stored(spec.dtype).layout(spec.stored_shape)[2]
+        return max(extent * spec.dtype.itemsize - spec.nbytes, 0)
 
     def with_axis(self, rank: int, place: int) -> "View":
         """For a tensor of this rank that gains an axis, which is as in a dense one."""

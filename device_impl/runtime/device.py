@@ -129,11 +129,9 @@ class Device:
     ) -> DeviceTensor:
         """It gets `alignment` at least. A `blank` tensor is to hold nothing but poison."""
         at, info, stored = self._placement, self.info, spec
-        if spec.dtype.is_block:  # its bytes are aligned for its scales, and padded in blocks
+        if spec.dtype.is_block:  # its bytes are aligned for its scales
             alignment = max(alignment, np.dtype(spec.dtype.block_format.scale).itemsize)
-            left, right = (count * spec.dtype.traits.block_bytes for count in view.pad[2:])
-            view = attrs.evolve(view, pad=view.pad._replace(left=left, right=right))
-            stored = TensorSpec(spec.stored_shape, DType.U8)
+            stored, view = TensorSpec(spec.stored_shape, DType.U8), view.as_stored(spec.dtype)
         if alignment > at.alignment:
             at = attrs.evolve(at, alignment=alignment)
         if role in (Role.SCRATCH, Role.PREPARED):

@@ -12,13 +12,15 @@ from kernelproof.errors import MissingFeature
 
 # The checking process and the kernel's each hold the tensors, and the outputs come back as a copy.
 _COPIES = {Role.INPUT: 2, Role.OUTPUT: 3}
+_COPIES_OF_GAPS = 3  # they hold canaries, and comparing those takes up to two further copies
 
 
 def bytes_to_check(case: Case) -> int:
     """Without the kernel's workspace, which is not known until it asks for it."""
     inputs = sum(spec.nbytes for index, spec in enumerate(case.inputs) if index != case.in_place)
     outputs = sum(spec.nbytes for spec in case.outputs)
-    return _COPIES[Role.INPUT] * inputs + _COPIES[Role.OUTPUT] * outputs
+    gaps = _COPIES_OF_GAPS * case.gap_bytes
+    return _COPIES[Role.INPUT] * inputs + _COPIES[Role.OUTPUT] * outputs + gaps
 
 
 def lack_of_memory(needed: int, memory: int) -> str | None:

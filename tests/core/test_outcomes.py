@@ -13,6 +13,7 @@ import pytest
 import kernelproof as kp
 from kernelproof.device_impl.runtime import process
 from kernelproof.device_impl.runtime.client import Worker
+from kernelproof.strides import VIEWS
 from kernelproof.validation.check import defining
 from kernelproof.validation.check.checking import check_case
 from kernelproof.validation.check.preparing import PreparedCase, prepare
@@ -185,6 +186,23 @@ def test_case_that_cannot_fit_in_memory_is_refused_before_its_inputs_are_made(mo
     (result,) = kp.check(adding(lambda a, b, dst: None), cases=[case])
     assert result.outcome == "unsupported"
     assert result.message == "needs over 10.8 GB of memory; the machine has 8.0"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "dequantize shape=1000x32 dtype=Q4_0 memory_pad=0x0x0x100000+0x0x0x0",  # 18 bytes each
+        "dequantize shape=1000x0 dtype=Q4_0 memory_pad=0x0x0x0+0x0x0x450000",
+        "dequantize shape=2x32 dtype=Q4_0 memory_step=none+14062500x1",
+    ],
+)
+def test_the_gaps_in_a_small_case_count_as_memory(monkeypatch, case):
+    monkeypatch.setattr(runner, "memory_bytes", lambda: 10**9)
+    monkeypatch.setattr(runner, "prepare", lambda *_: pytest.fail("inputs were made"))
+    declare = kp.kernel(kp.Dequantize, backend="numpy", dtypes=["Q4_0"], strided=VIEWS, empty=True)
+    (result,) = kp.check(declare(lambda device, op, x, y: None), cases=[case])
+    assert result.outcome == "unsupported"
+    assert result.message == "needs over 5.4 GB of memory; the machine has 1.0"
 
 
 def test_memory_is_shared_among_the_workers_of_a_run(monkeypatch):

@@ -11,6 +11,7 @@ from kernelproof.fixtures.completing import Completer
 from kernelproof.fixtures.inputs import inputs_of
 from kernelproof.fixtures.varying import Varier
 from kernelproof.op import op_class
+from kernelproof.strides import VIEWS
 from kernelproof.validation.check.defining import built_in_ops, definition_of
 from kernelproof.validation.check.preparing import PreparedCase
 from kernelproof.validation.session.fuzzing import random_cases
@@ -66,7 +67,6 @@ def test_flags_that_contradict_a_search(other, cli):
 
 
 def test_the_other_axes_of_an_empty_case_stay_modest():
-    """With padding, such a case can take gigabytes although it has no elements."""
     kernel = kp.kernel(kp.Elementwise, backend="numpy", empty=True)(lambda device, op, *_: None)
     completer = Completer(definition_of(kp.Elementwise).cases, kernel.constraints, seed="empty")
     lead = kp.Case.parse("elementwise shape=30x0x40+30x0x40 kind=add")
@@ -75,3 +75,14 @@ def test_the_other_axes_of_an_empty_case_stay_modest():
     empty = [case.outputs[0].shape for case in varied if not case.outputs[0].size]
     assert len(empty) > 100
     assert max(math.prod(filter(None, shape)) for shape in empty) <= 400_000
+
+
+def test_variations_of_variations_do_not_grow_to_span_gigabytes():
+    declare = kp.kernel(kp.Dequantize, backend="numpy", dtypes=["Q4_0"], strided=VIEWS, empty=True)
+    constraints = declare(lambda device, op, x, y: None).constraints
+    completer = Completer(definition_of(kp.Dequantize).cases, constraints, seed="gaps")
+    widest = kp.Case.parse("dequantize shape=50x3x2x5x5x32 dtype=Q4_0 memory_pad=0x0x15x12")
+    varier = Varier(completer, [widest], constants=[4096])
+    for _ in range(300):
+        widest = max(widest, varier.varied(widest, 3) or widest, key=lambda case: case.gap_bytes)
+    assert 32 << 20 < widest.gap_bytes <= 64 << 20

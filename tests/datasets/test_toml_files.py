@@ -75,6 +75,8 @@ THOUSAND = str(list(range(1, 1001)))
 TOO_LARGE = {
     '[[cases]]\nop = "softmax"\nshape = "100000x100000x100000"': "--max-case-bytes",
     '[[cases]]\nop = "softmax"\nshape = "2x2"\nmemory_pad = 1000000': "--max-case-bytes",
+    '[[cases]]\nop = "dequantize"\nshape = "1000x32"\ndtype = "Q4_0"\n'
+    'memory_pad = "0x0x0x200000+0x0x0x0"': "--max-case-bytes",
     '[[cases]]\nop = "im2col"\nshape = "1x1x2000x2000"\nkernel = 1000': "--max-case-bytes",
     '[[cases]]\nop = "im2col"\nshape = "1x1x1x1"\nkernel = 1\npad = 99999\nstride = 99999': "bytes",
     f"{IMAGE}kernel = {THOUSAND}\nstride = {THOUSAND}\npad = {THOUSAND}": "1,000,000,000 cases",

@@ -11,8 +11,9 @@ import pytest
 
 import kernelproof as kp
 from kernelproof.device_impl.runtime.launch import Program
+from kernelproof.validation.session import explorer
 from kernelproof.validation.session.catalogue import fitted_cases
-from kernelproof.validation.session.exploring import Exploration
+from kernelproof.validation.session.exploring import BUDGETS, Exploration
 from kernelproof.validation.session.options import Options
 from kernelproof.validation.session.runner import Runner
 from kernelproof.validation.session.source_constants import constants_of
@@ -198,6 +199,22 @@ def test_a_fault_that_needs_a_second_condition_on_its_path_is_found(adapter, dty
     with Runner(Options(), Path.cwd()) as runner:
         results = runner.run(Exploration(kernel, "numpy", planned)).results
     assert {result.outcome for result in results} == {"passed", "mismatch"}
+
+
+def test_a_case_that_does_not_fit_in_memory_is_not_run_to_find_its_branches(monkeypatch, tmp_path):
+    @kp.kernel(kp.Elementwise, backend="numpy", dtypes=["F32"], when={"kind": "add"}, strided=True)
+    def add(device, op, a, b, dst):
+        (tmp_path / str(a.strides[0] > 10**7)).touch()
+        dst.array[...] = a.array + b.array
+
+    monkeypatch.setattr(explorer, "memory_bytes", lambda: 10**8)
+    monkeypatch.setitem(BUDGETS, "precommit", explorer.Budget(6, 0, 0, 0, 0))
+    wide = kp.Case.parse("elementwise shape=2x3+2x3 kind=add memory_pad=0x0x0x10000000")
+    planned = [*fitted_cases(add.constraints, "smoke"), wide]
+    with Runner(Options(), Path.cwd()) as runner:
+        results = runner.run(Exploration(add, "numpy", planned)).results
+    assert {result.outcome for result in results} == {"passed"}
+    assert [file.name for file in tmp_path.iterdir()] == ["False"]
 
 
 @pytest.mark.parametrize("lost", [0, 5])

@@ -70,6 +70,16 @@ def test_function_that_is_matched_with_a_reference_is_checked_in_each(adds):
     assert {tuple(r.configurations) for r in results.failures} == {(name(16),)}
 
 
+def test_a_case_with_wide_gaps_gets_no_dry_run():
+    @kp.kernel(kp.Elementwise, backend="numpy", strided=True)
+    def add(device, op, a, b, dst): ...
+
+    case = kp.Case.parse("elementwise shape=2x3+2x3 kind=add memory_pad=0x0x0x10000000")
+    with Worker("numpy") as worker:
+        worker.run = lambda *_, **__: pytest.fail("its tensors were allocated")
+        assert Survey(add, worker, timeout=30).trials(case) == []
+
+
 def test_few_builds_still_hold_every_configuration(adds):
     cases = [kp.Case.parse(f"elementwise shape={n}+{n} kind=add") for n in (1, 3, 4, 5, 16, 32)]
     with Worker("torch:cpu") as worker:

@@ -9,6 +9,7 @@ from kernelproof.device_impl.declaration import Kernel
 from kernelproof.device_impl.runtime.builds import Build
 from kernelproof.device_impl.runtime.client import Worker
 from kernelproof.device_impl.runtime.configurations import Offer, next_choice, pick
+from kernelproof.fixtures.aiming import MOST_GAP_BYTES
 from kernelproof.outcomes import Outcome
 from kernelproof.validation.check.checking import placements
 
@@ -42,7 +43,8 @@ class Survey:
     def trials(self, case: Case) -> list[Trial]:
         """None at all if the case needs no build, or if a dry run cannot tell."""
         if case not in self._trials:
-            may_try = self._restarts < _MOST_RESTARTS and case.size <= _LARGEST_CASE
+            is_small = case.size <= _LARGEST_CASE and case.gap_bytes <= MOST_GAP_BYTES
+            may_try = self._restarts < _MOST_RESTARTS and is_small
             takes = may_try and not self._kernel.constraints.refusal(case)
             self._trials[case] = self._found(case) if takes else []
         return self._trials[case]

@@ -10,7 +10,9 @@ import numpy as np
 
 from kernelproof.case import Case
 from kernelproof.device_impl.runtime.launch import Program
+from kernelproof.device_impl.runtime.memory import bytes_to_check, lack_of_memory
 from kernelproof.device_impl.runtime.probing import Probe
+from kernelproof.device_impl.runtime.processes import memory_bytes
 from kernelproof.errors import Unavailable
 from kernelproof.fixtures.aiming import MOST_ELEMENTS, Aimer, possible_sizes
 from kernelproof.fixtures.choices import pick
@@ -198,6 +200,8 @@ class Explorer:
         if not self._runner.clock.has_time:
             raise Stopped(f"the rest of exploring is {self._runner.clock.reason}")
         if case.size * _SLOWDOWN > (probe.info.max_elements or case.size * _SLOWDOWN):
+            return []
+        if lack_of_memory(bytes_to_check(case), memory_bytes()):
             return []
         contents = [tensor.array for tensor in inputs_of(case, self._runner.seed)]
         outputs = case.outputs[case.in_place is not None :]
